@@ -1,0 +1,1 @@
+"""Build Triton kernels with no GPU, and launch them with no Triton."""

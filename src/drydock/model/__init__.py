@@ -1,0 +1,1 @@
+"""Frozen dataclasses for kernels, variants, guards and contracts. Standard library only."""

@@ -1,0 +1,20 @@
+"""The errors that Drydock raises."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DrydockError(Exception):
+    """A failure whose message names the cause and the remedy."""
+
+    __module__ = "drydock"
+
+
+class UsageError(DrydockError):
+    """A wrong command line or argument; the command exits with status 2."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return " Did you mean X?" for the known word nearest to a mistyped one, or nothing."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
