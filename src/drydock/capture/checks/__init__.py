@@ -1,0 +1,1 @@
+"""Waives the checks that fail only because no kernel ran."""

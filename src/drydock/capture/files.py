@@ -1,0 +1,49 @@
+"""Whose code a file holds."""
+
+import functools
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import FrameType
+
+_DRYDOCK = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_CAPTURE = os.path.dirname(__file__) + os.sep
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(os.__file__) + os.sep)
+# These hold no check of a kernel's output, and recompiling their thousands of files would take many seconds.
+_FRAMEWORKS = ("torch", "torchgen", "triton", "numpy", "sympy", "mpmath", "networkx")
+
+
+def is_drydock(filename: str) -> bool:
+    return filename.startswith(_DRYDOCK)
+
+
+def is_capture(filename: str) -> bool:
+    return filename.startswith(_CAPTURE)
+
+
+def is_standard(filename: str) -> bool:
+    installed = {"site-packages", "dist-packages"}.intersection(filename.split(os.sep))
+    return filename.startswith(_STANDARD_LIBRARY) and not installed
+
+
+@functools.cache
+def is_user_code(filename: str) -> bool:
+    """Is this the script, one of its modules or a library, rather than what they all stand on?"""
+    if filename.startswith("<") or is_drydock(filename) or is_standard(filename):
+        return False
+    specs = (getattr(sys.modules.get(name), "__spec__", None) for name in _FRAMEWORKS)
+    folders = (folder for spec in specs if spec for folder in spec.submodule_search_locations or ())
+    return not any(filename.startswith(folder + os.sep) for folder in folders)
+
+
+def stack() -> Iterator[FrameType]:
+    """This thread's frames, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def user_frames() -> Iterator[FrameType]:
+    return (frame for frame in stack() if is_user_code(frame.f_code.co_filename))

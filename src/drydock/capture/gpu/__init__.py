@@ -1,0 +1,26 @@
+"""Makes torch behave as if it had one GPU of the target's kind. Imported only once the script has imported torch."""
+
+import functools
+import os
+
+from drydock.capture.gpu import autocast, compilation, device, generators, legacy, modes, streams
+from drydock.model.target import Target
+
+
+def install(target: Target) -> None:
+    # For C code alone, which must find no GPU; the script still sees its own `os.environ`.
+    os.putenv("CUDA_VISIBLE_DEVICES", "")
+    os.putenv("HIP_VISIBLE_DEVICES", "")
+    device.install(target)
+    _install_for_any_target()
+    generators.seed()
+
+
+@functools.cache
+def _install_for_any_target() -> None:
+    streams.install()
+    generators.install()
+    legacy.install()
+    autocast.install()
+    compilation.install()
+    modes.install()

@@ -1,0 +1,34 @@
+"""Small tools for replacing parts of torch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+# Private and untyped, and its contents vary with the build.
+native: Any = torch._C
+
+GPU = torch.device("cuda", 0)
+
+
+def replace(owner: object, **attributes: object) -> None:
+    for name, value in attributes.items():
+        setattr(owner, name, value)
+
+
+def returning(value: object) -> Callable[..., Any]:
+    return lambda *args, **kwargs: value
+
+
+do_nothing = returning(None)
+
+
+def names_gpu(device: object) -> bool:
+    """Does this `device=` argument mean the GPU? It must then be the only one."""
+    if isinstance(device, bool) or not isinstance(device, (int, str, torch.device)):
+        return False
+    with native.DisableTorchFunction():
+        parsed = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
+    if parsed.type == "cuda" and parsed.index:
+        raise RuntimeError(f"invalid device ordinal: {parsed} was asked for, but a build has only cuda:0")
+    return parsed.type == "cuda"

@@ -1,0 +1,67 @@
+"""Hooks into Python's import system."""
+
+import functools
+import importlib
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+from drydock.capture.checks.rewrite import compile_with_waivers, may_hold_assert
+from drydock.capture.files import is_user_code
+
+_pending: defaultdict[str, list[Callable[[ModuleType], None]]] = defaultdict(list)
+_lock = threading.Lock()
+
+# Also holds files that were loaded by path and never entered `sys.modules`.
+loaded_sources: list[str] = []
+
+
+def after_import(module_name: str, action: Callable[[ModuleType], None]) -> None:
+    """Run `action` right after the module finishes importing, or at once if it has."""
+    _watch_imports()
+    with _lock:
+        module = sys.modules.get(module_name)
+        if module is None or getattr(getattr(module, "__spec__", None), "_initializing", False):
+            _pending[module_name].append(action)
+            return
+    action(module)
+
+
+@functools.cache
+def _watch_imports() -> None:
+    # Unlike a finder, this sees every loader, changes no module's spec and cannot be overtaken on `sys.meta_path`.
+    machinery: Any = vars(importlib)["_bootstrap"]
+    find_and_load = machinery._find_and_load_unlocked
+
+    def find_load_and_act(name: str, *rest: object) -> ModuleType:
+        module: ModuleType = find_and_load(name, *rest)
+        if name in _pending:
+            with _lock:
+                actions = _pending.pop(name, [])
+            for action in actions:
+                action(module)
+        return module
+
+    machinery._find_and_load_unlocked = find_load_and_act
+
+
+@functools.cache
+def rewrite_imported_asserts() -> None:
+    """Compile each later module that has an `assert` from its source, bypassing `__pycache__` both ways."""
+    get_stock_code = SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+        path = loader.get_filename(fullname)
+        loaded_sources.append(path)
+        # A subclass may compile in its own way.
+        if type(loader) is SourceFileLoader and is_user_code(path):
+            source = loader.get_data(path)
+            if may_hold_assert(source):
+                return compile_with_waivers(source, path)
+        return get_stock_code(loader, fullname)
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]

@@ -1,0 +1,39 @@
+"""What a run has to tell the user."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from drydock.capture.files import user_frames
+
+
+@dataclass
+class Journal:
+    """Dictionaries serve as ordered sets: a line in a loop is reported once."""
+
+    folder: str = field(default_factory=os.getcwd)
+    waived_checks: dict[str, None] = field(default_factory=dict)
+    warnings: dict[str, None] = field(default_factory=dict)
+    # The last place where data that no kernel computed was read for more than printing or a check.
+    last_read: str | None = None
+
+    def restart(self) -> None:
+        vars(self).update(vars(Journal()))
+
+    def place(self, filename: str, line: int | None) -> str:
+        """Return `file.py:LINE`, relative to the folder that the run began in if the file is below it."""
+        path = Path(filename)
+        return f"{path.relative_to(self.folder) if path.is_relative_to(self.folder) else path}:{line}"
+
+    def current_place(self) -> str:
+        frame = next(user_frames(), None)
+        return self.place(frame.f_code.co_filename, frame.f_lineno) if frame else "<unknown>:0"
+
+    def waive(self) -> None:
+        self.waived_checks[self.current_place()] = None
+
+    def warn(self, message: str, place: str | None = None) -> None:
+        self.warnings[f"{place or self.current_place()}: warning: {message}"] = None
+
+
+journal = Journal()

@@ -1,0 +1,118 @@
+"""Runs a script as `python script.py` would."""
+
+import builtins
+import os
+import random
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from drydock.capture import imports, threads
+from drydock.capture.checks.rewrite import compile_with_waivers
+from drydock.capture.checks.waivers import install_waivers
+from drydock.capture.failure import describe_failure
+from drydock.capture.files import is_drydock, is_standard
+from drydock.capture.journal import journal
+from drydock.model.errors import DrydockError
+from drydock.model.target import Target
+
+
+@dataclass(frozen=True)
+class ScriptRun:
+    """What a script that ran to its end left behind."""
+
+    waived_checks: tuple[str, ...]  # "file.py:LINE" of each failed check that was waived
+    warnings: tuple[str, ...]  # "file.py:LINE: warning: ..."
+    imported_files: tuple[Path, ...]  # the script, then what it imported from outside the standard library
+    namespace: dict[str, Any]
+
+
+def run_script(path: Path, arguments: Sequence[str], target: Target, *, run_name: str = "__main__") -> ScriptRun:
+    """Run the script on a stand-in for `target`. Its failure is raised as a `DrydockError`."""
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise DrydockError(f"cannot read {path}: {error.strerror}") from None
+    filename = os.path.abspath(path)
+    modules_before, sources_before = set(sys.modules), len(imports.loaded_sources)
+    _prepare_process(target)
+    module = _become_script(path, arguments, run_name)
+    try:
+        _execute(source, filename, module)
+    except DrydockError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise DrydockError(describe_failure(error, str(path))) from None
+    files = _imported_files(modules_before, imports.loaded_sources[sources_before:]) - {filename}
+    return ScriptRun(
+        waived_checks=tuple(journal.waived_checks),
+        warnings=tuple(journal.warnings),
+        imported_files=tuple(map(Path, [filename, *sorted(files)])),
+        namespace=vars(module),
+    )
+
+
+def _prepare_process(target: Target) -> None:
+    def stand_in_for_gpu(_torch: ModuleType) -> None:
+        from drydock.capture.gpu import install
+
+        install(target)
+
+    journal.restart()
+    install_waivers()
+    imports.rewrite_imported_asserts()
+    threads.watch_threads()
+    imports.after_import("torch", stand_in_for_gpu)
+    imports.after_import("numpy.random", _seed_numpy)
+    random.seed(0)
+
+
+def _seed_numpy(module: ModuleType) -> None:
+    module.seed(0)
+    # Generators made without a seed, as by `default_rng()`, draw their entropy from here.
+    vars(module.bit_generator)["randbits"] = random.Random(0).getrandbits
+
+
+def _become_script(path: Path, arguments: Sequence[str], run_name: str) -> ModuleType:
+    launcher = getattr(sys.modules.get("__main__"), "__file__", None) or ""
+    if sys.path and sys.path[0] in ("", os.getcwd(), os.path.dirname(launcher)):
+        del sys.path[0]
+    sys.path.insert(0, str(path.resolve().parent))
+    sys.argv = [str(path), *arguments]
+    module, filename = ModuleType(run_name), os.path.abspath(path)
+    loader = SourceFileLoader(run_name, filename)
+    vars(module).update(__file__=filename, __cached__=None, __loader__=loader, __builtins__=builtins)
+    sys.modules[run_name] = module
+    return module
+
+
+def _execute(source: bytes, filename: str, module: ModuleType) -> None:
+    try:
+        exec(compile_with_waivers(source, filename), vars(module))
+    except SystemExit as request:
+        if not (request.code is None or (isinstance(request.code, int) and request.code == 0)):
+            raise
+    threads.join_script_threads()
+    # Python would only print these, but the launches after them would be missing from the bundle.
+    if threads.uncaught_errors:
+        raise threads.uncaught_errors.pop(0)
+
+
+def _imported_files(modules_before: set[str], loaded_sources: list[str]) -> set[str]:
+    modules = [module for name, module in list(sys.modules.items()) if name not in modules_before]
+    # Not `module.__file__`: lazy modules import more when asked for an attribute.
+    names = [
+        object.__getattribute__(module, "__dict__").get("__file__")
+        for module in modules
+        if issubclass(type(module), ModuleType)
+    ]
+    files = {os.path.abspath(name) for name in [*names, *loaded_sources] if isinstance(name, str)}
+    return {
+        file
+        for file in files
+        if file.endswith(".py") and os.path.isfile(file) and not is_standard(file) and not is_drydock(file)
+    }

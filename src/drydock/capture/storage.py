@@ -1,0 +1,118 @@
+"""What is known of each tensor's storage: where it claims to be, and whether its data is real.
+
+Data is "uncomputed" if a kernel was given it, or it was derived from such data.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+_ALLOCATION_UNIT = 512
+
+
+@dataclass
+class MemoryUse:
+    current: int = 0
+    peak: int = 0
+
+    def add(self, size: int) -> None:
+        self.current += size
+        self.peak = max(self.peak, self.current)
+
+
+gpu_memory = MemoryUse()
+# One list for each CUDA graph that is being captured, of the storages that its replay would write.
+graph_captures: list[list["StorageState"]] = []
+
+
+class StorageState:
+    """Lives on the storage's Python object, which torch keeps for as long as the storage; views share it."""
+
+    def __init__(self) -> None:
+        self.on_gpu = False
+        self.pinned = False
+        self.uncomputed = False
+        self._counted = 0
+        self._memory = gpu_memory
+
+    def place_on_gpu(self, size: int) -> None:
+        rounded = -(-size // _ALLOCATION_UNIT) * _ALLOCATION_UNIT
+        self._memory.add(rounded - self._counted)
+        self.on_gpu, self._counted = True, rounded
+
+    def place_on_host(self) -> None:
+        self._memory.add(-self._counted)
+        self.on_gpu, self._counted = False, 0
+
+    def __del__(self) -> None:
+        self.place_on_host()
+
+
+def state_of_storage(storage: Any) -> StorageState:
+    attributes = vars(storage)
+    state: StorageState = attributes.get("_drydock") or attributes.setdefault("_drydock", StorageState())
+    return state
+
+
+def storage_of(tensor: Any) -> Any:
+    """Return the storage that holds a tensor's values, or None if it has none."""
+    torch = sys.modules["torch"]
+    with torch._C.DisableTorchFunction():
+        while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            tensor = torch._C._functorch.get_unwrapped(tensor)
+        if tensor.layout is not torch.strided:
+            with torch._C._DisableTorchDispatch():
+                if tensor.layout is torch.sparse_coo:
+                    tensor = tensor._values()
+                elif "sparse" in str(tensor.layout):
+                    tensor = tensor.values()
+        return tensor.untyped_storage() if torch._C._has_storage(tensor) and not tensor.is_meta else None
+
+
+def state_of(tensor: Any) -> StorageState:
+    storage = storage_of(tensor)
+    return StorageState() if storage is None else state_of_storage(storage)
+
+
+def place(tensor: Any, on_gpu: bool) -> None:
+    if (storage := storage_of(tensor)) is None:
+        return
+    if on_gpu:
+        state_of_storage(storage).place_on_gpu(storage.nbytes())
+    else:
+        state_of_storage(storage).place_on_host()
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def tensors_in(values: Iterable[object]) -> Iterator[Any]:
+    for value in values:
+        if is_tensor(value):
+            yield value
+        elif isinstance(value, (tuple, list)):
+            yield from tensors_in(value)
+
+
+def holds_uncomputed(value: object) -> bool:
+    """Is this a tensor with uncomputed data, a NumPy view of one, or a container of either?"""
+    if is_tensor(value):
+        return state_of(value).uncomputed
+    if isinstance(value, getattr(sys.modules.get("numpy"), "ndarray", ())):
+        return holds_uncomputed(getattr(value, "base", None))
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return isinstance(value, (tuple, list)) and any(map(holds_uncomputed, value))
+
+
+def hand_to_kernel(arguments: Iterable[object]) -> None:
+    """Note that a kernel, which will not run, might have written to any tensor among these arguments."""
+    for argument in arguments:
+        if is_tensor(argument):
+            state_of(argument).uncomputed = True
+        elif isinstance(argument, (tuple, list)):
+            hand_to_kernel(argument)
+        elif is_tensor(base := getattr(argument, "base", None)):
+            state_of(base).uncomputed = True
