@@ -1,0 +1,49 @@
+"""The recording driver of this process, through ctypes."""
+
+import ctypes
+from typing import Any
+
+from recording.libraries import LIBRARIES
+
+
+class Driver:
+    """For a child started with `Drivers.environment`. `library` has the vendor's whole API."""
+
+    def __init__(self, backend: str = "cuda") -> None:
+        self.backend = backend
+        self.library = ctypes.CDLL(LIBRARIES[backend])
+        self.library.recording_live.restype = self.library.recording_calls.restype = ctypes.c_long
+
+    def call(self, function: str, *arguments: Any) -> None:
+        """Call the driver, and raise unless it succeeds."""
+        if status := self.library[function](*arguments):
+            raise RuntimeError(f"{function} returned {status}")
+
+    def use_device(self, device: int) -> None:
+        """Make a device current on this thread as a framework would: on CUDA, by retaining its primary context."""
+        if self.backend == "hip":
+            self.call("hipSetDevice", device)
+            return
+        context = ctypes.c_void_p()
+        self.call("cuInit", 0)
+        self.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+        self.call("cuCtxSetCurrent", context)
+
+    def fail(self, function: str, *, code: int, nth: int = 1) -> None:
+        """Make the nth call from now of a function, or of any ("*"), return `code` once."""
+        if self.library.recording_fail(function.encode(), ctypes.c_long(nth), code):
+            raise RuntimeError("too many failures are pending")
+
+    def clear_failures(self) -> int:
+        """Forget the failures that have not happened, and return how many there were."""
+        return int(self.library.recording_clear_failures())
+
+    def live(self, kind: str) -> int:
+        """Count "modules", "allocations", "events", "streams", "contexts" or "retains" of primary contexts."""
+        count = int(self.library.recording_live(kind.encode()))
+        if count < 0:
+            raise ValueError(f"the driver does not count {kind!r}")
+        return count
+
+    def calls(self, function: str = "*") -> int:
+        return int(self.library.recording_calls(function.encode()))

@@ -1,0 +1,155 @@
+/* The state behind both drivers. CUDA and HIP number their errors alike, so these functions return either's. */
+#ifndef CORE_H
+#define CORE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "image.h"
+
+enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, INVALID_HANDLE = 400, NOT_FOUND = 500 };
+enum { MAX_DEVICES = 8, KIB = 1024 };
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define TRY(call)                                                                                                      \
+    do {                                                                                                               \
+        int tried = (call);                                                                                            \
+        if (tried) return tried;                                                                                       \
+    } while (0)
+
+/* entry.c: what every exported function does first. */
+
+struct entry {
+    const char *name;
+    atomic_long calls;
+    struct entry *next;
+};
+
+/* Calls that change nothing share the lock. A mutex would order all launches and hide races from TSan. */
+enum access { READS, WRITES };
+
+int entry_begin(struct entry *entry, enum access access);
+void entry_end(const int *unused);
+
+/* Hold the lock until the function returns, and set `injected` to a failure that is due. */
+#define BEGIN(access)                                                                                                  \
+    static struct entry entry = {.name = __func__};                                                                    \
+    __attribute__((cleanup(entry_end))) const int injected = entry_begin(&entry, access)
+
+/* devices.c */
+
+struct device {
+    char name[16];
+    int major, minor, warp_size, multiprocessors, threads_per_multiprocessor;
+    int shared_per_block, shared_per_multiprocessor;
+};
+
+extern const char DEFAULT_DEVICE[], DEVICE_PREFIX[]; /* defined by each driver */
+extern struct device devices[MAX_DEVICES];
+extern int device_count, driver_version;
+extern bool initialised, forked;
+
+#define DEVICE_MEMORY (80ull << 30)
+
+void devices_configure(void);
+/* How many blocks of a kernel the device can hold at once. */
+uint64_t resident_blocks(const struct device *device, const struct image *image, unsigned threads, unsigned shared);
+
+/* objects.c: handles are addresses in fixed pools, so that a stale one is safe to examine. */
+
+struct context {
+    uint64_t id; /* 0 while the context is destroyed or inactive */
+    int device, retains;
+    bool primary;
+    size_t printf_size;
+};
+
+struct module {
+    struct context *context; /* NULL in a free slot, here and below */
+    struct image image;
+    int max_dynamic_shared, cache_config;
+    bool non_portable;
+    char function; /* its address is the handle of the module's one kernel */
+};
+
+struct stream {
+    struct context *context;
+    enum { NOT_CAPTURING, CAPTURING, CAPTURE_INVALIDATED } capture;
+};
+
+struct event {
+    struct context *context;
+    bool recorded;
+    void *stream;
+};
+
+extern struct context primary_contexts[MAX_DEVICES];
+
+struct context *context_new(int device);
+struct context *context_find(const void *handle); /* also finds a destroyed one */
+void context_activate(struct context *context, int device);
+void context_destroy(struct context *context);
+
+int module_new(struct context *context, struct image *image, void *handle_out); /* takes over the image */
+struct module *module_find(const void *handle);
+struct module *module_of_function(const void *handle);
+int module_function(const void *handle, const char *name, void *handle_out);
+void module_destroy(struct module *module);
+
+int stream_new(struct context *context, void *handle_out);
+struct stream *stream_find(const void *handle);
+int stream_destroy(const void *handle);
+/* Values that no stream was ever given are made-up streams, valid in every context. */
+int stream_check(const void *handle, const struct context *context);
+int stream_wait(void *stream, const void *event, const struct context *context);
+
+int event_new(struct context *context, void *handle_out);
+struct event *event_find(const void *handle);
+int event_record(const void *handle, void *stream, const struct context *context);
+int event_destroy(const void *handle);
+
+long objects_live(const char *kind);
+
+/* memory.c */
+
+enum memory_kind { DEVICE, STREAM_ORDERED, PINNED, MANAGED, MADE_UP };
+
+struct region {
+    enum memory_kind kind;
+    uint64_t address, size;
+    int device;
+    struct context *context;
+};
+
+int memory_allocate(struct context *context, enum memory_kind kind, size_t size, uint64_t *address);
+int memory_free(uint64_t address, bool pinned);
+int memory_allocate_async(struct context *context, size_t size, void *stream, uint64_t *address);
+int memory_free_async(struct context *context, uint64_t address, void *stream);
+void memory_free_context(const struct context *context);
+bool memory_find(uint64_t address, struct region *region);
+/* With no source, fill with `value`. */
+int memory_write(uint64_t address, const void *source, int value, size_t size);
+int memory_read(void *destination, uint64_t address, size_t size);
+long memory_live(void);
+
+/* log.c */
+
+struct launch {
+    const struct module *module;
+    unsigned grid[3], block[3], shared, cluster[3];
+    void *stream;
+    int cluster_policy;
+    bool cooperative, pdl;
+    void **parameters;
+};
+
+void log_configure(void);
+/* Reads every parameter even with no log, so that a sanitizer sees one that is too short. */
+int log_launch(const struct launch *launch);
+void log_module(const char *event, const struct module *module);
+void log_memory(const char *event, const struct region *region, void *stream);
+void log_wait(void *stream, const struct event *event);
+
+#endif
