@@ -1,41 +1,190 @@
-"""Decides whether a failed check is waived."""
+"""Decides whether a failed `assert`, or a failed call of a checking function, is waived."""
 
+import ast
 import builtins
 import functools
+import numbers
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
 
-from drydock.capture.checks.reads import counts
-from drydock.capture.checks.rewrite import HOOK
+from drydock.capture.checks.bindings import Path
+from drydock.capture.checks.origin import SIZE, Origins
+from drydock.capture.checks.reads import checking
+from drydock.capture.checks.rewrite import HOOK, conditions_of
+from drydock.capture.checks.syntax import ancestors, called_name
+from drydock.capture.checks.trails import current_trails, latest_trails, record_check
 from drydock.capture.imports import after_import
 from drydock.capture.journal import journal
-from drydock.capture.storage import holds_uncomputed
+from drydock.capture.storage import holds_uncomputed, is_tensor
 
+Check = Callable[..., Any]
 
-class _Asserts:
-    def failure(self, value, index):
-        return None if value else True
-
-    def passes(self, failure):
-        if failure and counts.uncomputed:
-            journal.waive()
-            return True
-        return not failure
-
-
-def _wrap(module):
-    check = module.assert_close
-
-    def waiving(*args, **kwargs):
-        try:
-            check(*args, **kwargs)
-        except AssertionError:
-            if not holds_uncomputed(args):
-                raise
-            journal.waive()
-
-    module.assert_close = waiving
+# These compare two values, and their shapes or dtypes too.
+_COMPARISONS = {
+    "torch.testing": "assert_close assert_allclose",
+    "triton.testing": "assert_close",
+    "numpy.testing": """
+        assert_allclose assert_almost_equal assert_approx_equal assert_array_almost_equal assert_array_almost_equal_nulp
+        assert_array_equal assert_array_less assert_array_max_ulp assert_equal
+    """,
+}
+_TEST_CASE_METHODS = """
+    assertTrue assertFalse assertEqual assertNotEqual assertAlmostEqual assertNotAlmostEqual assertLess assertLessEqual
+    assertGreater assertGreaterEqual assertIn assertNotIn assertIs assertListEqual assertTupleEqual assertSequenceEqual
+    assertDictEqual assertSetEqual assertCountEqual
+"""
+_OPERAND_NAMES = ("actual", "x", "a", "first", "expr", "val", "expected", "desired", "y", "b", "second")
 
 
 @functools.cache
 def install_waivers() -> None:
     setattr(builtins, HOOK, _Asserts())
-    after_import("torch.testing", _wrap)
+    for module_name, names in _COMPARISONS.items():
+        after_import(module_name, functools.partial(_wrap, names=names, is_waivable=_differs_only_in_values))
+    after_import("numpy.testing", lambda module: _wrap(module, "assert_", _depends_on_uncomputed))
+    after_import("unittest", lambda module: _wrap(module.TestCase, _TEST_CASE_METHODS, _depends_on_uncomputed))
+    after_import("torch", _wrap_gradient_checks)
+
+
+@dataclass
+class _Failure:
+    is_waived: bool
+
+
+class _Asserts:
+    """What rewritten `assert` statements call."""
+
+    def failure(self, condition: object, index: int) -> _Failure | None:
+        holds = bool(condition)
+        _note_check()
+        return None if holds else _Failure(_is_uncomputed_array(condition) or _is_condition_derived(index))
+
+    def passes(self, failure: _Failure | None) -> bool:
+        if failure and failure.is_waived:
+            journal.waive()
+        return not failure or failure.is_waived
+
+
+def _is_uncomputed_array(value: object) -> bool:
+    return is_tensor(value) and holds_uncomputed(value)
+
+
+def _note_check() -> None:
+    if latest_trails:
+        record_check(list(current_trails()))
+
+
+def _is_condition_derived(index: int) -> bool:
+    live = current_trails()
+    if not (trail := next(iter(live), None)):
+        return False
+    statement = next((node for site in trail.sites for node in ancestors(site) if isinstance(node, ast.Assert)), None)
+    if statement is None:
+        return False
+    condition = conditions_of(statement.test)[index]
+    if isinstance(condition, ast.Constant):
+        return Origins(live).is_controlled(trail, statement)
+    return Origins(live).is_derived(trail, condition)
+
+
+def _are_operands_derived(path: Path = ()) -> bool:
+    """Ask of the operands of the checking function that the user's code is calling."""
+    live = current_trails()
+    if not (trail := next(iter(live), None)):
+        return False
+    calls = [site for site in trail.sites if isinstance(site, ast.Call)]
+    calls = [call for call in calls if called_name(call).startswith("assert")] or calls
+    operands = [operand for call in calls for operand in call.args[:2]]
+    operands += [keyword.value for call in calls for keyword in call.keywords if keyword.arg in _OPERAND_NAMES]
+    origins = Origins(live)
+    return any(origins.is_derived(trail, operand, path) for operand in operands)
+
+
+def _wrap(
+    owner: object,
+    names: str,
+    is_waivable: Callable[[Check, tuple[Any, ...], dict[str, Any]], bool],
+    failure: type[Exception] = AssertionError,
+    waived_result: object = None,
+) -> None:
+    def waiving(check: Check) -> Check:
+        @functools.wraps(check)
+        def check_or_waive(*args: Any, **kwargs: Any) -> Any:
+            if checking.is_active:
+                return check(*args, **kwargs)
+            _note_check()
+            checking.is_active, checking.reads = True, 0
+            try:
+                return check(*args, **kwargs)
+            except failure:
+                if not is_waivable(check, args, kwargs):
+                    raise
+                journal.waive()
+                return waived_result
+            finally:
+                checking.is_active = False
+
+        return check_or_waive
+
+    for name in names.split():
+        if hasattr(owner, name):
+            setattr(owner, name, waiving(getattr(owner, name)))
+
+
+def _wrap_gradient_checks(torch: ModuleType) -> None:
+    # `torch.autograd.gradcheck` names both a function and the module that defines it.
+    module = sys.modules["torch.autograd.gradcheck"]
+    for owner in (torch.autograd, module):
+        _wrap(owner, "gradcheck gradgradcheck", _depends_on_uncomputed, module.GradcheckError, waived_result=True)
+
+
+def _depends_on_uncomputed(*_: object) -> bool:
+    return checking.reads > 0 or _are_operands_derived()
+
+
+def _differs_only_in_values(check: Check, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Run the check again with agreeing values in place of the uncomputed ones, leaving shapes and dtypes to it."""
+    if _are_operands_derived((SIZE,)):
+        return True
+    names = [name for name in _OPERAND_NAMES if name in kwargs]
+    operands = [*args[:2], *(kwargs[name] for name in names)]
+    if len(operands) != 2:
+        return False
+    fills = (0, 1) if check.__name__.endswith("_less") else (0, 0)
+    agreeing = _agreeing(operands[0], operands[1], fills, everywhere=_are_operands_derived())
+    positional = len(operands) - len(names)
+    try:
+        check(*agreeing[:positional], *args[2:], **kwargs | dict(zip(names, agreeing[positional:], strict=True)))
+    except AssertionError:
+        return False
+    return True
+
+
+def _agreeing(first: Any, second: Any, fills: tuple[int, int], *, everywhere: bool) -> tuple[Any, Any]:
+    """Copy two operands, filling in those pairs of their items where either side is uncomputed."""
+    if isinstance(first, Mapping) and isinstance(second, Mapping) and first.keys() == second.keys():
+        values = _agreeing([*first.values()], [second[key] for key in first], fills, everywhere=everywhere)
+        return dict(zip(first, values[0], strict=True)), dict(zip(first, values[1], strict=True))
+    if isinstance(first, (tuple, list)) and isinstance(second, (tuple, list)) and len(first) == len(second):
+        pairs = [_agreeing(a, b, fills, everywhere=everywhere) for a, b in zip(first, second, strict=True)]
+        return [a for a, _ in pairs], [b for _, b in pairs]
+    if everywhere or holds_uncomputed((first, second)):
+        return _filled(first, fills[0]), _filled(second, fills[1])
+    return first, second
+
+
+def _filled(value: Any, fill: int) -> Any:
+    numpy = sys.modules.get("numpy")
+    if is_tensor(value):
+        return sys.modules["torch"].full_like(value, fill)
+    if numpy and isinstance(value, numpy.ndarray):
+        return numpy.full_like(value, fill)
+    if isinstance(value, (tuple, list, range)):
+        return [_filled(item, fill) for item in value]
+    if isinstance(value, numbers.Number) or (numpy and isinstance(value, numpy.generic)):
+        kind: Any = type(value)
+        return kind(fill)
+    return value

@@ -15,6 +15,7 @@ from drydock.capture.gpu.execution import python_cuda_kernels
 from drydock.capture.gpu.operators import OperatorMode
 from drydock.capture.gpu.patching import native, replace
 from drydock.capture.gpu.placement import PlacementMode, placing
+from drydock.capture.storage import state_of, tensors_in
 
 _PLACEMENT, _OPERATORS = PlacementMode(), OperatorMode()  # type: ignore[no-untyped-call]
 _entered = threading.local()
@@ -89,7 +90,8 @@ class _Engine:
         return getattr(self._engine, name)
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        with _standing_in():
+        on_gpu = any(state_of(root).on_gpu for root in tensors_in(args[:2]))
+        with _standing_in(), placing(None, without_inputs=on_gpu):
             return self._engine.run_backward(*args, **kwargs)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from drydock.capture.checks.reads import note_read
+from drydock.capture.checks.reads import note_uncomputed_read
 from drydock.capture.gpu import execution
 from drydock.capture.gpu.patching import names_gpu, native
 from drydock.capture.gpu.placement import destination
 from drydock.capture.journal import journal
-from drydock.capture.storage import graph_captures, place, state_of, storage_of, tensors_in
+from drydock.capture.storage import graph_captures, holds_uncomputed, place, state_of, storage_of, tensors_in
 
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _RESIZES = {"resize_", "resize_as_"}
@@ -67,14 +67,16 @@ def _run(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     inputs = list(tensors_in((*args, *kwargs.values())))
     states = [state_of(tensor) for tensor in inputs]
     uncomputed = any(state.uncomputed for state in states[traits.ignores_first_values :])
-    on_gpu = any(state.on_gpu for state in states) if destination.on_gpu is None else destination.on_gpu
+    on_gpu = destination.on_gpu
+    if on_gpu is None:
+        on_gpu = any(state.on_gpu for state in states) if states else destination.on_gpu_without_inputs
     if names_gpu(kwargs.get("device")):
         on_gpu, kwargs = True, kwargs | {"device": torch.device("cpu")}
 
-    if traits.returns_host_value:
-        note_read(uncomputed)
-    elif traits.shape_depends_on_data and (deciding := _shape_deciders(traits, inputs, kwargs)):
-        note_read(any(state_of(tensor).uncomputed for tensor in deciding), decides_shape=True)
+    if uncomputed and traits.returns_host_value:
+        note_uncomputed_read()
+    elif traits.shape_depends_on_data and holds_uncomputed(_shape_deciders(traits, inputs, kwargs)):
+        note_uncomputed_read(decides_shape=True)
 
     size_before = _size_of(args[0]) if traits.name in _RESIZES else 0
     if uncomputed and traits.name in _DEVICE_ASSERTS:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from drydock.capture.checks.reads import note_read
+from drydock.capture.checks.reads import note_uncomputed_read
 from drydock.capture.gpu.patching import GPU, names_gpu, native
 from drydock.capture.storage import place, state_of, storage_of, tensors_in
 
@@ -21,18 +21,21 @@ class _Destination(threading.local):
     """Where the torch call in progress puts new tensors. None leaves that to each operator's inputs."""
 
     on_gpu: bool | None = None
+    # Autograd makes zero gradients from no input at all.
+    on_gpu_without_inputs = False
 
 
 destination = _Destination()
 
 
 @contextmanager
-def placing(on_gpu: bool | None) -> Iterator[None]:
-    previous, destination.on_gpu = destination.on_gpu, on_gpu
+def placing(on_gpu: bool | None, *, without_inputs: bool = False) -> Iterator[None]:
+    previous = destination.on_gpu, destination.on_gpu_without_inputs
+    destination.on_gpu, destination.on_gpu_without_inputs = on_gpu, without_inputs
     try:
         yield
     finally:
-        destination.on_gpu = previous
+        destination.on_gpu, destination.on_gpu_without_inputs = previous
 
 
 class PlacementMode(TorchFunctionMode):
@@ -44,8 +47,8 @@ class PlacementMode(TorchFunctionMode):
             return _ANSWERS_ON_GPU[func] if state_of(args[0]).on_gpu else func(*args, **kwargs)
         if func in _UNAFFECTED:
             return func(*args, **kwargs)
-        if func in _READS:
-            note_read(state_of(args[0]).uncomputed)
+        if func in _READS and state_of(args[0]).uncomputed:
+            note_uncomputed_read()
         if any(map(_has_own_handler, types)) and native._is_torch_function_enabled():
             # The subclass goes first, so that its code too runs under this mode.
             return NotImplemented
@@ -220,7 +223,6 @@ _HANDLERS: dict[Function, Function] = {
     Tensor.type_as: lambda _, tensor, other: _to(Tensor.to, tensor, other),
     Tensor.pin_memory: _pin_memory,
     Tensor.is_pinned: lambda _, tensor, device=None: state_of(tensor).pinned,
-    Tensor.record_stream: lambda *_: None,
     Tensor.__deepcopy__: _deepcopy,
     Tensor.__repr__: _repr,
     Tensor.new_tensor: _from_data,

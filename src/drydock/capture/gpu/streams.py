@@ -152,6 +152,7 @@ def install() -> None:
         replace(module, CUDAGraph=CUDAGraph)
     for module in (torch.cuda, torch.cuda.memory):
         replace(module, MemPool=MemPool)
+    replace(torch.Tensor, record_stream=do_nothing)
     replace(torch, Stream=Stream, Event=AcceleratorEvent)
     replace(
         torch.cuda.graphs, _graph_pool_handle=_new_pool, _cuda_isCurrentStreamCapturing=lambda: bool(graph_captures)

@@ -1,0 +1,317 @@
+"""Which checks are waived, which fail, and which reads warn. A comment marks each line where that must happen."""
+
+import sys
+import textwrap
+
+import pytest
+
+PRELUDE = """\
+import math, sys, numpy as np, torch
+from drydock.capture import hand_to_kernel
+def launch(*arguments): hand_to_kernel(arguments)
+x, plain = torch.ones(2, 4, device="cuda").unbind()
+x, plain, ref = x.clone(), plain.clone(), x + 1
+out = torch.empty_like(x)
+launch(x, out)
+"""
+
+WAIVED = {
+    "tensor conditions": """
+        assert torch.equal(out, ref)  # waived
+        assert torch.allclose(out, ref), f"off by {(out - ref).abs().max():.3f}"  # waived
+        assert (out == 2).all()  # waived
+        assert out.tolist() == [2.0] * 4  # waived
+        assert out.shape == (4,) and out.sum().item() == 8 and plain.is_cuda  # waived
+        assert not (out != ref).any() or False  # waived
+        assert all(value == 2 for value in out)  # waived
+        assert out.nonzero().shape[0] == 4  # waived
+        assert len(plain[out > 0]) == 4  # waived
+        assert torch.equal(out, out)
+    """,
+    "derived tensors": """
+        assert out[1:].view(3, 1).T.half().cpu().sum() == 6  # waived
+        plain[:2].copy_(out[:2])
+        assert plain.sum() == 6  # waived
+        total = torch.zeros(4, device="cuda")
+        torch.add(out, 1, out=total)
+        assert total[0] == 3  # waived
+        assert torch.cat([ref, out]).min() == 2  # waived
+        assert torch.tensor([out[0], out[1]]).sum() == 4  # waived
+        assert __import__("copy").deepcopy(out)[0] == 2  # waived
+    """,
+    "descriptors and tuples": """
+        class Descriptor: base = ref
+        launch(None, 3, (1, [plain]), Descriptor())
+        assert plain[0] == 5  # waived
+        assert ref[0] == 5  # waived
+    """,
+    "checking functions": """
+        torch.testing.assert_close(out, ref)  # waived
+        torch.testing.assert_close(actual=ref, expected=out, msg="differs")  # waived
+        torch.testing.assert_close({"a": out, "b": plain}, {"a": ref, "b": plain})  # waived
+        torch.testing.assert_close(out.sum().item(), 8.0)  # waived
+        torch.testing.assert_close(out.half(), ref, check_dtype=False)  # waived
+        torch.testing.assert_close(out.nonzero(), ref.nonzero())  # waived
+        np.testing.assert_allclose(out.cpu().numpy() * 2, np.full(4, 4.0))  # waived
+        np.testing.assert_array_equal(out.cpu(), [2, 2, 2, 2])  # waived
+        np.testing.assert_array_less(1, out.cpu().numpy())  # waived
+        np.testing.assert_equal(int(out[0]), 2)  # waived
+    """,
+    "unittest": """
+        import unittest
+        class Kernel(unittest.TestCase):
+            def test_values(self):
+                self.assertTrue(torch.allclose(out, ref))  # waived
+                error = (out - ref).abs().max().item()
+                self.assertLess(error, 1e-3)  # waived
+                self.assertEqual(out.tolist(), [2] * 4)  # waived
+                self.assertEqual(out[0], 2)  # waived
+        unittest.main()
+    """,
+    "python values": """
+        error = (out - ref).abs().max().item()
+        assert error < 1e-3  # waived
+        ok = torch.allclose(out, ref)
+        assert ok  # waived
+        relative = float(error) / 2
+        assert math.isclose(relative, 0)  # waived
+        first, *rest = out.tolist()
+        assert rest[0] == 2  # waived
+        wrong = [i for i, value in enumerate(out.tolist()) if value != 2]
+        assert len(wrong) == 0  # waived
+        assert (largest := out.max().item()) == 2  # waived
+        assert largest == 2  # waived
+    """,
+    "numpy values": """
+        got = out.cpu().numpy()
+        difference = np.abs(got - 2).max()
+        assert difference < 1e-3  # waived
+        assert np.allclose(got, 2)  # waived
+        host = torch.zeros(4)
+        view = host.numpy()
+        launch(host)
+        assert view.sum() == 8  # waived
+    """,
+    "helpers": """
+        def error_of(a, b):
+            difference = (a - b).abs().max()
+            return difference.item()
+        def check(name, error, limit=1e-3):
+            assert error < limit, name  # waived
+        def agrees(a, b):
+            if error_of(a, b) > 0.1:
+                return False
+            return True
+        def main():
+            check("first", error_of(out, ref))
+            error = error_of(out, ref)
+            check(name="second", error=error)
+            assert agrees(out, ref)  # waived
+            def nested():
+                assert error == 0  # waived
+            nested()
+        main()
+    """,
+    "loops and containers": """
+        errors, worst, results, passed = [], 0, {}, True
+        for tensor in (out, ref):
+            errors.append((tensor - 2).abs().max().item())
+            worst = max(worst, (tensor - 2).abs().max().item())
+            results["error"] = errors[0]
+            if not torch.equal(tensor, ref):
+                passed = False
+        assert max(errors) == 0  # waived
+        assert worst == 0  # waived
+        assert results["error"] == 0  # waived
+        assert passed  # waived
+        for _ in range(3):
+            value = out[0].item()
+            assert value == 2  # waived
+        for got, wanted in zip(out.tolist(), [2] * 4):
+            assert got == wanted  # waived
+        if not torch.equal(out, ref):
+            assert False, "mismatch"  # waived
+    """,
+    "stored by another function": """
+        class Report:
+            def measure(self):
+                self.error = (out - ref).abs().max().item()  # warns
+            def check(self):
+                assert self.error == 0  # waived
+        errors = []
+        def collect():
+            errors.append(out[0].item() - 2)  # warns
+        report = Report()
+        report.measure()
+        report.check()
+        collect()
+        assert errors == [0]  # waived
+    """,
+    "gradients": """
+        class Double(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                return x * 2
+            @staticmethod
+            def backward(ctx, dy):
+                dx = torch.empty_like(dy)
+                launch(dx)
+                return dx
+        weight = torch.ones(4, device="cuda", dtype=torch.float64, requires_grad=True)
+        Double.apply(weight.exp()).sum().backward()
+        assert weight.grad.min() > 0  # waived
+        assert torch.autograd.gradcheck(Double.apply, weight)  # waived
+    """,
+    "graph replay": """
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            doubled = plain * 2
+        plain.fill_(5)
+        graph.replay()
+        assert doubled[0] == 10  # waived
+    """,
+    "operators that reject zeros": """
+        assert torch.multinomial(out, 1).shape == (1,)
+        assert (plain.long() // out.long()).dtype == torch.int64
+        torch._assert_async(out[0] == 2)  # waived
+    """,
+    "printing": """
+        print(out, out.sum().item(), f"{out[0]:.2f}", "{}".format(out.tolist()))
+        error = (out - ref).abs().max().item()
+        print("error", round(error, 3))
+        print("same" if torch.allclose(out, ref) else "different")
+        if torch.allclose(out, ref):
+            print("same")
+        else:
+            print("different")
+        def show(value):
+            print(value)
+        show(out.max().item())
+        for value in out.tolist():
+            print(value)
+    """,
+    "reads that steer": """
+        count = int(out.sum().item())  # warns
+        launch(torch.empty(count + 1, device="cuda"))
+        if out.any():  # warns
+            launch(x)
+        launch(out.nonzero())  # warns
+        launch(plain[out > 0])  # warns
+        launch(plain[out.long()], plain.sum().item())
+        def size_of(tensor):
+            return tensor.tolist()[0]  # warns
+        print(size_of(out))
+        launch(size_of(out))
+        while out[0] > 0:  # warns
+            launch(out)
+    """,
+}
+
+FAILING = {
+    "layout": "assert out[::2].is_contiguous()  # fails",
+    "shape": "assert out.shape == (5,)  # fails",
+    "dtype": "assert out.dtype == torch.half  # fails",
+    "unseen tensors": "assert torch.equal(plain, ref)  # fails",
+    "unseen tensors, by function": "torch.testing.assert_close(plain, ref)  # fails",
+    "unseen tensors, by numpy": "np.testing.assert_allclose(plain.cpu().numpy(), 2)  # fails",
+    "shape, by function": "torch.testing.assert_close(out, ref[:3])  # fails",
+    "dtype, by function": "torch.testing.assert_close(out, ref.half())  # fails",
+    "shape, by numpy": "np.testing.assert_allclose(out.cpu().numpy(), np.ones(3))  # fails",
+    "one pair of several": "torch.testing.assert_close((out, plain), (ref, ref))  # fails",
+    "only alike": "assert torch.zeros_like(out).sum() + out.new_ones(1) == 7  # fails",
+    "overwritten": "out.fill_(3)\nassert out[0] == 2  # fails",
+    "unrelated after a read": "error = out.max().item()\nassert error == 2\nassert 1 + 1 == 3  # fails",
+    "reassigned": "value = out.max().item()\nvalue = 3\nassert value == 2  # fails",
+    "length of a list": "values = out.tolist()\nassert len(values) == 5  # fails",
+    "shape of an array": "got = out.cpu().numpy()\nassert got.shape == (5,)  # fails",
+    "other key": "found = {'error': out[0].item(), 'n': 4}\nassert found['n'] == 5  # fails",
+    "under a branch": "if out[0] == 0:\n    assert out.ndim == 2  # fails",
+    "message reads": "assert plain.numel() == 5, out.tolist()  # fails",
+    "later iteration": """
+        for tensor in (out, plain):
+            value = tensor[0].item()
+            assert value == 2  # fails
+    """,
+    "later call": """
+        def check(value):
+            assert value == 2  # fails
+        for tensor in (out, plain):
+            check(tensor[0].item())
+    """,
+    "other result": """
+        def summary(tensor):
+            largest = tensor.max().item()
+            return largest, tensor.numel()
+        largest, count = summary(out)
+        assert count == 5  # fails
+    """,
+    "helper that only prints": """
+        def count(tensor):
+            print(tensor.tolist())
+            return len(tensor)
+        assert count(out) == 5  # fails
+    """,
+    "other argument": """
+        def check(error, size):
+            assert error == 2
+            assert size == 5  # fails
+        check(out[0].item(), 4)
+    """,
+    "unittest": "import unittest\nout.tolist()\nunittest.TestCase().assertEqual(out.shape, (5,))  # fails",
+    "other condition": "assert out.sum().item() == 0 and out.numel() == 5  # fails",
+}
+
+
+def script_of(body):
+    return PRELUDE + textwrap.dedent(body)
+
+
+def places_marked(source, mark, name="script.py"):
+    return [f"{name}:{number}" for number, line in enumerate(source.splitlines(), 1) if line.endswith(f"# {mark}")]
+
+
+@pytest.mark.parametrize("name", WAIVED)
+def test_marked_lines_are_waived_or_warn(run_with_torch, name):
+    source = script_of(WAIVED[name])
+    outcome = run_with_torch(source).succeeded()
+    assert sorted(outcome.waived) == sorted(places_marked(source, "waived"))
+    warned = [warning.partition(": warning: ")[0] for warning in outcome.warnings]
+    assert sorted(warned) == sorted(places_marked(source, "warns"))
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_check_that_needs_no_kernel_still_fails(run_with_torch, name):
+    if sys.version_info < (3, 11) and name == "other key":
+        pytest.skip("Python 3.10 cannot tell the expressions of one line apart")
+    source = script_of(FAILING[name])
+    error = run_with_torch(source).error
+    (place,) = places_marked(source, "fails")
+    assert error and "AssertionError" in error
+    assert f'script.py", line {place.partition(":")[2]},' in error
+
+
+def test_asserts_in_imported_modules_are_waived(run_with_torch, tmp_path):
+    library = tmp_path / "site-packages" / "library.py"
+    library.parent.mkdir()
+    library.write_text("def check(a, b):\n    error = (a - b).abs().max().item()\n    assert error < 1e-3\n")
+    (tmp_path / "sibling.py").write_text("def check(a):\n    assert a.all()\n")
+    body = """
+        sys.path.append("site-packages")
+        import library, sibling
+        library.check(out, ref)
+        sibling.check(out)
+    """
+    outcome = run_with_torch(script_of(body)).succeeded()
+    assert (outcome.waived, outcome.warnings) == (["site-packages/library.py:3", "sibling.py:2"], [])
+
+
+@pytest.mark.parametrize("ending", ["raise ValueError('wrong')", "sys.exit(1)"])
+def test_hand_written_check_fails_with_the_remedy(run_with_torch, ending):
+    source = script_of(f"if not torch.allclose(out, ref):  # read\n    {ending}")
+    note = run_with_torch(source).error.splitlines()[-1]
+    assert note.startswith(f"{places_marked(source, 'read')[0]}: note: the script had read data here that no kernel")
+    assert "`assert`" in note
+
+
+def test_printing_adds_no_note_to_an_unrelated_error(run_with_torch):
+    assert run_with_torch(script_of("print(out[0].item())\n1 / 0")).error.endswith("division by zero")
