@@ -120,9 +120,9 @@ def test_a_device_function_is_not_the_kernel(target, tmp_path):
     assert (facts.registers, facts.spill_bytes) == reported_usage(compiled, tmp_path)
 
 
-@pytest.mark.parametrize("target", ["sm_90", "gfx1100"])
-def test_spills(target, tmp_path):
-    compiled = build(normalise, ["*fp32"], target, num_warps=1)
+@pytest.mark.parametrize(("target", "limit"), [("sm_90", {"maxnreg": 32}), ("gfx942", {"waves_per_eu": 8})])
+def test_spills(target, limit, tmp_path):
+    compiled = build(normalise, ["*fp32"], target, num_warps=2, **limit)
     assert read_binary(compiled.kernel).spill_bytes == reported_usage(compiled, tmp_path)[1] > 0
 
 

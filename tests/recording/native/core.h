@@ -13,18 +13,18 @@ enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, INVALI
 enum { MAX_DEVICES = 8, KIB = 1024 };
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-#define TRY(call)                                                                                                      \
-    do {                                                                                                               \
-        int tried = (call);                                                                                            \
-        if (tried) return tried;                                                                                       \
-    } while (0)
+#define TRY(call)            \
+  do {                       \
+    int tried = (call);      \
+    if (tried) return tried; \
+  } while (0)
 
 /* entry.c: what every exported function does first. */
 
 struct entry {
-    const char *name;
-    atomic_long calls;
-    struct entry *next;
+  const char *name;
+  atomic_long calls;
+  struct entry *next;
 };
 
 /* Calls that change nothing share the lock. A mutex would order all launches and hide races from TSan. */
@@ -34,16 +34,16 @@ int entry_begin(struct entry *entry, enum access access);
 void entry_end(const int *unused);
 
 /* Hold the lock until the function returns, and set `injected` to a failure that is due. */
-#define BEGIN(access)                                                                                                  \
-    static struct entry entry = {.name = __func__};                                                                    \
-    __attribute__((cleanup(entry_end))) const int injected = entry_begin(&entry, access)
+#define BEGIN(access)                             \
+  static struct entry entry = {.name = __func__}; \
+  __attribute__((cleanup(entry_end))) const int injected = entry_begin(&entry, access)
 
 /* devices.c */
 
 struct device {
-    char name[16];
-    int major, minor, warp_size, multiprocessors, threads_per_multiprocessor;
-    int shared_per_block, shared_per_multiprocessor;
+  char name[16];
+  int major, minor, warp_size, multiprocessors, threads_per_multiprocessor;
+  int shared_per_block, shared_per_multiprocessor;
 };
 
 extern const char DEFAULT_DEVICE[], DEVICE_PREFIX[]; /* defined by each driver */
@@ -60,29 +60,29 @@ uint64_t resident_blocks(const struct device *device, const struct image *image,
 /* objects.c: handles are addresses in fixed pools, so that a stale one is safe to examine. */
 
 struct context {
-    uint64_t id; /* 0 while the context is destroyed or inactive */
-    int device, retains;
-    bool primary;
-    size_t printf_size;
+  uint64_t id; /* 0 while the context is destroyed or inactive */
+  int device, retains;
+  bool primary;
+  size_t printf_size;
 };
 
 struct module {
-    struct context *context; /* NULL in a free slot, here and below */
-    struct image image;
-    int max_dynamic_shared, cache_config;
-    bool non_portable;
-    char function; /* its address is the handle of the module's one kernel */
+  struct context *context; /* NULL in a free slot, here and below */
+  struct image image;
+  int max_dynamic_shared, cache_config;
+  bool non_portable;
+  char function; /* its address is the handle of the module's one kernel */
 };
 
 struct stream {
-    struct context *context;
-    enum { NOT_CAPTURING, CAPTURING, CAPTURE_INVALIDATED } capture;
+  struct context *context;
+  enum { NOT_CAPTURING, CAPTURING, CAPTURE_INVALIDATED } capture;
 };
 
 struct event {
-    struct context *context;
-    bool recorded;
-    void *stream;
+  struct context *context;
+  bool recorded;
+  void *stream;
 };
 
 extern struct context primary_contexts[MAX_DEVICES];
@@ -117,10 +117,10 @@ long objects_live(const char *kind);
 enum memory_kind { DEVICE, STREAM_ORDERED, PINNED, MANAGED, MADE_UP };
 
 struct region {
-    enum memory_kind kind;
-    uint64_t address, size;
-    int device;
-    struct context *context;
+  enum memory_kind kind;
+  uint64_t address, size;
+  int device;
+  struct context *context;
 };
 
 int memory_allocate(struct context *context, enum memory_kind kind, size_t size, uint64_t *address);
@@ -137,12 +137,12 @@ long memory_live(void);
 /* log.c */
 
 struct launch {
-    const struct module *module;
-    unsigned grid[3], block[3], shared, cluster[3];
-    void *stream;
-    int cluster_policy;
-    bool cooperative, pdl;
-    void **parameters;
+  const struct module *module;
+  unsigned grid[3], block[3], shared, cluster[3];
+  void *stream;
+  int cluster_policy;
+  bool cooperative, pdl;
+  void **parameters;
 };
 
 void log_configure(void);

@@ -7,15 +7,15 @@
 #include "core.h"
 
 /* The start of a call that needs cuInit. */
-#define ENTER(access)                                                                                                  \
-    BEGIN(access);                                                                                                     \
-    TRY(injected ? injected : initialised && !forked ? OK : NOT_INITIALIZED)
+#define ENTER(access) \
+  BEGIN(access);      \
+  TRY(injected ? injected : initialised && !forked ? OK : NOT_INITIALIZED)
 
 /* The start of a call that needs a live current context, which it names `context`. */
-#define ENTER_CONTEXT(access)                                                                                          \
-    ENTER(access);                                                                                                     \
-    struct context *context;                                                                                           \
-    TRY(need_context(&context))
+#define ENTER_CONTEXT(access) \
+  ENTER(access);              \
+  struct context *context;    \
+  TRY(need_context(&context))
 
 CUresult need_context(struct context **context);
 

@@ -6,118 +6,118 @@
 static uint64_t volume(const unsigned size[3]) { return (uint64_t)size[0] * size[1] * size[2]; }
 
 static bool within(const unsigned size[3], unsigned x, unsigned y, unsigned z) {
-    return size[0] && size[1] && size[2] && size[0] <= x && size[1] <= y && size[2] <= z;
+  return size[0] && size[1] && size[2] && size[0] <= x && size[1] <= y && size[2] <= z;
 }
 
 static CUresult read_attribute(struct launch *launch, const CUlaunchAttribute *attribute) {
-    const CUlaunchAttributeValue *value = &attribute->value;
-    switch (attribute->id) {
-    case CU_LAUNCH_ATTRIBUTE_IGNORE: return CUDA_SUCCESS;
-    case CU_LAUNCH_ATTRIBUTE_COOPERATIVE: launch->cooperative = value->cooperative; return CUDA_SUCCESS;
-    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
-        launch->pdl = value->programmaticStreamSerializationAllowed;
-        return CUDA_SUCCESS;
-    case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
-        memcpy(launch->cluster, &value->clusterDim, sizeof launch->cluster);
-        return within(launch->cluster, 16, 16, 16) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CLUSTER_SIZE;
-    case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
-        if (value->clusterSchedulingPolicyPreference > CU_CLUSTER_SCHEDULING_POLICY_LOAD_BALANCING) break;
-        launch->cluster_policy = value->clusterSchedulingPolicyPreference;
-        return CUDA_SUCCESS;
-    default: break;
-    }
-    return CUDA_ERROR_INVALID_VALUE;
+  const CUlaunchAttributeValue *value = &attribute->value;
+  switch (attribute->id) {
+  case CU_LAUNCH_ATTRIBUTE_IGNORE: return CUDA_SUCCESS;
+  case CU_LAUNCH_ATTRIBUTE_COOPERATIVE: launch->cooperative = value->cooperative; return CUDA_SUCCESS;
+  case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+    launch->pdl = value->programmaticStreamSerializationAllowed;
+    return CUDA_SUCCESS;
+  case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
+    memcpy(launch->cluster, &value->clusterDim, sizeof launch->cluster);
+    return within(launch->cluster, 16, 16, 16) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
+    if (value->clusterSchedulingPolicyPreference > CU_CLUSTER_SCHEDULING_POLICY_LOAD_BALANCING) break;
+    launch->cluster_policy = value->clusterSchedulingPolicyPreference;
+    return CUDA_SUCCESS;
+  default: break;
+  }
+  return CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUresult check_block(const struct launch *launch) {
-    const struct image *image = &launch->module->image;
-    uint64_t threads = volume(launch->block);
-    if (!within(launch->block, 1024, 1024, 64) || threads > 1024) return CUDA_ERROR_INVALID_VALUE;
-    if (image->max_threads && threads > image->max_threads) return CUDA_ERROR_INVALID_VALUE;
-    if (image->required_block[0] && memcmp(image->required_block, launch->block, sizeof launch->block)) {
-        return CUDA_ERROR_INVALID_VALUE;
-    }
-    return threads * image->registers > 65536 ? CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES : CUDA_SUCCESS;
+  const struct image *image = &launch->module->image;
+  uint64_t threads = volume(launch->block);
+  if (!within(launch->block, 1024, 1024, 64) || threads > 1024) return CUDA_ERROR_INVALID_VALUE;
+  if (image->max_threads && threads > image->max_threads) return CUDA_ERROR_INVALID_VALUE;
+  if (image->required_block[0] && memcmp(image->required_block, launch->block, sizeof launch->block)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  return threads * image->registers > 65536 ? CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES : CUDA_SUCCESS;
 }
 
 /* With no attribute, the cluster is the one that the image requires, or a single block. */
 static CUresult settle_cluster(struct launch *launch, const struct device *device) {
-    const uint32_t *required = launch->module->image.required_cluster;
-    bool given = launch->cluster[0];
-    for (int i = 0; i < 3; i++) {
-        if (!given) launch->cluster[i] = required[i] ? required[i] : 1;
-        if (required[i] && launch->cluster[i] != required[i]) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
-        if (launch->grid[i] % launch->cluster[i]) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
-    }
-    unsigned limit = device->major < 9 ? 1 : launch->module->non_portable && device->major < 12 ? 16 : 8;
-    return volume(launch->cluster) > limit ? CUDA_ERROR_INVALID_CLUSTER_SIZE : CUDA_SUCCESS;
+  const uint32_t *required = launch->module->image.required_cluster;
+  bool given = launch->cluster[0];
+  for (int i = 0; i < 3; i++) {
+    if (!given) launch->cluster[i] = required[i] ? required[i] : 1;
+    if (required[i] && launch->cluster[i] != required[i]) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+    if (launch->grid[i] % launch->cluster[i]) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  }
+  unsigned limit = device->major < 9 ? 1 : launch->module->non_portable && device->major < 12 ? 16 : 8;
+  return volume(launch->cluster) > limit ? CUDA_ERROR_INVALID_CLUSTER_SIZE : CUDA_SUCCESS;
 }
 
 static CUresult check(struct launch *launch, const struct context *context, CUfunction function,
                       const CUlaunchConfig *config) {
-    const struct device *device = &devices[context->device];
-    if (!config || (config->numAttrs && !config->attrs)) return CUDA_ERROR_INVALID_VALUE;
-    *launch = (struct launch){
-        .module = module_of_function(function),
-        .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
-        .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
-        .shared = config->sharedMemBytes,
-        .stream = config->hStream,
-    };
-    if (!launch->module || launch->module->context != context) return CUDA_ERROR_INVALID_HANDLE;
-    TRY(stream_check(launch->stream, context));
-    for (unsigned i = 0; i < config->numAttrs; i++) TRY(read_attribute(launch, &config->attrs[i]));
-    if (!within(launch->grid, INT32_MAX, 65535, 65535)) return CUDA_ERROR_INVALID_VALUE;
-    TRY(check_block(launch));
-    if (launch->shared > (unsigned)launch->module->max_dynamic_shared) return CUDA_ERROR_INVALID_VALUE;
-    return settle_cluster(launch, device);
+  const struct device *device = &devices[context->device];
+  if (!config || (config->numAttrs && !config->attrs)) return CUDA_ERROR_INVALID_VALUE;
+  *launch = (struct launch){
+      .module = module_of_function(function),
+      .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
+      .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
+      .shared = config->sharedMemBytes,
+      .stream = config->hStream,
+  };
+  if (!launch->module || launch->module->context != context) return CUDA_ERROR_INVALID_HANDLE;
+  TRY(stream_check(launch->stream, context));
+  for (unsigned i = 0; i < config->numAttrs; i++) TRY(read_attribute(launch, &config->attrs[i]));
+  if (!within(launch->grid, INT32_MAX, 65535, 65535)) return CUDA_ERROR_INVALID_VALUE;
+  TRY(check_block(launch));
+  if (launch->shared > (unsigned)launch->module->max_dynamic_shared) return CUDA_ERROR_INVALID_VALUE;
+  return settle_cluster(launch, device);
 }
 
 static uint64_t capacity(const struct launch *launch) {
-    const struct module *module = launch->module;
-    return resident_blocks(&devices[module->context->device], &module->image, volume(launch->block), launch->shared);
+  const struct module *module = launch->module;
+  return resident_blocks(&devices[module->context->device], &module->image, volume(launch->block), launch->shared);
 }
 
 static CUresult run(const struct context *context, const CUlaunchConfig *config, CUfunction function, void **parameters,
                     void **extra) {
-    struct launch launch;
-    TRY(check(&launch, context, function, config));
-    /* A packed buffer is refused: its layout differs between architectures. */
-    if (extra) return parameters ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_SUPPORTED;
-    if (launch.cooperative && volume(launch.grid) > capacity(&launch)) return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
-    const struct stream *stream = stream_find(launch.stream);
-    if (stream && stream->capture == CAPTURE_INVALIDATED) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-    launch.parameters = parameters;
-    return log_launch(&launch);
+  struct launch launch;
+  TRY(check(&launch, context, function, config));
+  /* A packed buffer is refused: its layout differs between architectures. */
+  if (extra) return parameters ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_SUPPORTED;
+  if (launch.cooperative && volume(launch.grid) > capacity(&launch)) return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+  const struct stream *stream = stream_find(launch.stream);
+  if (stream && stream->capture == CAPTURE_INVALIDATED) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  launch.parameters = parameters;
+  return log_launch(&launch);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra) {
-    ENTER_CONTEXT(READS);
-    return run(context, config, function, parameters, extra);
+  ENTER_CONTEXT(READS);
+  return run(context, config, function, parameters, extra);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **parameters,
                         void **extra) {
-    ENTER_CONTEXT(READS);
-    CUlaunchConfig config = {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, NULL, 0};
-    return run(context, &config, function, parameters, extra);
+  ENTER_CONTEXT(READS);
+  CUlaunchConfig config = {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, NULL, 0};
+  return run(context, &config, function, parameters, extra);
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                                    CUstream stream, void **parameters) {
-    ENTER_CONTEXT(READS);
-    CUlaunchAttribute cooperative = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
-    CUlaunchConfig config = {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, &cooperative, 1};
-    return run(context, &config, function, parameters, NULL);
+  ENTER_CONTEXT(READS);
+  CUlaunchAttribute cooperative = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+  CUlaunchConfig config = {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, &cooperative, 1};
+  return run(context, &config, function, parameters, NULL);
 }
 
 CUresult cuOccupancyMaxActiveClusters(int *count, CUfunction function, const CUlaunchConfig *config) {
-    ENTER_CONTEXT(READS);
-    struct launch launch;
-    if (!count) return CUDA_ERROR_INVALID_VALUE;
-    TRY(check(&launch, context, function, config));
-    *count = (int)(capacity(&launch) / volume(launch.cluster));
-    return CUDA_SUCCESS;
+  ENTER_CONTEXT(READS);
+  struct launch launch;
+  if (!count) return CUDA_ERROR_INVALID_VALUE;
+  TRY(check(&launch, context, function, config));
+  *count = (int)(capacity(&launch) / volume(launch.cluster));
+  return CUDA_SUCCESS;
 }

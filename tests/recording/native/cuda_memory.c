@@ -5,136 +5,136 @@
 
 /* `out` points to a CUdeviceptr or to a host pointer. */
 static CUresult allocate(struct context *context, enum memory_kind kind, size_t size, void *out) {
-    uint64_t address;
-    if (!out) return CUDA_ERROR_INVALID_VALUE;
-    TRY(refuse_in_capture());
-    TRY(memory_allocate(context, kind, size, &address));
-    memcpy(out, &address, sizeof address);
-    return CUDA_SUCCESS;
+  uint64_t address;
+  if (!out) return CUDA_ERROR_INVALID_VALUE;
+  TRY(refuse_in_capture());
+  TRY(memory_allocate(context, kind, size, &address));
+  memcpy(out, &address, sizeof address);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
-    ENTER_CONTEXT(WRITES);
-    return allocate(context, DEVICE, size, address);
+  ENTER_CONTEXT(WRITES);
+  return allocate(context, DEVICE, size, address);
 }
 
 CUresult cuMemAllocHost_v2(void **address, size_t size) {
-    ENTER_CONTEXT(WRITES);
-    return allocate(context, PINNED, size, address);
+  ENTER_CONTEXT(WRITES);
+  return allocate(context, PINNED, size, address);
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags) {
-    ENTER_CONTEXT(WRITES);
-    if (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST) return CUDA_ERROR_INVALID_VALUE;
-    return allocate(context, MANAGED, size, address);
+  ENTER_CONTEXT(WRITES);
+  if (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST) return CUDA_ERROR_INVALID_VALUE;
+  return allocate(context, MANAGED, size, address);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
-    ENTER_CONTEXT(WRITES);
-    TRY(refuse_in_capture());
-    return memory_free(address, false);
+  ENTER_CONTEXT(WRITES);
+  TRY(refuse_in_capture());
+  return memory_free(address, false);
 }
 
 CUresult cuMemFreeHost(void *address) {
-    ENTER_CONTEXT(WRITES);
-    TRY(refuse_in_capture());
-    return memory_free((uintptr_t)address, true);
+  ENTER_CONTEXT(WRITES);
+  TRY(refuse_in_capture());
+  return memory_free((uintptr_t)address, true);
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *out, size_t size, CUstream stream) {
-    ENTER_CONTEXT(WRITES);
-    uint64_t address;
-    if (!out) return CUDA_ERROR_INVALID_VALUE;
-    TRY(memory_allocate_async(context, size, stream, &address));
-    *out = address;
-    return CUDA_SUCCESS;
+  ENTER_CONTEXT(WRITES);
+  uint64_t address;
+  if (!out) return CUDA_ERROR_INVALID_VALUE;
+  TRY(memory_allocate_async(context, size, stream, &address));
+  *out = address;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-    ENTER_CONTEXT(WRITES);
-    return memory_free_async(context, address, stream);
+  ENTER_CONTEXT(WRITES);
+  return memory_free_async(context, address, stream);
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr destination, const void *source, size_t size) {
-    ENTER_CONTEXT(WRITES);
-    return !source && size ? INVALID_VALUE : memory_write(destination, source, 0, size);
+  ENTER_CONTEXT(WRITES);
+  return !source && size ? INVALID_VALUE : memory_write(destination, source, 0, size);
 }
 
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr destination, const void *source, size_t size, CUstream stream) {
-    ENTER_CONTEXT(WRITES);
-    TRY(stream_check(stream, context));
-    return !source && size ? INVALID_VALUE : memory_write(destination, source, 0, size);
+  ENTER_CONTEXT(WRITES);
+  TRY(stream_check(stream, context));
+  return !source && size ? INVALID_VALUE : memory_write(destination, source, 0, size);
 }
 
 CUresult cuMemcpyDtoH_v2(void *destination, CUdeviceptr source, size_t size) {
-    ENTER_CONTEXT(WRITES);
-    return memory_read(destination, source, size);
+  ENTER_CONTEXT(WRITES);
+  return memory_read(destination, source, size);
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void *destination, CUdeviceptr source, size_t size, CUstream stream) {
-    ENTER_CONTEXT(WRITES);
-    TRY(stream_check(stream, context));
-    return memory_read(destination, source, size);
+  ENTER_CONTEXT(WRITES);
+  TRY(stream_check(stream, context));
+  return memory_read(destination, source, size);
 }
 
 CUresult cuMemsetD8_v2(CUdeviceptr destination, unsigned char value, size_t size) {
-    ENTER_CONTEXT(WRITES);
-    return memory_write(destination, NULL, value, size);
+  ENTER_CONTEXT(WRITES);
+  return memory_write(destination, NULL, value, size);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr destination, unsigned char value, size_t size, CUstream stream) {
-    ENTER_CONTEXT(WRITES);
-    TRY(stream_check(stream, context));
-    return memory_write(destination, NULL, value, size);
+  ENTER_CONTEXT(WRITES);
+  TRY(stream_check(stream, context));
+  return memory_write(destination, NULL, value, size);
 }
 
 struct answer {
-    uint64_t value;
-    size_t size; /* 0 for an unknown attribute */
-    CUresult status;
+  uint64_t value;
+  size_t size; /* 0 for an unknown attribute */
+  CUresult status;
 };
 
 /* When the status is an error, the value is the default that cuPointerGetAttributes gives instead. */
 static struct answer answer(CUpointer_attribute attribute, CUdeviceptr address) {
-    struct region region = {.device = CU_DEVICE_INVALID};
-    struct context *context;
-    bool known = memory_find(address, &region), shared = region.kind == PINNED || region.kind == MANAGED;
-    CUresult status = known ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-    switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-        /* It is the address as kernels of the current context see it, and there is no peer access. */
-        if (need_context(&context)) return (struct answer){0, 8, need_context(&context)};
-        if (!shared && region.device != context->device) return (struct answer){0, 8, CUDA_ERROR_INVALID_VALUE};
-        return (struct answer){address, 8, status};
-    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-        return (struct answer){shared ? address : 0, 8, shared ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE};
-    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        if (!known) return (struct answer){0, 4, status};
-        return (struct answer){region.kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE, 4, status};
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return (struct answer){region.device, 4, status};
-    case CU_POINTER_ATTRIBUTE_IS_MANAGED: return (struct answer){region.kind == MANAGED, 4, status};
-    case CU_POINTER_ATTRIBUTE_CONTEXT: return (struct answer){(uintptr_t)region.context, 8, status};
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return (struct answer){region.address, 8, status};
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return (struct answer){region.size, 8, status};
-    default: return (struct answer){0, 0, CUDA_ERROR_INVALID_VALUE};
-    }
+  struct region region = {.device = CU_DEVICE_INVALID};
+  struct context *context;
+  bool known = memory_find(address, &region), shared = region.kind == PINNED || region.kind == MANAGED;
+  CUresult status = known ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  switch (attribute) {
+  case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+    /* It is the address as kernels of the current context see it, and there is no peer access. */
+    if (need_context(&context)) return (struct answer){0, 8, need_context(&context)};
+    if (!shared && region.device != context->device) return (struct answer){0, 8, CUDA_ERROR_INVALID_VALUE};
+    return (struct answer){address, 8, status};
+  case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+    return (struct answer){shared ? address : 0, 8, shared ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE};
+  case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+    if (!known) return (struct answer){0, 4, status};
+    return (struct answer){region.kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE, 4, status};
+  case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return (struct answer){region.device, 4, status};
+  case CU_POINTER_ATTRIBUTE_IS_MANAGED: return (struct answer){region.kind == MANAGED, 4, status};
+  case CU_POINTER_ATTRIBUTE_CONTEXT: return (struct answer){(uintptr_t)region.context, 8, status};
+  case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return (struct answer){region.address, 8, status};
+  case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return (struct answer){region.size, 8, status};
+  default: return (struct answer){0, 0, CUDA_ERROR_INVALID_VALUE};
+  }
 }
 
 CUresult cuPointerGetAttribute(void *out, CUpointer_attribute attribute, CUdeviceptr address) {
-    ENTER(READS);
-    struct answer found = answer(attribute, address);
-    TRY(out ? found.status : CUDA_ERROR_INVALID_VALUE);
-    memcpy(out, &found.value, found.size);
-    return CUDA_SUCCESS;
+  ENTER(READS);
+  struct answer found = answer(attribute, address);
+  TRY(out ? found.status : CUDA_ERROR_INVALID_VALUE);
+  memcpy(out, &found.value, found.size);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **out, CUdeviceptr address) {
-    ENTER(READS);
-    if (!count || !attributes || !out) return CUDA_ERROR_INVALID_VALUE;
-    for (unsigned i = 0; i < count; i++) {
-        struct answer found = answer(attributes[i], address);
-        if (!found.size || !out[i]) return CUDA_ERROR_INVALID_VALUE;
-        memcpy(out[i], &found.value, found.size);
-    }
-    return CUDA_SUCCESS;
+  ENTER(READS);
+  if (!count || !attributes || !out) return CUDA_ERROR_INVALID_VALUE;
+  for (unsigned i = 0; i < count; i++) {
+    struct answer found = answer(attributes[i], address);
+    if (!found.size || !out[i]) return CUDA_ERROR_INVALID_VALUE;
+    memcpy(out[i], &found.value, found.size);
+  }
+  return CUDA_SUCCESS;
 }

@@ -19,35 +19,36 @@ static const struct device MODELS[] = {
 };
 
 static void add_device(const char *name, size_t length) {
-    for (const struct device *model = MODELS; model < MODELS + COUNT(MODELS); model++) {
-        if (strlen(model->name) != length || strncmp(model->name, name, length) || device_count == MAX_DEVICES) continue;
-        if (!strncmp(name, DEVICE_PREFIX, strlen(DEVICE_PREFIX))) {
-            primary_contexts[device_count] = (struct context){.device = device_count, .primary = true};
-            devices[device_count++] = *model;
-        }
-        return;
+  for (const struct device *model = MODELS; model < MODELS + COUNT(MODELS); model++) {
+    if (strlen(model->name) != length || strncmp(model->name, name, length)) continue;
+    if (device_count == MAX_DEVICES) break;
+    if (!strncmp(name, DEVICE_PREFIX, strlen(DEVICE_PREFIX))) {
+      primary_contexts[device_count] = (struct context){.device = device_count, .primary = true};
+      devices[device_count++] = *model;
     }
-    fprintf(stderr, "RECORDING_DEVICES: '%.*s' is unknown, or one device too many\n", (int)length, name);
-    abort();
+    return;
+  }
+  fprintf(stderr, "RECORDING_DEVICES: '%.*s' is unknown, or one device too many\n", (int)length, name);
+  abort();
 }
 
 void devices_configure(void) {
-    const char *names = getenv("RECORDING_DEVICES"), *version = getenv("RECORDING_DRIVER_VERSION");
-    driver_version = version ? atoi(version) : 13000;
-    for (names = names ? names : DEFAULT_DEVICE; *names;) {
-        size_t length = strcspn(names, ",");
-        add_device(names, length);
-        names += length + (names[length] == ',');
-    }
+  const char *names = getenv("RECORDING_DEVICES"), *version = getenv("RECORDING_DRIVER_VERSION");
+  driver_version = version ? atoi(version) : 13000;
+  for (names = names ? names : DEFAULT_DEVICE; *names;) {
+    size_t length = strcspn(names, ",");
+    add_device(names, length);
+    names += length + (names[length] == ',');
+  }
 }
 
 static unsigned smaller(unsigned a, unsigned b) { return a < b ? a : b; }
 
 uint64_t resident_blocks(const struct device *device, const struct image *image, unsigned threads, unsigned shared) {
-    unsigned reserved = device->shared_per_multiprocessor - device->shared_per_block;
-    unsigned bytes = shared + image->static_shared + reserved;
-    unsigned blocks = smaller(32, device->threads_per_multiprocessor / threads);
-    if (bytes) blocks = smaller(blocks, device->shared_per_multiprocessor / bytes);
-    if (image->format == CUBIN && image->registers) blocks = smaller(blocks, 65536 / (image->registers * threads));
-    return (uint64_t)blocks * device->multiprocessors;
+  unsigned reserved = device->shared_per_multiprocessor - device->shared_per_block;
+  unsigned bytes = shared + image->static_shared + reserved;
+  unsigned blocks = smaller(32, device->threads_per_multiprocessor / threads);
+  if (bytes) blocks = smaller(blocks, device->shared_per_multiprocessor / bytes);
+  if (image->format == CUBIN && image->registers) blocks = smaller(blocks, 65536 / (image->registers * threads));
+  return (uint64_t)blocks * device->multiprocessors;
 }

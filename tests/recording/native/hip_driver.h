@@ -13,14 +13,14 @@ hipError_t finish(int status);
 int start(void);
 struct context *device_context(void);
 
-#define ENTER(access)                                                                                                  \
-    BEGIN(access);                                                                                                     \
-    const int started = injected ? injected : start();                                                                 \
-    if (started) return finish(started)
+#define ENTER(access)                                \
+  BEGIN(access);                                     \
+  const int started = injected ? injected : start(); \
+  if (started) return finish(started)
 
-#define REQUIRE(condition, error)                                                                                      \
-    do {                                                                                                               \
-        if (!(condition)) return finish(error);                                                                        \
-    } while (0)
+#define REQUIRE(condition, error)           \
+  do {                                      \
+    if (!(condition)) return finish(error); \
+  } while (0)
 
 #endif

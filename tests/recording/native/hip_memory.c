@@ -4,76 +4,76 @@
 #include "hip_driver.h"
 
 static int allocate(enum memory_kind kind, size_t size, hipStream_t stream, void **out) {
-    uint64_t address = 0;
-    if (!out) return hipErrorInvalidValue;
-    if (kind == STREAM_ORDERED) {
-        TRY(memory_allocate_async(device_context(), size, stream, &address));
-    } else if (size) {
-        TRY(memory_allocate(device_context(), kind, size, &address));
-    }
-    *out = (void *)(uintptr_t)address;
-    return hipSuccess;
+  uint64_t address = 0;
+  if (!out) return hipErrorInvalidValue;
+  if (kind == STREAM_ORDERED) {
+    TRY(memory_allocate_async(device_context(), size, stream, &address));
+  } else if (size) {
+    TRY(memory_allocate(device_context(), kind, size, &address));
+  }
+  *out = (void *)(uintptr_t)address;
+  return hipSuccess;
 }
 
 hipError_t hipMalloc(void **address, size_t size) {
-    ENTER(WRITES);
-    return finish(allocate(DEVICE, size, NULL, address));
+  ENTER(WRITES);
+  return finish(allocate(DEVICE, size, NULL, address));
 }
 
 hipError_t hipMallocAsync(void **address, size_t size, hipStream_t stream) {
-    ENTER(WRITES);
-    return finish(allocate(STREAM_ORDERED, size, stream, address));
+  ENTER(WRITES);
+  return finish(allocate(STREAM_ORDERED, size, stream, address));
 }
 
 hipError_t hipHostMalloc(void **address, size_t size, unsigned flags) {
-    ENTER(WRITES);
-    (void)flags;
-    return finish(allocate(PINNED, size, NULL, address));
+  ENTER(WRITES);
+  (void)flags;
+  return finish(allocate(PINNED, size, NULL, address));
 }
 
 hipError_t hipFree(void *address) {
-    ENTER(WRITES);
-    return finish(memory_free((uintptr_t)address, false));
+  ENTER(WRITES);
+  return finish(memory_free((uintptr_t)address, false));
 }
 
 hipError_t hipFreeAsync(void *address, hipStream_t stream) {
-    ENTER(WRITES);
-    return finish(memory_free_async(device_context(), (uintptr_t)address, stream));
+  ENTER(WRITES);
+  return finish(memory_free_async(device_context(), (uintptr_t)address, stream));
 }
 
 hipError_t hipHostFree(void *address) {
-    ENTER(WRITES);
-    return finish(memory_free((uintptr_t)address, true));
+  ENTER(WRITES);
+  return finish(memory_free((uintptr_t)address, true));
 }
 
 hipError_t hipMemcpyHtoD(hipDeviceptr_t destination, const void *source, size_t size) {
-    ENTER(WRITES);
-    REQUIRE(source || !size, hipErrorInvalidValue);
-    return finish(memory_write((uintptr_t)destination, source, 0, size));
+  ENTER(WRITES);
+  REQUIRE(source || !size, hipErrorInvalidValue);
+  return finish(memory_write((uintptr_t)destination, source, 0, size));
 }
 
 hipError_t hipMemcpyDtoH(void *destination, hipDeviceptr_t source, size_t size) {
-    ENTER(WRITES);
-    return finish(memory_read(destination, (uintptr_t)source, size));
+  ENTER(WRITES);
+  return finish(memory_read(destination, (uintptr_t)source, size));
 }
 
 hipError_t hipMemsetD8Async(hipDeviceptr_t destination, unsigned char value, size_t size, hipStream_t stream) {
-    ENTER(WRITES);
-    REQUIRE(!stream_check(stream, device_context()), hipErrorInvalidHandle);
-    return finish(memory_write((uintptr_t)destination, NULL, value, size));
+  ENTER(WRITES);
+  REQUIRE(!stream_check(stream, device_context()), hipErrorInvalidHandle);
+  return finish(memory_write((uintptr_t)destination, NULL, value, size));
 }
 
 hipError_t hipPointerGetAttribute(void *out, hipPointer_attribute attribute, hipDeviceptr_t address) {
-    ENTER(READS);
-    struct region region;
-    REQUIRE(out && memory_find((uintptr_t)address, &region), hipErrorInvalidValue);
-    switch (attribute) {
-    case HIP_POINTER_ATTRIBUTE_DEVICE_POINTER: memcpy(out, &address, sizeof address); return hipSuccess;
-    case HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)out = region.device; return hipSuccess;
-    case HIP_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)out = 0; return hipSuccess;
-    case HIP_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        *(unsigned *)out = region.kind == PINNED ? hipMemoryTypeHost : hipMemoryTypeDevice;
-        return hipSuccess;
-    default: return finish(hipErrorInvalidValue);
-    }
+  ENTER(READS);
+  struct region region;
+  REQUIRE(out && memory_find((uintptr_t)address, &region), hipErrorInvalidValue);
+  switch (attribute) {
+  case HIP_POINTER_ATTRIBUTE_DEVICE_POINTER: memcpy(out, &address, sizeof address); return hipSuccess;
+  case HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)out = region.device; return hipSuccess;
+  case HIP_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)out = 0; return hipSuccess;
+  case HIP_POINTER_ATTRIBUTE_MEMORY_TYPE:
+    *(unsigned *)out = region.kind == PINNED ? hipMemoryTypeHost : hipMemoryTypeDevice;
+    return hipSuccess;
+  default: return finish(hipErrorInvalidValue);
+  }
 }

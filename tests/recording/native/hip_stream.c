@@ -2,69 +2,69 @@
 #include "hip_driver.h"
 
 hipError_t hipDeviceSynchronize(void) {
-    ENTER(READS);
-    return hipSuccess;
+  ENTER(READS);
+  return hipSuccess;
 }
 
 hipError_t hipStreamCreate(hipStream_t *handle) {
-    ENTER(WRITES);
-    return finish(stream_new(device_context(), handle));
+  ENTER(WRITES);
+  return finish(stream_new(device_context(), handle));
 }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t *handle, unsigned flags) {
-    ENTER(WRITES);
-    REQUIRE(!(flags & ~hipStreamNonBlocking), hipErrorInvalidValue);
-    return finish(stream_new(device_context(), handle));
+  ENTER(WRITES);
+  REQUIRE(!(flags & ~hipStreamNonBlocking), hipErrorInvalidValue);
+  return finish(stream_new(device_context(), handle));
 }
 
 hipError_t hipStreamDestroy(hipStream_t handle) {
-    ENTER(WRITES);
-    return finish(stream_destroy(handle));
+  ENTER(WRITES);
+  return finish(stream_destroy(handle));
 }
 
 hipError_t hipStreamSynchronize(hipStream_t handle) {
-    ENTER(READS);
-    return finish(stream_check(handle, NULL));
+  ENTER(READS);
+  return finish(stream_check(handle, NULL));
 }
 
 hipError_t hipStreamWaitEvent(hipStream_t handle, hipEvent_t event, unsigned flags) {
-    ENTER(READS);
-    REQUIRE(!flags, hipErrorInvalidValue);
-    return finish(stream_wait(handle, event, NULL));
+  ENTER(READS);
+  REQUIRE(!flags, hipErrorInvalidValue);
+  return finish(stream_wait(handle, event, NULL));
 }
 
 hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode *mode) {
-    static _Thread_local hipStreamCaptureMode thread_mode = hipStreamCaptureModeGlobal;
-    ENTER(READS);
-    REQUIRE(mode && *mode <= hipStreamCaptureModeRelaxed, hipErrorInvalidValue);
-    hipStreamCaptureMode previous = thread_mode;
-    thread_mode = *mode;
-    *mode = previous;
-    return hipSuccess;
+  static _Thread_local hipStreamCaptureMode thread_mode = hipStreamCaptureModeGlobal;
+  ENTER(READS);
+  REQUIRE(mode && *mode <= hipStreamCaptureModeRelaxed, hipErrorInvalidValue);
+  hipStreamCaptureMode previous = thread_mode;
+  thread_mode = *mode;
+  *mode = previous;
+  return hipSuccess;
 }
 
 hipError_t hipEventCreate(hipEvent_t *handle) {
-    ENTER(WRITES);
-    return finish(event_new(device_context(), handle));
+  ENTER(WRITES);
+  return finish(event_new(device_context(), handle));
 }
 
 hipError_t hipEventCreateWithFlags(hipEvent_t *handle, unsigned flags) {
-    ENTER(WRITES);
-    REQUIRE(!(flags & ~(hipEventBlockingSync | hipEventDisableTiming | hipEventInterprocess)), hipErrorInvalidValue);
-    return finish(event_new(device_context(), handle));
+  ENTER(WRITES);
+  REQUIRE(!(flags & ~(hipEventBlockingSync | hipEventDisableTiming | hipEventInterprocess)), hipErrorInvalidValue);
+  return finish(event_new(device_context(), handle));
 }
 
 hipError_t hipEventRecord(hipEvent_t handle, hipStream_t stream) {
-    ENTER(WRITES);
-    return finish(event_record(handle, stream, device_context()));
+  ENTER(WRITES);
+  return finish(event_record(handle, stream, device_context()));
 }
 
 hipError_t hipEventSynchronize(hipEvent_t handle) {
-    ENTER(READS);
-    return finish(event_find(handle) ? hipSuccess : hipErrorInvalidHandle);
+  ENTER(READS);
+  return finish(event_find(handle) ? hipSuccess : hipErrorInvalidHandle);
 }
 
 hipError_t hipEventDestroy(hipEvent_t handle) {
-    ENTER(WRITES);
-    return finish(event_destroy(handle));
+  ENTER(WRITES);
+  return finish(event_destroy(handle));
 }

@@ -7,17 +7,17 @@
 #include <stdint.h>
 
 struct image {
-    enum { CUBIN, PTX, HSACO } format;
-    char *symbol;
-    uint32_t *parameter_sizes;
-    size_t parameter_count;
-    uint32_t required_block[3], required_cluster[3], max_threads; /* 0 where the image does not say */
-    uint32_t registers, local_size, static_shared, text_hash;
-    int sm;
-    char suffix;     /* 'a', 'f' or 0 */
-    int toolkit;     /* of a cubin: 128 for CUDA 12.8 */
-    int ptx_version; /* 87 for PTX ISA 8.7 */
-    char gfx[16];
+  enum { CUBIN, PTX, HSACO } format;
+  char *symbol;
+  uint32_t *parameter_sizes;
+  size_t parameter_count;
+  uint32_t required_block[3], required_cluster[3], max_threads; /* 0 where the image does not say */
+  uint32_t registers, local_size, static_shared, text_hash;
+  int sm;
+  char suffix;     /* 'a', 'f' or 0 */
+  int toolkit;     /* of a cubin: 128 for CUDA 12.8 */
+  int ptx_version; /* 87 for PTX ISA 8.7 */
+  char gfx[16];
 };
 
 /* Each reads an image with exactly one kernel, or returns false. Call image_free either way.
@@ -30,8 +30,8 @@ void image_free(struct image *image);
 /* For those readers. */
 
 struct section {
-    const unsigned char *data;
-    uint64_t size;
+  const unsigned char *data;
+  uint64_t size;
 };
 
 bool elf_is_for(const void *data, unsigned machine);

@@ -15,148 +15,148 @@ enum { ALIGNMENT = 512 };
 
 /* Sorted by address. Device memory gets its bytes at the first copy, so that scratch costs no malloc. */
 static struct allocation {
-    struct region region;
-    unsigned char *bytes;
+  struct region region;
+  unsigned char *bytes;
 } allocations[65536];
 static size_t allocation_count;
 
 static uint64_t round_up(uint64_t size) { return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT; }
 
 static size_t first_above(uint64_t address) {
-    size_t low = 0, high = allocation_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (allocations[middle].region.address > address) {
-            high = middle;
-        } else {
-            low = middle + 1;
-        }
+  size_t low = 0, high = allocation_count;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (allocations[middle].region.address > address) {
+      high = middle;
+    } else {
+      low = middle + 1;
     }
-    return low;
+  }
+  return low;
 }
 
 static struct allocation *containing(uint64_t address) {
-    size_t above = first_above(address);
-    if (!above) return NULL;
-    struct allocation *allocation = &allocations[above - 1];
-    return address - allocation->region.address < allocation->region.size ? allocation : NULL;
+  size_t above = first_above(address);
+  if (!above) return NULL;
+  struct allocation *allocation = &allocations[above - 1];
+  return address - allocation->region.address < allocation->region.size ? allocation : NULL;
 }
 
 /* The lowest gap that fits, or 0. */
 static uint64_t free_address(int device, uint64_t size) {
-    uint64_t base = ALLOCATED_BASE + device * SPAN, address = base;
-    for (size_t i = first_above(base - 1); i < allocation_count; i++) {
-        if (allocations[i].region.address >= address + size) break;
-        address = round_up(allocations[i].region.address + allocations[i].region.size);
-    }
-    return address + size <= base + DEVICE_MEMORY ? address : 0;
+  uint64_t base = ALLOCATED_BASE + device * SPAN, address = base;
+  for (size_t i = first_above(base - 1); i < allocation_count; i++) {
+    if (allocations[i].region.address >= address + size) break;
+    address = round_up(allocations[i].region.address + allocations[i].region.size);
+  }
+  return address + size <= base + DEVICE_MEMORY ? address : 0;
 }
 
 int memory_allocate(struct context *context, enum memory_kind kind, size_t size, uint64_t *address) {
-    if (!address || !size) return INVALID_VALUE;
-    if (size > DEVICE_MEMORY || allocation_count == COUNT(allocations)) return OUT_OF_MEMORY;
-    bool on_host = kind == PINNED || kind == MANAGED;
-    unsigned char *bytes = on_host ? aligned_alloc(ALIGNMENT, round_up(size)) : NULL;
-    uint64_t start = on_host ? (uintptr_t)bytes : free_address(context->device, size);
-    if (!start) return OUT_OF_MEMORY;
-    size_t at = first_above(start);
-    memmove(&allocations[at + 1], &allocations[at], (allocation_count++ - at) * sizeof *allocations);
-    /* Stream-ordered memory belongs to the device's pool, and outlives the context. */
-    struct region region = {kind, start, size, context->device, kind == STREAM_ORDERED ? NULL : context};
-    allocations[at] = (struct allocation){region, bytes};
-    *address = start;
-    return OK;
+  if (!address || !size) return INVALID_VALUE;
+  if (size > DEVICE_MEMORY || allocation_count == COUNT(allocations)) return OUT_OF_MEMORY;
+  bool on_host = kind == PINNED || kind == MANAGED;
+  unsigned char *bytes = on_host ? aligned_alloc(ALIGNMENT, round_up(size)) : NULL;
+  uint64_t start = on_host ? (uintptr_t)bytes : free_address(context->device, size);
+  if (!start) return OUT_OF_MEMORY;
+  size_t at = first_above(start);
+  memmove(&allocations[at + 1], &allocations[at], (allocation_count++ - at) * sizeof *allocations);
+  /* Stream-ordered memory belongs to the device's pool, and outlives the context. */
+  struct region region = {kind, start, size, context->device, kind == STREAM_ORDERED ? NULL : context};
+  allocations[at] = (struct allocation){region, bytes};
+  *address = start;
+  return OK;
 }
 
 static void release(struct allocation *allocation) {
-    free(allocation->bytes);
-    memmove(allocation, allocation + 1, (allocations + --allocation_count - allocation) * sizeof *allocation);
+  free(allocation->bytes);
+  memmove(allocation, allocation + 1, (allocations + --allocation_count - allocation) * sizeof *allocation);
 }
 
 int memory_free(uint64_t address, bool pinned) {
-    if (!address) return OK;
-    struct allocation *allocation = containing(address);
-    if (!allocation || allocation->region.address != address) return INVALID_VALUE;
-    if ((allocation->region.kind == PINNED) != pinned) return INVALID_VALUE;
-    release(allocation);
-    return OK;
+  if (!address) return OK;
+  struct allocation *allocation = containing(address);
+  if (!allocation || allocation->region.address != address) return INVALID_VALUE;
+  if ((allocation->region.kind == PINNED) != pinned) return INVALID_VALUE;
+  release(allocation);
+  return OK;
 }
 
 int memory_allocate_async(struct context *context, size_t size, void *stream, uint64_t *address) {
-    TRY(stream_check(stream, context));
-    if (address && !size) {
-        *address = 0;
-        return OK;
-    }
-    TRY(memory_allocate(context, STREAM_ORDERED, size, address));
-    log_memory("alloc", &containing(*address)->region, stream);
+  TRY(stream_check(stream, context));
+  if (address && !size) {
+    *address = 0;
     return OK;
+  }
+  TRY(memory_allocate(context, STREAM_ORDERED, size, address));
+  log_memory("alloc", &containing(*address)->region, stream);
+  return OK;
 }
 
 int memory_free_async(struct context *context, uint64_t address, void *stream) {
-    TRY(stream_check(stream, context));
-    struct region region;
-    if (!memory_find(address, &region)) return address ? INVALID_VALUE : OK;
-    TRY(memory_free(address, false));
-    log_memory("free", &region, stream);
-    return OK;
+  TRY(stream_check(stream, context));
+  struct region region;
+  if (!memory_find(address, &region)) return address ? INVALID_VALUE : OK;
+  TRY(memory_free(address, false));
+  log_memory("free", &region, stream);
+  return OK;
 }
 
 void memory_free_context(const struct context *context) {
-    for (size_t i = allocation_count; i--;) {
-        if (allocations[i].region.context == context) release(&allocations[i]);
-    }
+  for (size_t i = allocation_count; i--;) {
+    if (allocations[i].region.context == context) release(&allocations[i]);
+  }
 }
 
 /* Kernels with 32 bits of address randomisation can map host memory among the made-up addresses. */
 static bool is_host_memory(uint64_t address) {
-    if ((uintptr_t)allocations >= MADE_UP_BASE + (device_count + 1) * SPAN) return false;
-    unsigned char resident;
-    return mincore((void *)(uintptr_t)(address & -(uint64_t)getpagesize()), 1, &resident) == 0;
+  if ((uintptr_t)allocations >= MADE_UP_BASE + (device_count + 1) * SPAN) return false;
+  unsigned char resident;
+  return mincore((void *)(uintptr_t)(address & -(uint64_t)getpagesize()), 1, &resident) == 0;
 }
 
 bool memory_find(uint64_t address, struct region *region) {
-    const struct allocation *allocation = containing(address);
-    uint64_t device = (address - MADE_UP_BASE) / SPAN;
-    if (allocation) {
-        *region = allocation->region;
-    } else if (device < (uint64_t)device_count && !is_host_memory(address)) {
-        *region = (struct region){MADE_UP, MADE_UP_BASE + device * SPAN, SPAN, (int)device, &primary_contexts[device]};
-    } else {
-        return false;
-    }
-    return true;
+  const struct allocation *allocation = containing(address);
+  uint64_t device = (address - MADE_UP_BASE) / SPAN;
+  if (allocation) {
+    *region = allocation->region;
+  } else if (device < (uint64_t)device_count && !is_host_memory(address)) {
+    *region = (struct region){MADE_UP, MADE_UP_BASE + device * SPAN, SPAN, (int)device, &primary_contexts[device]};
+  } else {
+    return false;
+  }
+  return true;
 }
 
 /* Made-up memory has no bytes: it drops what is written, and reads as zero. */
 static int bytes_at(uint64_t address, size_t size, unsigned char **bytes) {
-    struct region region;
-    *bytes = NULL;
-    if (!memory_find(address, &region) || size > region.address + region.size - address) return INVALID_VALUE;
-    if (region.kind == MADE_UP) return OK;
-    struct allocation *allocation = containing(address);
-    if (!allocation->bytes && !(allocation->bytes = calloc(1, region.size))) return OUT_OF_MEMORY;
-    *bytes = allocation->bytes + (address - region.address);
-    return OK;
+  struct region region;
+  *bytes = NULL;
+  if (!memory_find(address, &region) || size > region.address + region.size - address) return INVALID_VALUE;
+  if (region.kind == MADE_UP) return OK;
+  struct allocation *allocation = containing(address);
+  if (!allocation->bytes && !(allocation->bytes = calloc(1, region.size))) return OUT_OF_MEMORY;
+  *bytes = allocation->bytes + (address - region.address);
+  return OK;
 }
 
 int memory_write(uint64_t address, const void *source, int value, size_t size) {
-    unsigned char *bytes;
-    if (!size) return OK;
-    TRY(bytes_at(address, size, &bytes));
-    if (bytes && source) memmove(bytes, source, size);
-    if (bytes && !source) memset(bytes, value, size);
-    return OK;
+  unsigned char *bytes;
+  if (!size) return OK;
+  TRY(bytes_at(address, size, &bytes));
+  if (bytes && source) memmove(bytes, source, size);
+  if (bytes && !source) memset(bytes, value, size);
+  return OK;
 }
 
 int memory_read(void *destination, uint64_t address, size_t size) {
-    unsigned char *bytes;
-    if (!size) return OK;
-    if (!destination) return INVALID_VALUE;
-    TRY(bytes_at(address, size, &bytes));
-    if (bytes) memmove(destination, bytes, size);
-    if (!bytes) memset(destination, 0, size);
-    return OK;
+  unsigned char *bytes;
+  if (!size) return OK;
+  if (!destination) return INVALID_VALUE;
+  TRY(bytes_at(address, size, &bytes));
+  if (bytes) memmove(destination, bytes, size);
+  if (!bytes) memset(destination, 0, size);
+  return OK;
 }
 
 long memory_live(void) { return (long)allocation_count; }
