@@ -33,6 +33,7 @@ def test_every_operator_that_torch_casts_has_a_rule(run_with_torch):
         import torch
         from drydock.capture.gpu import autocast
         registered = torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA")
-        result = sorted({name.removeprefix("aten::").partition(".")[0] for name in registered} - set(autocast._POLICIES))
+        names = {name.removeprefix("aten::").partition(".")[0] for name in registered}
+        result = sorted(names - set(autocast._POLICIES))
     """
     assert run_with_torch(source).succeeded().result == []

@@ -16,7 +16,7 @@ SCRIPTS = {
         made += [x.new_ones(2), x.new_tensor([1]), torch.rand_like(x), x[1:], x @ x.T, x.half(), *x.sort(), x.clone()]
         made += [torch.tensor([1], device="cuda"), torch.ones(2).to(x), torch.ones(2).type_as(x), torch.tensor(2) * x]
         made += [torch.ones(2).to("cuda", torch.half, non_blocking=True), torch.ones(2).cuda(0), copy.deepcopy(x)]
-        made += [torch.ops.aten.ones([2], device=GPU), torch.as_tensor(x), torch.eye(2, device=0).to_sparse().to_dense()]
+        made += [torch.ops.aten.ones([2], device=GPU), torch.as_tensor(x), torch.from_dlpack(x), x.to_sparse().values()]
         for index, tensor in enumerate(made):
             assert (tensor.device, tensor.is_cuda, tensor.is_cpu, tensor.get_device()) == (GPU, True, False, 0), index
         for tensor in (torch.ones(2), x.cpu(), x.to("cpu"), torch.empty_like(x, device="cpu"), x.to(torch.ones(1))):

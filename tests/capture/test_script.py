@@ -55,7 +55,10 @@ def test_threads_and_executors_are_joined_but_daemons_are_not(run):
         def later(word):
             time.sleep(0.05)
             result.append(word)
-        threading.Thread(target=lambda: (later("outer"), threading.Thread(target=later, args=["inner"]).start())).start()
+        def outer():
+            later("outer")
+            threading.Thread(target=later, args=["inner"]).start()
+        threading.Thread(target=outer).start()
         threading.Thread(target=threading.Event().wait, daemon=True).start()
         pool = ThreadPoolExecutor()
         pool.submit(later, "pool")

@@ -3,7 +3,7 @@
 import ast
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
 
@@ -118,14 +118,13 @@ def sites_of(frame: FrameType) -> tuple[ast.expr, ...]:
 def _sites_at(filename: str, code: CodeType, offset: int, line: int) -> tuple[ast.expr, ...]:
     if (tree := tree_of(filename)) is None:
         return ()
-    positions = getattr(code, "co_positions", tuple)()
+    positions: Iterable[Sequence[int | None]] = getattr(code, "co_positions", tuple)()
     first, last, column, end_column = next(itertools.islice(positions, offset // 2, None), [None] * 4)
     if first is None or last is None or column is None or end_column is None:
         return _sites_on_line(tree, line)
     innermost: ast.AST = tree
-    for node in ast.walk(tree):
-        is_located = isinstance(node, (ast.expr, ast.stmt))
-        if is_located and start_of(node) <= (first, column) and (last, end_column) <= end_of(node):
+    for node in (node for node in ast.walk(tree) if isinstance(node, (ast.expr, ast.stmt))):
+        if start_of(node) <= (first, column) and (last, end_column) <= end_of(node):
             # Python 3.11 gives the parts of an f-string the position of the whole.
             innermost = innermost if _is_string_part(node, innermost) else node
     return (innermost,) if isinstance(innermost, ast.expr) else tuple(_heads_of(innermost))

@@ -3,7 +3,7 @@
 import functools
 import os
 
-from drydock.capture.gpu import autocast, compilation, device, generators, legacy, modes, streams
+from drydock.capture.gpu import autocast, compilation, device, generators, legacy, libraries, modes, streams
 from drydock.model.target import Target
 
 
@@ -21,6 +21,7 @@ def _install_for_any_target() -> None:
     streams.install()
     generators.install()
     legacy.install()
+    libraries.install()
     autocast.install()
     compilation.install()
     modes.install()

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from drydock.capture.gpu.patching import replace
+from drydock.capture.imports import after_import
 from drydock.capture.journal import journal
 
 _WARNING = "torch.compile ran eagerly here, so the kernels that Inductor would generate are not in the bundle"
@@ -41,5 +42,10 @@ def _compile(model: Any = None, **options: Any) -> Any:
     return _EagerModule(model, call) if isinstance(model, torch.nn.Module) else functools.wraps(model)(call)
 
 
+def _optimize(backend: object = "inductor", **options: Any) -> Any:
+    return _compile(backend=backend, **options)
+
+
 def install() -> None:
     replace(torch, compile=_compile)
+    after_import("torch._dynamo", lambda dynamo: replace(dynamo, optimize=_optimize))

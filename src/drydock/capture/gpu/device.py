@@ -34,7 +34,6 @@ def install(target: Target) -> None:
     replace(torch.version, cuda=None if is_amd else _CUDA_VERSION, hip=_HIP_VERSION if is_amd else None)
     _describe_device(target)
     _describe_memory(target)
-    _silence_profilers()
     replace(native, **dict.fromkeys(_WITHOUT_EFFECT.split(), do_nothing))
 
 
@@ -151,8 +150,3 @@ def _describe_memory(target: Target) -> None:
         ),
     )
     replace(torch.cuda, _cudart=runtime)
-
-
-def _silence_profilers() -> None:
-    markers = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA", "deviceRangeStart", "deviceRangeEnd")
-    replace(torch.cuda.nvtx, _nvtx=SimpleNamespace(**dict.fromkeys(markers, returning(0))))

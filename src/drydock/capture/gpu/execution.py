@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ python_cuda_kernels: set[str] = set()
 # Most CPUs take a hundred times longer over these in 16 bits. A GPU too accumulates them in float32.
 _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "addbmm", "convolution", "convolution_backward"}
 _HALVES = (torch.float16, torch.bfloat16)
+_CPU_LIMITATION = re.compile(r"not implemented for|\bCPU\b")
 _LAZY_ZEROING_SIZE = 2**24
 
 
@@ -29,7 +31,7 @@ def execute(operator: Any, args: Any, kwargs: dict[str, Any], *, on_gpu: bool, u
             return _multiply(operator, args, kwargs), True
         return operator(*args, **kwargs), True
     except (RuntimeError, IndexError) as error:
-        if on_gpu and (isinstance(error, NotImplementedError) or "not implemented for" in str(error)):
+        if on_gpu and (isinstance(error, NotImplementedError) or _CPU_LIMITATION.search(str(error))):
             return _or_raise(error, _shaped_zeros, operator, args, kwargs), False
         if uncomputed:
             return _or_raise(error, _run_on_ones, operator, args, kwargs), False

@@ -1,4 +1,4 @@
-"""Ways to the GPU that bypass torch's modes: `torch.cuda.FloatTensor` and its kin, and saved storages."""
+"""Ways to the GPU that bypass torch's modes: `torch.cuda.FloatTensor` and its kin, DLPack and saved storages."""
 
 from typing import Any
 
@@ -47,4 +47,12 @@ def install() -> None:
         torch.set_default_device(GPU if ".cuda." in name else None)
 
     replace(torch, set_default_tensor_type=set_default_tensor_type)
+    from_stock_dlpack = torch.from_dlpack
+
+    def from_dlpack(source: Any, **options: Any) -> torch.Tensor:
+        is_ours = isinstance(source, torch.Tensor) and not options
+        return source.detach() if is_ours else from_stock_dlpack(source, **options)
+
+    for module in (torch, torch.utils.dlpack):
+        replace(module, from_dlpack=from_dlpack)
     torch.serialization.register_package(_SERIALISATION_PRIORITY, _location_of, _restore)

@@ -8,16 +8,59 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from drydock.capture import threads
 from drydock.capture.gpu import autocast
 from drydock.capture.gpu.execution import python_cuda_kernels
-from drydock.capture.gpu.operators import OperatorMode
-from drydock.capture.gpu.patching import native, replace
-from drydock.capture.gpu.placement import PlacementMode, placing
-from drydock.capture.storage import state_of, tensors_in
+from drydock.capture.gpu.operators import run_higher_order, run_operator
+from drydock.capture.gpu.patching import GPU, names_gpu, native, replace
+from drydock.capture.gpu.placement import PlacementMode, destination, placing
+from drydock.capture.storage import place, state_of, tensors_in
 
-_PLACEMENT, _OPERATORS = PlacementMode(), OperatorMode()  # type: ignore[no-untyped-call]
+
+class _OperatorMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    supports_higher_order_operators = True
+
+
+def _dispatch(_mode: object, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    kwargs = kwargs or {}
+    if subclass := next(filter(_is_library_subclass, types), None):
+        if destination.on_gpu and kwargs.get("device") is not None:
+            kwargs["device"] = GPU
+        with _standing_in():
+            return subclass.__torch_dispatch__(operator, types, args, kwargs)
+    with native.DisableTorchFunction():
+        if not hasattr(operator, "_schema"):
+            return run_higher_order(operator, args, kwargs)
+        if types or not _is_composite(operator):
+            return run_operator(operator, args, kwargs)
+        # Autograd splits these into their parts, but it is skipped in inference mode and inside custom operators.
+        native._push_on_torch_dispatch_stack(_OPERATORS)
+        try:
+            return operator._op_dk(native.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+        finally:
+            native._pop_torch_dispatch_stack(None)
+
+
+def _is_library_subclass(kind: type) -> bool:
+    return not kind.__module__.startswith("torch.")
+
+
+@functools.cache
+def _is_composite(operator: Any) -> bool:
+    name, has_kernel = operator.name(), native._dispatch_has_kernel_for_dispatch_key
+    return bool(
+        native._dispatch_has_kernel(name)
+        and has_kernel(name, "CompositeImplicitAutograd")
+        and not has_kernel(name, "CPU")
+        and name not in python_cuda_kernels
+    )
+
+
+# Set afterwards: torch wraps a method given in the class body in one that imports torch._dynamo, which takes seconds.
+replace(_OperatorMode, __torch_dispatch__=_dispatch)
+_PLACEMENT, _OPERATORS = PlacementMode(), _OperatorMode()  # type: ignore[no-untyped-call]
 _entered = threading.local()
 
 
@@ -29,6 +72,8 @@ def install() -> None:
     variable: Any = torch.autograd.Variable
     variable._execution_engine = _Engine(variable._execution_engine)
     _wrap_custom_kernels()
+    _wrap_saved_tensor_hooks()
+    _place_wrapper_subclasses()
 
 
 def _push_missing_modes() -> list[Callable[[], object]]:
@@ -96,7 +141,7 @@ class _Engine:
 
 
 def _wrap_custom_kernels() -> None:
-    register = torch.library.Library.impl
+    register: Callable[..., None] = torch.library.Library.impl
 
     @functools.wraps(register)
     def impl(library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
@@ -111,3 +156,26 @@ def _wrap_custom_kernels() -> None:
             python_cuda_kernels.add(name.removesuffix(".default"))
 
     replace(torch.library.Library, impl=impl)
+
+
+def _wrap_saved_tensor_hooks() -> None:
+    """They run inside operators. Checkpointing compares the devices that they see with those seen in backward."""
+    push = native._autograd._push_saved_tensors_default_hooks
+
+    def push_wrapped(*hooks: Callable[..., Any]) -> None:
+        push(*(_standing_in()(hook) for hook in hooks))
+
+    replace(native._autograd, _push_saved_tensors_default_hooks=push_wrapped)
+
+
+def _place_wrapper_subclasses() -> None:
+    make: Callable[..., Any] = torch.Tensor._make_wrapper_subclass
+
+    def make_and_place(cls: type, *args: Any, **kwargs: Any) -> Any:
+        if not (_is_library_subclass(cls) and names_gpu(kwargs.get("device"))):
+            return make(cls, *args, **kwargs)
+        wrapper = make(cls, *args, **kwargs | {"device": "cpu"})
+        place(wrapper, True)
+        return wrapper
+
+    replace(torch.Tensor, _make_wrapper_subclass=staticmethod(make_and_place))

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from drydock.capture.checks.reads import note_uncomputed_read
 from drydock.capture.gpu import execution
-from drydock.capture.gpu.patching import names_gpu, native
+from drydock.capture.gpu.patching import names_gpu
 from drydock.capture.gpu.placement import destination
 from drydock.capture.journal import journal
 from drydock.capture.storage import graph_captures, holds_uncomputed, place, state_of, storage_of, tensors_in
@@ -47,22 +46,7 @@ def _traits_of(operator: Any) -> _Traits:
     )
 
 
-class OperatorMode(TorchDispatchMode):
-    supports_higher_order_operators = True
-
-
-def _dispatch(_mode: object, operator: Any, _types: object, args: Any = (), kwargs: Any = None) -> Any:
-    with native.DisableTorchFunction():
-        if not hasattr(operator, "_schema"):
-            return _run_higher_order(operator, args, kwargs or {})
-        return _run(operator, args, kwargs or {})
-
-
-# Set afterwards: torch wraps a method given in the class body in one that imports torch._dynamo, which takes seconds.
-OperatorMode.__torch_dispatch__ = _dispatch  # type: ignore[method-assign, assignment]
-
-
-def _run(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def run_operator(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     traits = _traits_of(operator)
     inputs = list(tensors_in((*args, *kwargs.values())))
     states = [state_of(tensor) for tensor in inputs]
@@ -102,7 +86,7 @@ def _run(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return result
 
 
-def _run_higher_order(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def run_higher_order(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     states = [state_of(tensor) for tensor in tensors_in((*args, *kwargs.values()))]
     result = operator(*args, **kwargs)
     for tensor in tensors_in([result]):

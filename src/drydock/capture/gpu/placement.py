@@ -63,9 +63,8 @@ def _has_own_handler(kind: Any) -> bool:
 
 
 def _call(func: Function, /, *args: Any, **kwargs: Any) -> Any:
-    device = kwargs.get("device")
-    if device is None:
-        device = _default_device(func)
+    device = _requested_device(func, kwargs)
+    on_gpu: bool | None
     if device is None:
         on_gpu = any(state_of(tensor).on_gpu for tensor in tensors_in((*args, *kwargs.values()))) or None
     elif on_gpu := names_gpu(device):
@@ -79,7 +78,9 @@ def _call(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _default_device(func: Function) -> torch.device | None:
+def _requested_device(func: Function, kwargs: dict[str, Any]) -> object:
+    if kwargs.get("device") is not None:
+        return kwargs["device"]
     # torch keeps the default device's mode at the bottom of the stack, where it would act after this one.
     if not native._len_torch_function_stack() or not (devices := sys.modules.get("torch.utils._device")):
         return None
@@ -139,10 +140,7 @@ def _type(func: Function, tensor: Any, dtype: Any = None, *args: Any, **kwargs: 
 def _from_data(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     """`torch.tensor` and its kin work below the operators, and may hand back the memory that they were given."""
     sources = list(tensors_in((*args[func is Tensor.new_tensor :], *kwargs.values())))
-    device = kwargs.get("device")
-    if device is None:
-        device = _default_device(func)
-    if device is not None:
+    if (device := _requested_device(func, kwargs)) is not None:
         on_gpu = names_gpu(device)
     else:
         on_gpu = bool(args) and isinstance(args[0], Tensor) and state_of(args[0]).on_gpu
