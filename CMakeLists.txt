@@ -1,0 +1,21 @@
+# The Python package's native half. For the C library alone, build runtime/.
+cmake_minimum_required(VERSION 3.18)
+project(drydock_python LANGUAGES C)
+
+include(CheckIPOSupported)
+check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+add_subdirectory(runtime)
+
+file(GLOB sources CONFIGURE_DEPENDS runtime/python/*.c)
+Python_add_library(_native MODULE WITH_SOABI ${sources})
+set_target_properties(_native PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
+target_include_directories(_native PRIVATE runtime/src)
+target_compile_options(_native PRIVATE -Wall -Wextra $<$<BOOL:${DRYDOCK_WERROR}>:-Werror>)
+target_link_libraries(_native PRIVATE drydock_objects)
+# Its copy of the runtime must never bind to another copy in the process.
+target_link_options(_native PRIVATE -Wl,-Bsymbolic)
+
+install(TARGETS _native DESTINATION drydock)
+install(TARGETS drydock DESTINATION drydock/runtime/lib)
+install(DIRECTORY runtime/include runtime/src DESTINATION drydock/runtime)

@@ -1,0 +1,88 @@
+/* Binds positional and keyword arguments to a kernel's, by Python's rules. */
+#include "native.h"
+
+static Py_ssize_t position_of(const KernelObject *kernel, PyObject *keyword) {
+  /* Keywords are nearly always interned, and name the last arguments. */
+  for (Py_ssize_t index = PyTuple_GET_SIZE(kernel->names); index--;) {
+    if (PyTuple_GET_ITEM(kernel->names, index) == keyword) return index;
+  }
+  PyObject *position = PyDict_GetItem(kernel->positions, keyword);
+  return position ? PyLong_AsSsize_t(position) : -1;
+}
+
+static int bind_stream(python_call *call, PyObject *stream) {
+  if (stream == Py_None) return 0;
+  PyObject *handle = call_helper("drydock.launch.streams", "stream_handle", "(O)", stream);
+  if (!handle) return -1;
+  call->stream = PyLong_AsVoidPtr(handle);
+  call->has_stream = call->stream_was_given = true;
+  Py_DECREF(handle);
+  return PyErr_Occurred() ? -1 : 0;
+}
+
+static int bind_keyword(python_call *call, PyObject *keyword, PyObject *value) {
+  Py_ssize_t position = position_of(call->kernel, keyword);
+  if (position >= 0 && call->objects[position]) {
+    PyErr_Format(DrydockError, "%U: argument %U is given twice", call->kernel->name, keyword);
+    return -1;
+  }
+  if (position >= 0) {
+    call->objects[position] = value;
+    return 0;
+  }
+  const char *name = PyUnicode_AsUTF8(keyword);
+  if (!name) return -1;
+  if (!strcmp(name, "stream")) return bind_stream(call, value);
+  if (call->settings.option_count == DD_MAX_OPTIONS) return refuse_value(call, name, "is one option too many");
+  drydock_option *option = &call->options[call->settings.option_count++];
+  option->name = name;
+  return convert_value(call, value, &option->value, name, 0);
+}
+
+static int bind_variadic(python_call *call, PyObject *const *args, Py_ssize_t count) {
+  PyObject *rest = PyTuple_New(count > 0 ? count : 0);
+  if (keep_for_call(call, rest)) return -1;
+  for (Py_ssize_t index = 0; index < count; index++) PyTuple_SET_ITEM(rest, index, Py_NewRef(args[index]));
+  call->objects[call->kernel->variadic] = rest;
+  return 0;
+}
+
+int bind_call(python_call *call, KernelObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  memset(call, 0, offsetof(python_call, objects));
+  call->kernel = kernel;
+  call->settings.options = call->options;
+  call->settings.flags = kernel->flags;
+  Py_ssize_t declared = PyTuple_GET_SIZE(kernel->names),
+             placed = count < kernel->positional ? count : kernel->positional;
+  if (count > placed && kernel->variadic < 0) {
+    PyErr_Format(DrydockError, "%U takes %zd arguments by position, but %zd were given. Its arguments are %R.",
+                 kernel->name, kernel->positional, count, kernel->names);
+    return -1;
+  }
+  for (Py_ssize_t index = 0; index < declared; index++) call->objects[index] = index < placed ? args[index] : NULL;
+  if (kernel->variadic >= 0 && bind_variadic(call, args + placed, count - placed)) return -1;
+  for (Py_ssize_t index = 0; keywords && index < PyTuple_GET_SIZE(keywords); index++) {
+    if (bind_keyword(call, PyTuple_GET_ITEM(keywords, index), args[count + index])) return -1;
+  }
+  for (Py_ssize_t index = 0; index < declared; index++) {
+    PyObject *object = call->objects[index];
+    if (!object) call->args[index] = drydock_omitted();
+    else if (convert_value(call, object, &call->args[index], dd_argument_name(kernel->kernel, (size_t)index), 0))
+      return -1;
+  }
+  return call->foreign ? convert_foreign_arrays(call) : 0;
+}
+
+/* Takes the reference, which may be NULL after a failure. */
+int keep_for_call(python_call *call, PyObject *owned) {
+  if (!owned) return -1;
+  if (!call->kept) call->kept = PyList_New(0);
+  int failed = !call->kept || PyList_Append(call->kept, owned);
+  Py_DECREF(owned);
+  return -failed;
+}
+
+void release_call(python_call *call) {
+  Py_XDECREF(call->kept);
+  Py_XDECREF(call->foreign);
+}

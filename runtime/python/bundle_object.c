@@ -1,0 +1,155 @@
+/* An open bundle, which hands Python only bytes that the runtime has checked. */
+#include "native.h"
+
+int hold_bundle(BundleObject *self) {
+  if (!self->bundle || self->closing) {
+    PyErr_SetString(DrydockError, "the bundle was closed. Load it again, or close it after its last use.");
+    return -1;
+  }
+  self->users++;
+  return 0;
+}
+
+static void close_if_unused(BundleObject *self) {
+  if (!self->closing || self->users) return;
+  drydock_bundle *bundle = self->bundle;
+  self->bundle = NULL;
+  Py_BEGIN_ALLOW_THREADS;
+  drydock_close(bundle);
+  Py_END_ALLOW_THREADS;
+}
+
+void release_bundle(BundleObject *self) {
+  self->users--;
+  close_if_unused(self);
+}
+
+static PyObject *bundle_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+  static char *names[] = {"path", NULL};
+  PyObject *path;
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&", names, PyUnicode_FSConverter, &path)) return NULL;
+  BundleObject *self = (BundleObject *)type->tp_alloc(type, 0);
+  if (self && drydock_open(PyBytes_AS_STRING(path), &self->bundle)) {
+    raise_last_error();
+    Py_CLEAR(self);
+  }
+  Py_DECREF(path);
+  return (PyObject *)self;
+}
+
+/* Collection can come at any moment, even while a captured graph holds a kernel, so it unloads nothing. */
+static void bundle_dealloc(BundleObject *self) {
+  dd_close(self->bundle, false);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *bundle_close(BundleObject *self, PyObject *unused) {
+  (void)unused;
+  self->closing = true;
+  close_if_unused(self);
+  Py_RETURN_NONE;
+}
+
+static PyObject *index_text(const drydock_bundle *bundle, uint32_t offset) {
+  return text_object(bundle->strings + offset, strlen(bundle->strings + offset));
+}
+
+static PyObject *list_entries(drydock_bundle *bundle, PyObject *args) {
+  (void)args;
+  PyObject *entries = PyList_New(bundle->kernel_count);
+  for (uint32_t index = 0; entries && index < bundle->kernel_count; index++) {
+    const dd_index_entry *entry = &bundle->entries[index];
+    PyObject *row = Py_BuildValue("NNN", index_text(bundle, entry->name), index_text(bundle, entry->id),
+                                  index_text(bundle, entry->origin));
+    if (row) PyList_SET_ITEM(entries, index, row);
+    else Py_CLEAR(entries);
+  }
+  return entries;
+}
+
+static PyObject *find_position(drydock_bundle *bundle, PyObject *args) {
+  const char *name;
+  const drydock_kernel *kernel;
+  if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+  if (drydock_find_kernel(bundle, name, &kernel)) return raise_last_error();
+  uint32_t position = 0;
+  while (bundle->kernels[position] != kernel) position++;
+  return PyLong_FromUnsignedLong(position);
+}
+
+static PyObject *bytes_of(char *data, size_t size) {
+  PyObject *bytes = PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
+  free(data);
+  return bytes;
+}
+
+static PyObject *read_tables(drydock_bundle *bundle, PyObject *args) {
+  unsigned position;
+  const drydock_kernel *kernel;
+  char *block; /* read anew, because loading turned the values' offsets into pointers */
+  if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
+  if (drydock_kernel_at(bundle, position, &kernel) ||
+      dd_read_piece(bundle, DD_KERNELS, bundle->entries[position].tables, "a kernel", &block))
+    return raise_last_error();
+  PyObject *tables = PyList_New(DD_TABLE_COUNT);
+  for (int id = 0; tables && id < DD_TABLE_COUNT; id++) {
+    PyObject *table = PyBytes_FromStringAndSize(block + kernel->tables[id].offset, kernel->tables[id].size);
+    if (table) PyList_SET_ITEM(tables, id, table);
+    else Py_CLEAR(tables);
+  }
+  free(block);
+  return tables;
+}
+
+static PyObject *read_piece(drydock_bundle *bundle, PyObject *args, int section, const char *what) {
+  unsigned long long offset;
+  unsigned size, checksum;
+  char *data;
+  if (!PyArg_ParseTuple(args, "KII", &offset, &size, &checksum)) return NULL;
+  if (dd_read_piece(bundle, section, (dd_piece){offset, size, checksum}, what, &data)) return raise_last_error();
+  return bytes_of(data, size);
+}
+
+static PyObject *read_binary(drydock_bundle *bundle, PyObject *args) {
+  return read_piece(bundle, args, DD_BINARIES, "a binary");
+}
+static PyObject *read_stage(drydock_bundle *bundle, PyObject *args) {
+  return read_piece(bundle, args, DD_STAGES, "a stage");
+}
+
+static PyObject *read_notes(drydock_bundle *bundle, PyObject *args) {
+  (void)args;
+  char *data;
+  if (dd_read_section(bundle, DD_NOTES, &data)) return raise_last_error();
+  return bytes_of(data, bundle->sections[DD_NOTES].size);
+}
+
+#define WHILE_OPEN(function)                                               \
+  static PyObject *bundle_##function(BundleObject *self, PyObject *args) { \
+    if (hold_bundle(self)) return NULL;                                    \
+    PyObject *result = function(self->bundle, args);                       \
+    release_bundle(self);                                                  \
+    return result;                                                         \
+  }
+WHILE_OPEN(list_entries)
+WHILE_OPEN(find_position)
+WHILE_OPEN(read_tables)
+WHILE_OPEN(read_binary)
+WHILE_OPEN(read_stage)
+WHILE_OPEN(read_notes)
+
+static PyMethodDef bundle_methods[] = {{"close", (PyCFunction)bundle_close, METH_NOARGS, NULL},
+                                       {"entries", (PyCFunction)bundle_list_entries, METH_NOARGS, NULL},
+                                       {"find", (PyCFunction)bundle_find_position, METH_VARARGS, NULL},
+                                       {"tables", (PyCFunction)bundle_read_tables, METH_VARARGS, NULL},
+                                       {"binary", (PyCFunction)bundle_read_binary, METH_VARARGS, NULL},
+                                       {"stage", (PyCFunction)bundle_read_stage, METH_VARARGS, NULL},
+                                       {"notes", (PyCFunction)bundle_read_notes, METH_NOARGS, NULL},
+                                       {NULL, NULL, 0, NULL}};
+
+PyTypeObject BundleType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Bundle",
+                           .tp_basicsize = sizeof(BundleObject),
+                           .tp_flags = Py_TPFLAGS_DEFAULT,
+                           .tp_new = bundle_new,
+                           .tp_dealloc = (destructor)bundle_dealloc,
+                           .tp_methods = bundle_methods};

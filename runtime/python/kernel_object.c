@@ -1,0 +1,258 @@
+/* `kernel[grid](*args)`: the kernel, the launcher that indexing it gives, and the dry run. */
+#include "native.h"
+
+#include <structmember.h>
+
+typedef struct {
+  PyObject_HEAD
+  vectorcallfunc vectorcall;
+  KernelObject *kernel;
+  PyObject *grid;
+} LauncherObject;
+
+static size_t argument_count(const python_call *call) { return (size_t)PyTuple_GET_SIZE(call->kernel->names); }
+
+static int read_grid(const KernelObject *kernel, PyObject *object, drydock_grid *grid) {
+  int64_t programs[3] = {1, 1, 1};
+  PyObject *axes = PyTuple_Check(object) ? Py_NewRef(object) : PyList_Check(object) ? PyList_AsTuple(object) : NULL;
+  Py_ssize_t count = axes ? PyTuple_GET_SIZE(axes) : 0;
+  bool valid = count >= 1 && count <= 3;
+  for (Py_ssize_t axis = 0; valid && axis < count; axis++) {
+    programs[axis] = PyLong_AsLongLong(PyTuple_GET_ITEM(axes, axis));
+    valid = programs[axis] != -1 || !PyErr_Occurred();
+  }
+  Py_XDECREF(axes);
+  *grid = (drydock_grid){programs[0], programs[1], programs[2]};
+  if (valid) return 0;
+  PyErr_Clear();
+  PyErr_Format(DrydockError,
+               "%U: the grid is %R. Give a tuple of one to three integers, or a function that returns one.",
+               kernel->name, object);
+  return -1;
+}
+
+/* What a grid function is given: every argument by name, omitted ones as the chosen variant fills them in. */
+static PyObject *arguments_by_name(const python_call *call, const dd_call *read) {
+  const drydock_variant *variant = NULL;
+  PyObject *meta = PyDict_New();
+  for (size_t index = 0; meta && index < argument_count(call); index++) {
+    PyObject *value = Py_XNewRef(call->objects[index]);
+    if (!value && !variant && drydock_select(read->kernel, read->args, read->arg_count, read->settings, &variant))
+      raise_last_error();
+    else if (!value) value = value_object(dd_argument_for(read, variant, index));
+    if (!value || PyDict_SetItem(meta, PyTuple_GET_ITEM(call->kernel->names, index), value)) Py_CLEAR(meta);
+    Py_XDECREF(value);
+  }
+  return meta;
+}
+
+static int find_grid(const python_call *call, const dd_call *read, PyObject *given, drydock_grid *grid) {
+  if (PyTuple_Check(given) || !PyCallable_Check(given)) return read_grid(call->kernel, given, grid);
+  PyObject *meta = arguments_by_name(call, read);
+  PyObject *computed = meta ? PyObject_CallOneArg(given, meta) : NULL;
+  int failed = !computed || read_grid(call->kernel, computed, grid);
+  Py_XDECREF(computed);
+  Py_XDECREF(meta);
+  return -failed;
+}
+
+/* The buffer lives until the call returns, as with Triton's allocator. An exception waits on the thread. */
+static uint64_t allocate_scratch(void *user, uint64_t size, uint64_t alignment, void *stream) {
+  python_call *call = user;
+  PyGILState_STATE state = PyGILState_Ensure();
+  PyObject *given =
+      call_helper("drydock.launch.arrays", "allocate", "(OKKK)", call->kernel->allocator, (unsigned long long)size,
+                  (unsigned long long)alignment, (unsigned long long)(uintptr_t)stream);
+  unsigned long long address = 0;
+  PyObject *buffer;
+  if (!keep_for_call(call, given)) PyArg_ParseTuple(given, "KO", &address, &buffer);
+  PyGILState_Release(state);
+  return address;
+}
+
+static int read_python_call(const python_call *call, dd_call *read) {
+  if (!dd_read_call(read, call->kernel->kernel, call->args, argument_count(call), &call->settings)) return 0;
+  raise_last_error();
+  return -1;
+}
+
+static int launch(python_call *call, PyObject *given_grid) {
+  drydock_allocator allocator = {call, allocate_scratch, NULL};
+  if (call->kernel->allocator) call->settings.allocator = &allocator;
+  dd_call read;
+  drydock_grid grid;
+  drydock_status status;
+  if (read_python_call(call, &read) || find_grid(call, &read, given_grid, &grid)) return -1;
+  /* The driver blocks when its queue is full, and what drains it may need the GIL. */
+  Py_BEGIN_ALLOW_THREADS;
+  status = dd_launch(&read, grid, call->stream, call->joined, call->joined_count);
+  Py_END_ALLOW_THREADS;
+  if (status && !PyErr_Occurred()) raise_last_error();
+  return status ? -1 : 0;
+}
+
+static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t flags, PyObject *keywords) {
+  LauncherObject *self = (LauncherObject *)callable;
+  if (hold_bundle(self->kernel->owner)) return NULL;
+  python_call call;
+  int failed = bind_call(&call, self->kernel, args, PyVectorcall_NARGS(flags), keywords) || launch(&call, self->grid);
+  release_call(&call);
+  release_bundle(self->kernel->owner);
+  return failed ? NULL : Py_NewRef(Py_None);
+}
+
+static int launcher_traverse(LauncherObject *self, visitproc visit, void *arg) {
+  Py_VISIT(self->kernel);
+  Py_VISIT(self->grid);
+  return 0;
+}
+
+static void launcher_dealloc(LauncherObject *self) {
+  PyObject_GC_UnTrack(self);
+  Py_DECREF(self->kernel);
+  Py_DECREF(self->grid);
+  PyObject_GC_Del(self);
+}
+
+PyTypeObject LauncherType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Launcher",
+                             .tp_basicsize = sizeof(LauncherObject),
+                             .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+                             .tp_vectorcall_offset = offsetof(LauncherObject, vectorcall),
+                             .tp_call = PyVectorcall_Call,
+                             .tp_traverse = (traverseproc)launcher_traverse,
+                             .tp_dealloc = (destructor)launcher_dealloc};
+
+static PyObject *kernel_subscript(KernelObject *self, PyObject *grid) {
+  LauncherObject *launcher = PyObject_GC_New(LauncherObject, &LauncherType);
+  if (!launcher) return NULL;
+  launcher->vectorcall = launcher_call;
+  launcher->kernel = (KernelObject *)Py_NewRef(self);
+  launcher->grid = Py_NewRef(grid);
+  PyObject_GC_Track(launcher);
+  return (PyObject *)launcher;
+}
+
+static PyObject *dry_run(python_call *call, PyObject *target, PyObject *given_grid) {
+  enum { CAPACITY = 65536 };
+  dd_call read;
+  drydock_grid grid;
+  const drydock_variant *variant;
+  if (target != Py_None && !(call->settings.target = PyUnicode_AsUTF8(target))) return NULL;
+  if (read_python_call(call, &read) || find_grid(call, &read, given_grid, &grid)) return NULL;
+  char *text = PyMem_Malloc(CAPACITY);
+  if (!text) return PyErr_NoMemory();
+  PyObject *answer = dd_rehearse(&read, grid, &variant) ||
+                             drydock_explain(read.kernel, read.args, read.arg_count, read.settings, text, CAPACITY)
+                         ? raise_last_error()
+                         : Py_BuildValue("n(LLL)N", (Py_ssize_t)(variant - read.kernel->variants), (long long)grid.x,
+                                         (long long)grid.y, (long long)grid.z, text_object(text, strlen(text)));
+  PyMem_Free(text);
+  return answer;
+}
+
+static PyObject *kernel_dry_run(KernelObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  if (count < 2) return PyErr_Format(PyExc_TypeError, "a dry run takes a target and a grid");
+  if (hold_bundle(self->owner)) return NULL;
+  python_call call;
+  PyObject *answer = bind_call(&call, self, args + 2, count - 2, keywords) ? NULL : dry_run(&call, args[0], args[1]);
+  release_call(&call);
+  release_bundle(self->owner);
+  return answer;
+}
+
+static PyObject *kernel_preload(KernelObject *self, PyObject *args) {
+  int device;
+  drydock_status status;
+  if (!PyArg_ParseTuple(args, "i", &device) || hold_bundle(self->owner)) return NULL;
+  Py_BEGIN_ALLOW_THREADS;
+  status = drydock_preload(self->kernel, device);
+  Py_END_ALLOW_THREADS;
+  PyObject *result = status ? raise_last_error() : Py_NewRef(Py_None);
+  release_bundle(self->owner);
+  return result;
+}
+
+static int name_arguments(KernelObject *self) {
+  const drydock_kernel *kernel = self->kernel;
+  Py_ssize_t count = kernel->counts[DD_ARGUMENTS];
+  self->name = text_object(kernel->name, strlen(kernel->name));
+  self->names = PyTuple_New(count);
+  self->positions = PyDict_New();
+  self->positional = count;
+  self->variadic = -1;
+  if (!self->name || !self->names || !self->positions) return -1;
+  for (Py_ssize_t index = count; index--;) {
+    const char *text = dd_argument_name(kernel, (size_t)index);
+    PyObject *name = text_object(text, strlen(text));
+    if (!name) return -1;
+    PyUnicode_InternInPlace(&name);
+    PyTuple_SET_ITEM(self->names, index, name);
+    PyObject *position = PyLong_FromSsize_t(index);
+    int failed = !position || PyDict_SetItem(self->positions, name, position);
+    Py_XDECREF(position);
+    if (failed) return -1;
+    if (kernel->arguments[index].flags & (DRYDOCK_KEYWORD_ONLY | DRYDOCK_VARIADIC)) self->positional = index;
+    if (kernel->arguments[index].flags & DRYDOCK_VARIADIC) self->variadic = index;
+  }
+  return 0;
+}
+
+static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+  (void)keywords;
+  BundleObject *owner;
+  unsigned position;
+  PyObject *allocator;
+  unsigned long long flags;
+  if (!PyArg_ParseTuple(args, "O!IOK", &BundleType, &owner, &position, &allocator, &flags) || hold_bundle(owner))
+    return NULL;
+  KernelObject *self = (KernelObject *)type->tp_alloc(type, 0);
+  if (self) {
+    self->owner = (BundleObject *)Py_NewRef(owner);
+    self->allocator = allocator == Py_None ? NULL : Py_NewRef(allocator);
+    self->flags = flags;
+    bool unread = drydock_kernel_at(owner->bundle, position, &self->kernel);
+    if (unread) raise_last_error();
+    if (unread || name_arguments(self)) Py_CLEAR(self);
+  }
+  release_bundle(owner);
+  return (PyObject *)self;
+}
+
+static int kernel_traverse(KernelObject *self, visitproc visit, void *arg) {
+  Py_VISIT(self->allocator);
+  return 0;
+}
+
+static int kernel_clear(KernelObject *self) {
+  Py_CLEAR(self->allocator);
+  return 0;
+}
+
+static void kernel_dealloc(KernelObject *self) {
+  PyObject_GC_UnTrack(self);
+  kernel_clear(self);
+  Py_XDECREF(self->name);
+  Py_XDECREF(self->names);
+  Py_XDECREF(self->positions);
+  Py_XDECREF(self->owner);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyMappingMethods kernel_mapping = {.mp_subscript = (binaryfunc)kernel_subscript};
+static PyMemberDef kernel_members[] = {{"name", T_OBJECT, offsetof(KernelObject, name), READONLY, NULL},
+                                       {NULL, 0, 0, 0, NULL}};
+static PyMethodDef kernel_methods[] = {
+    {"_dry_run", (PyCFunction)(void (*)(void))kernel_dry_run, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_preload", (PyCFunction)kernel_preload, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL}};
+
+PyTypeObject KernelType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Kernel",
+                           .tp_basicsize = sizeof(KernelObject),
+                           .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+                           .tp_new = kernel_new,
+                           .tp_traverse = (traverseproc)kernel_traverse,
+                           .tp_clear = (inquiry)kernel_clear,
+                           .tp_dealloc = (destructor)kernel_dealloc,
+                           .tp_as_mapping = &kernel_mapping,
+                           .tp_members = kernel_members,
+                           .tp_methods = kernel_methods};

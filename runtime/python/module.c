@@ -1,0 +1,73 @@
+#include "native.h"
+
+PyObject *DrydockError;
+
+/* A damaged bundle's names may be any bytes. */
+PyObject *text_object(const char *text, size_t size) {
+  return PyUnicode_DecodeUTF8(text, (Py_ssize_t)size, "backslashreplace");
+}
+
+PyObject *raise_last_error(void) {
+  PyObject *message = text_object(drydock_last_error(), strlen(drydock_last_error()));
+  if (message) PyErr_SetObject(DrydockError, message);
+  Py_XDECREF(message);
+  return NULL;
+}
+
+/* `format` must build a tuple. */
+PyObject *call_helper(const char *module_name, const char *function_name, const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  PyObject *arguments = Py_VaBuildValue(format, values);
+  va_end(values);
+  PyObject *module = arguments ? PyImport_ImportModule(module_name) : NULL;
+  PyObject *function = module ? PyObject_GetAttrString(module, function_name) : NULL;
+  PyObject *result = function ? PyObject_Call(function, arguments, NULL) : NULL;
+  Py_XDECREF(function);
+  Py_XDECREF(module);
+  Py_XDECREF(arguments);
+  return result;
+}
+
+static PyObject *present_target(PyObject *module, PyObject *unused) {
+  (void)module, (void)unused;
+  for (int backend = 0; backend < DD_BACKEND_COUNT; backend++) {
+    const dd_device *device;
+    if (!dd_start_driver(dd_driver_of(backend)) && !dd_device_at(backend, 0, &device))
+      return Py_BuildValue("ss", device->target, device->name);
+  }
+  Py_RETURN_NONE;
+}
+
+static int add_limits(PyObject *module) {
+#define LIMIT(name) \
+  { #name, DD_##name }
+  static const struct {
+    const char *name;
+    long value;
+  } limits[] = {LIMIT(FORMAT),      LIMIT(MAX_KERNELS),     LIMIT(MAX_VARIANTS),    LIMIT(MAX_ARGUMENTS),
+                LIMIT(MAX_GUARDS),  LIMIT(MAX_PARAMS),      LIMIT(MAX_DESCRIPTORS), LIMIT(MAX_OPTIONS),
+                LIMIT(MAX_NESTING), LIMIT(MAX_VALUE_ITEMS), LIMIT(MAX_PIECE_BYTES)};
+  for (size_t index = 0; index < sizeof limits / sizeof *limits; index++) {
+    if (PyModule_AddIntConstant(module, limits[index].name, limits[index].value)) return -1;
+  }
+  return 0;
+}
+
+static PyMethodDef functions[] = {
+    {"present_target", present_target, METH_NOARGS, "The target and name of device 0, or None if there is no GPU."},
+    {NULL, NULL, 0, NULL}};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "drydock._native", .m_size = -1,
+                                        .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__native(void) {
+  PyObject *errors = PyImport_ImportModule("drydock.model.errors");
+  DrydockError = errors ? PyObject_GetAttrString(errors, "DrydockError") : NULL;
+  Py_XDECREF(errors);
+  PyObject *module = DrydockError ? PyModule_Create(&definition) : NULL;
+  if (module && (PyModule_AddType(module, &BundleType) || PyModule_AddType(module, &KernelType) ||
+                 PyType_Ready(&LauncherType) || add_limits(module)))
+    Py_CLEAR(module);
+  return module;
+}

@@ -1,0 +1,186 @@
+/* Reads tensors: through a type's DLPack exchange table, or from what drydock.launch.arrays finds. */
+#include "native.h"
+
+static drydock_dtype dtype_of(const dl_tensor *tensor) {
+  int width = tensor->bits == 8 ? 0 : tensor->bits == 16 ? 1 : tensor->bits == 32 ? 2 : tensor->bits == 64 ? 3 : -1;
+  if (tensor->lanes != 1 || width < 0) return 0;
+  static const uint8_t dtypes[][4] = {[DL_INT] = {DRYDOCK_I8, DRYDOCK_I16, DRYDOCK_I32, DRYDOCK_I64},
+                                      [DL_UINT] = {DRYDOCK_U8, DRYDOCK_U16, DRYDOCK_U32, DRYDOCK_U64},
+                                      [DL_FLOAT] = {0, DRYDOCK_FP16, DRYDOCK_FP32, DRYDOCK_FP64},
+                                      [DL_BFLOAT] = {0, DRYDOCK_BF16},
+                                      [DL_BOOL] = {DRYDOCK_U1},
+                                      [DL_E4M3FN] = {DRYDOCK_FP8E4NV},
+                                      [DL_E4M3FNUZ] = {DRYDOCK_FP8E4B8},
+                                      [DL_E5M2] = {DRYDOCK_FP8E5},
+                                      [DL_E5M2FNUZ] = {DRYDOCK_FP8E5B16}};
+  return tensor->code < sizeof dtypes / sizeof *dtypes ? dtypes[tensor->code][width] : 0;
+}
+
+static bool is_empty(const dl_tensor *tensor) {
+  for (int32_t axis = 0; axis < tensor->ndim; axis++) {
+    if (!tensor->shape[axis]) return true;
+  }
+  return false;
+}
+
+static int convert_dl_tensor(python_call *call, const dl_tensor *tensor, drydock_arg *arg, const char *name) {
+  *arg = drydock_pointer((uintptr_t)tensor->data + tensor->byte_offset, dtype_of(tensor));
+  if (!arg->type)
+    return refuse_value(call, name, "has a dtype that Triton has no pointer to. View it as one that it has.");
+  if (!tensor->data && !is_empty(tensor))
+    return refuse_value(call, name, "is a tensor with no memory (a fake or meta tensor?). Pass a real one.");
+  switch (tensor->device_type) {
+  case DL_CUDA: arg->memory = DRYDOCK_MEMORY_CUDA; break;
+  case DL_ROCM: arg->memory = DRYDOCK_MEMORY_HIP; break;
+  case DL_CUDA_MANAGED: break;
+  case DL_CPU:
+  case DL_CUDA_HOST:
+  case DL_ROCM_HOST: arg->memory = DRYDOCK_MEMORY_HOST; break;
+  default: return refuse_value(call, name, "is on a device that is neither CUDA nor ROCm. Copy it to the GPU.");
+  }
+  arg->device = tensor->device_id >= 0 && tensor->device_id < UINT16_MAX ? (uint16_t)tensor->device_id : UINT16_MAX;
+  return 0;
+}
+
+/* Only AMD variants depend on it, and DLPack does not carry it. */
+static int add_allocation_size(python_call *call, PyObject *object, drydock_arg *arg) {
+  if (arg->memory == DRYDOCK_MEMORY_CUDA || !(call->kernel->kernel->backends >> DD_HIP & 1)) return 0;
+  PyObject *size = call_helper("drydock.model.tensors", "allocation_size", "(O)", object);
+  if (!size) return -1;
+  arg->size = PyLong_AsUnsignedLongLong(size);
+  Py_DECREF(size);
+  return PyErr_Occurred() ? -1 : 0;
+}
+
+static const dl_exchange *look_up_exchange(PyTypeObject *type) {
+  PyObject *capsule = PyObject_GetAttrString((PyObject *)type, "__dlpack_c_exchange_api__");
+  const dl_exchange *exchange = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+  Py_XDECREF(capsule);
+  PyErr_Clear();
+  while (exchange && exchange->major != 1) exchange = exchange->prev_api;
+  return exchange;
+}
+
+/* The cache holds its types, so that no other type can come to have the same address. */
+static const dl_exchange *exchange_of(PyTypeObject *type) {
+  enum { SLOTS = 16 };
+  static struct {
+    PyTypeObject *type;
+    const dl_exchange *exchange;
+  } cache[SLOTS];
+  static unsigned next;
+  for (int slot = 0; slot < SLOTS; slot++) {
+    if (cache[slot].type == type) return cache[slot].exchange;
+  }
+  const dl_exchange *exchange = look_up_exchange(type);
+  unsigned slot = next++ % SLOTS;
+  cache[slot].exchange = exchange;
+  Py_XSETREF(cache[slot].type, (PyTypeObject *)Py_NewRef(type));
+  return exchange;
+}
+
+static int refuse_unreadable(python_call *call, const char *name) {
+  PyObject *type, *cause, *traceback;
+  PyErr_Fetch(&type, &cause, &traceback);
+  PyErr_NormalizeException(&type, &cause, &traceback);
+  PyErr_Format(DrydockError,
+               "%U: argument %s is a tensor whose memory cannot be read. Pass a dense one on the GPU. (%.200S)",
+               call->kernel->name, name, cause ? cause : Py_None);
+  Py_XDECREF(type);
+  Py_XDECREF(cause);
+  Py_XDECREF(traceback);
+  return -1;
+}
+
+static bool is_same_stream(void *one, void *other) {
+  enum { LEGACY_STREAM = 1 }; /* another name for the default one */
+  return one == other || ((uintptr_t)one <= LEGACY_STREAM && (uintptr_t)other <= LEGACY_STREAM);
+}
+
+/* The first library's stream launches. Another library's is ordered around the launch. */
+static int use_stream(python_call *call, void *stream, const char *name) {
+  if (!call->has_stream) {
+    call->has_stream = true;
+    call->stream = stream;
+  }
+  if (is_same_stream(stream, call->stream)) return 0;
+  for (size_t index = 0; index < call->joined_count; index++) {
+    if (is_same_stream(stream, call->joined[index])) return 0;
+  }
+  if (call->joined_count == MAX_JOINED_STREAMS) return refuse_value(call, name, "is on one stream too many");
+  call->joined[call->joined_count++] = stream;
+  return 0;
+}
+
+static int use_current_stream(python_call *call, const dl_exchange *exchange, const dl_tensor *tensor,
+                              const char *name) {
+  if (tensor->device_type != DL_CUDA && tensor->device_type != DL_ROCM) return 0;
+  if (exchange == call->exchange || call->stream_was_given) return 0;
+  void *stream;
+  if (exchange->current_work_stream(tensor->device_type, tensor->device_id, &stream))
+    return refuse_unreadable(call, name);
+  if (!call->exchange) call->exchange = exchange;
+  return use_stream(call, stream, name);
+}
+
+int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *arg, const char *name) {
+  const dl_exchange *exchange = exchange_of(Py_TYPE(object));
+  if (!exchange) return 1;
+  dl_tensor borrowed;
+  dl_versioned_tensor *owned = NULL;
+  if (exchange->dltensor_from_py_object_no_sync ? exchange->dltensor_from_py_object_no_sync(object, &borrowed)
+                                                : exchange->managed_tensor_from_py_object_no_sync(object, &owned))
+    return refuse_unreadable(call, name);
+  const dl_tensor *tensor = owned ? &owned->tensor : &borrowed;
+  int failed = convert_dl_tensor(call, tensor, arg, name) || use_current_stream(call, exchange, tensor, name);
+  if (owned && owned->deleter) owned->deleter(owned);
+  return failed ? -1 : add_allocation_size(call, object, arg);
+}
+
+/* The capsule is left unconsumed, so that its own destructor frees the tensor after the launch. */
+static int convert_capsule(python_call *call, PyObject *capsule, drydock_arg *arg, const char *name) {
+  enum { IS_COPIED = 2 };
+  if (PyCapsule_IsValid(capsule, "dltensor"))
+    return convert_dl_tensor(call, PyCapsule_GetPointer(capsule, "dltensor"), arg, name);
+  const dl_versioned_tensor *owned =
+      PyCapsule_IsValid(capsule, "dltensor_versioned") ? PyCapsule_GetPointer(capsule, "dltensor_versioned") : NULL;
+  if (!owned || owned->major != 1) return refuse_value(call, name, "gave something other than a DLPack 1.x capsule");
+  if (owned->flags & IS_COPIED)
+    return refuse_value(call, name, "gave a copy of itself, so the kernel's writes would be lost");
+  return convert_dl_tensor(call, &owned->tensor, arg, name);
+}
+
+/* `found` is (capsule, stream) or (address, dtype, stream), where the array's own stream may be None. */
+static int convert_foreign_array(python_call *call, PyObject *entry, PyObject *found) {
+  PyObject *array, *where, *capsule, *stream;
+  const char *name;
+  unsigned long long address;
+  unsigned dtype;
+  if (!PyArg_ParseTuple(entry, "OsO", &array, &name, &where)) return -1;
+  drydock_arg *arg = PyLong_AsVoidPtr(where);
+  uint32_t reinterpreted = arg->type;
+  if (PyTuple_Size(found) == 2) {
+    if (!PyArg_ParseTuple(found, "OO", &capsule, &stream) || convert_capsule(call, capsule, arg, name)) return -1;
+  } else {
+    if (!PyArg_ParseTuple(found, "KIO", &address, &dtype, &stream)) return -1;
+    *arg = drydock_pointer(address, dtype);
+  }
+  if (reinterpreted) arg->type = reinterpreted;
+  if (stream != Py_None && !call->stream_was_given) {
+    void *handle = PyLong_AsVoidPtr(stream);
+    if (PyErr_Occurred() || use_stream(call, handle, name)) return -1;
+  }
+  return add_allocation_size(call, array, arg);
+}
+
+int convert_foreign_arrays(python_call *call) {
+  PyObject *stream = call->has_stream ? PyLong_FromVoidPtr(call->stream) : Py_NewRef(Py_None);
+  PyObject *found =
+      call_helper("drydock.launch.arrays", "read_arrays", "(OON)", call->kernel->name, call->foreign, stream);
+  if (keep_for_call(call, found)) return -1;
+  for (Py_ssize_t index = 0; index < PyList_GET_SIZE(call->foreign); index++) {
+    PyObject *item = PyList_GetItem(found, index);
+    if (!item || convert_foreign_array(call, PyList_GET_ITEM(call->foreign, index), item)) return -1;
+  }
+  return 0;
+}

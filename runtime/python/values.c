@@ -1,0 +1,126 @@
+/* Python objects to drydock_args and back. Uncommon ones are first classified by drydock.launch.classify. */
+#include "native.h"
+
+int refuse_value(python_call *call, const char *name, const char *fault) {
+  PyErr_Format(DrydockError, "%U: argument %s %s", call->kernel->name, name, fault);
+  return -1;
+}
+
+static int convert_text(PyObject *text, uint8_t kind, drydock_arg *arg) {
+  Py_ssize_t size;
+  const char *bytes = PyUnicode_AsUTF8AndSize(text, &size);
+  if (!bytes) return -1;
+  *arg = drydock_arg_of_(kind, 0, (uintptr_t)bytes, (uint64_t)size);
+  return 0;
+}
+
+/* Returns 1 if it needs more than 64 bits. */
+static int convert_integer(PyObject *object, drydock_arg *arg) {
+  int overflow;
+  *arg = drydock_int(PyLong_AsLongLongAndOverflow(object, &overflow));
+  if (!overflow) return 0;
+  *arg = drydock_uint(PyLong_AsUnsignedLongLong(object));
+  if (!PyErr_Occurred()) return 0;
+  PyErr_Clear();
+  return 1;
+}
+
+static int convert_tuple(python_call *call, PyObject *tuple, drydock_arg *arg, const char *name, int depth) {
+  size_t count = (size_t)PyTuple_GET_SIZE(tuple);
+  if (depth >= DD_MAX_NESTING) return refuse_value(call, name, "is nested too deeply");
+  if (count > DD_MAX_GUARDS - call->item_count) return refuse_value(call, name, "has more items than a call may hold");
+  drydock_arg *items = call->items + call->item_count;
+  call->item_count += count;
+  *arg = drydock_tuple(items, count);
+  for (size_t item = 0; item < count; item++) {
+    if (convert_value(call, PyTuple_GET_ITEM(tuple, item), &items[item], name, depth + 1)) return -1;
+  }
+  return 0;
+}
+
+static int read_dimensions(PyObject *tuple, uint32_t rank, int64_t *out) {
+  for (uint32_t axis = 0; axis < rank; axis++) {
+    PyObject *item = PyTuple_GetItem(tuple, axis);
+    out[axis] = item ? PyLong_AsLongLong(item) : -1;
+    if (PyErr_Occurred()) return -1;
+  }
+  return 0;
+}
+
+static int convert_descriptor(python_call *call, PyObject *parts, drydock_arg *arg, const char *name, int depth) {
+  if (call->descriptor_count == DD_MAX_DESCRIPTORS) return refuse_value(call, name, "is one descriptor too many");
+  drydock_descriptor *descriptor = &call->descriptors[call->descriptor_count++];
+  PyObject *base, *shape, *strides, *block;
+  if (!PyArg_ParseTuple(parts, "OOOOIz", &base, &shape, &strides, &block, &descriptor->flags, &descriptor->layout))
+    return -1;
+  Py_ssize_t rank = PyTuple_Size(shape);
+  if (rank < 1 || rank > DRYDOCK_MAX_RANK || PyTuple_Size(strides) != rank || PyTuple_Size(block) != rank)
+    return refuse_value(call, name,
+                        "is a descriptor whose shape, strides and block shape are not of one rank from 1 to 5");
+  descriptor->rank = (uint32_t)rank;
+  *arg = drydock_tensor_descriptor(descriptor);
+  if (read_dimensions(shape, descriptor->rank, descriptor->shape) ||
+      read_dimensions(strides, descriptor->rank, descriptor->strides) ||
+      read_dimensions(block, descriptor->rank, descriptor->block)) {
+    PyErr_Clear();
+    return refuse_value(call, name, "is a descriptor with a dimension that is no 64-bit integer");
+  }
+  return convert_value(call, base, &descriptor->base, name, depth + 1);
+}
+
+static int defer_array(python_call *call, PyObject *array, drydock_arg *arg, const char *name) {
+  *arg = drydock_pointer(0, 0);
+  if (!call->foreign) call->foreign = PyList_New(0);
+  PyObject *entry = call->foreign ? Py_BuildValue("OsN", array, name, PyLong_FromVoidPtr(arg)) : NULL;
+  int failed = !entry || PyList_Append(call->foreign, entry);
+  Py_XDECREF(entry);
+  return -failed;
+}
+
+static int convert_classified(python_call *call, PyObject *object, drydock_arg *arg, const char *name, int depth) {
+  enum { PLAIN, SYMBOL, DESCRIPTOR, ARRAY }; /* as in drydock.launch.classify */
+  int form;
+  unsigned type;
+  PyObject *payload, *answer = call_helper("drydock.launch.classify", "classify", "(O)", object);
+  if (keep_for_call(call, answer) || !PyArg_ParseTuple(answer, "iOI", &form, &payload, &type)) return -1;
+  if (depth > 2 * DD_MAX_NESTING) return refuse_value(call, name, "is nested too deeply");
+  int failed = form == SYMBOL       ? convert_text(payload, DRYDOCK_SYMBOL, arg)
+               : form == DESCRIPTOR ? convert_descriptor(call, payload, arg, name, depth)
+               : form == ARRAY      ? defer_array(call, payload, arg, name)
+                                    : convert_value(call, payload, arg, name, depth + !PyTuple_CheckExact(payload));
+  if (type) arg->type = type; /* a named tuple's fields, or a reinterpreted tensor's dtype */
+  return failed;
+}
+
+int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const char *name, int depth) {
+  int unknown = 0;
+  if (PyBool_Check(object)) *arg = drydock_bool(object == Py_True);
+  else if (PyLong_Check(object)) unknown = convert_integer(object, arg);
+  else if (PyFloat_CheckExact(object)) *arg = drydock_float(PyFloat_AS_DOUBLE(object));
+  else if (object == Py_None) *arg = drydock_none();
+  else if (PyUnicode_Check(object)) unknown = convert_text(object, DRYDOCK_STRING, arg);
+  else if (PyTuple_CheckExact(object)) unknown = convert_tuple(call, object, arg, name, depth);
+  else unknown = convert_exchanged_tensor(call, object, arg, name);
+  return unknown == 1 ? convert_classified(call, object, arg, name, depth) : unknown;
+}
+
+PyObject *value_object(const drydock_arg *value) {
+  switch (value->kind) {
+  case DRYDOCK_BOOL: return PyBool_FromLong((long)value->as.i);
+  case DRYDOCK_INT: return PyLong_FromLongLong(value->as.i);
+  case DRYDOCK_UINT: return PyLong_FromUnsignedLongLong(value->as.u);
+  case DRYDOCK_FLOAT: return PyFloat_FromDouble(value->as.f);
+  case DRYDOCK_STRING:
+  case DRYDOCK_SYMBOL: return text_object(value->as.text, value->size);
+  case DRYDOCK_TUPLE: {
+    PyObject *tuple = PyTuple_New((Py_ssize_t)value->size);
+    for (uint64_t index = 0; tuple && index < value->size; index++) {
+      PyObject *item = value_object(&value->as.items[index]);
+      if (item) PyTuple_SET_ITEM(tuple, (Py_ssize_t)index, item);
+      else Py_CLEAR(tuple);
+    }
+    return tuple;
+  }
+  default: Py_RETURN_NONE;
+  }
+}

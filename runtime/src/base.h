@@ -1,0 +1,24 @@
+/* Comes before any system header in every file, so that the sources build with plain -std=c11. */
+#ifndef DD_BASE_H
+#define DD_BASE_H
+
+#if !defined(_POSIX_C_SOURCE) && !defined(_GNU_SOURCE)
+#define _POSIX_C_SOURCE 200809L
+#endif
+
+#include <stdbool.h>
+
+#include "drydock.h"
+
+#ifndef DD_PRIVATE
+#define DD_PRIVATE __attribute__((visibility("hidden")))
+#endif
+#define DD_PRINTF(format_at) __attribute__((format(printf, format_at, format_at + 1)))
+#define DD_COLD __attribute__((cold, noinline))
+#define DD_TRY(call)                                     \
+  do {                                                   \
+    drydock_status tried_ = (call);                      \
+    if (__builtin_expect(tried_ != 0, 0)) return tried_; \
+  } while (0)
+
+#endif

@@ -1,0 +1,19 @@
+/* Every limit on a bundle and a call. Python's writer reads them through the extension. */
+#ifndef DD_BOUNDS_H
+#define DD_BOUNDS_H
+
+#define DD_MAX_SECTIONS 64
+#define DD_MAX_KERNELS 100000
+#define DD_MAX_TABLES 64             /* in one kernel */
+#define DD_MAX_VARIANTS 100000       /* of one kernel */
+#define DD_MAX_ARGUMENTS 512         /* declared by one kernel */
+#define DD_MAX_GUARDS 1024           /* of one variant: one for each argument and tuple item */
+#define DD_MAX_PARAMS 1024           /* of one binary */
+#define DD_MAX_DESCRIPTORS 32        /* in one call */
+#define DD_MAX_OPTIONS 64            /* of one kernel: each is a bit in a mask */
+#define DD_MAX_NESTING 16            /* of tuples */
+#define DD_MAX_VALUE_ITEMS 1000000   /* in one constant, nested items included */
+#define DD_MAX_PIECE_BYTES 268435456 /* the index, one kernel's tables, a binary, or a stage once unpacked */
+#define DD_MAX_DEVICES 64
+
+#endif

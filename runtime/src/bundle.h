@@ -1,0 +1,99 @@
+/* An open bundle. Everything here has been validated by the time it can be seen. */
+#ifndef DD_BUNDLE_H
+#define DD_BUNDLE_H
+
+#include "format.h"
+#include "text.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { DD_INDEX, DD_KERNELS, DD_BINARIES, DD_STAGES, DD_NOTES, DD_KNOWN_SECTIONS };
+
+struct drydock_bundle {
+  char *label; /* how messages name it */
+  int file;    /* -1 for a bundle in memory */
+  const unsigned char *memory;
+  uint64_t size;
+  dd_section sections[DD_KNOWN_SECTIONS]; /* all zero where absent */
+  char *index;
+  uint32_t kernel_count;
+  const dd_index_entry *entries;
+  const char *strings;
+  _Atomic(drydock_kernel *) *kernels; /* each is read on first use */
+  pthread_mutex_t loading;
+};
+
+struct dd_module;
+
+struct drydock_variant {
+  const dd_variant *record;
+  const drydock_kernel *kernel;
+  _Atomic(void *) images[2]; /* the binary and the PTX, once read */
+  _Atomic(struct dd_module *) modules;
+};
+
+/* The variants of one target, which lie together. */
+typedef struct {
+  const char *target;
+  const dd_variant *record; /* of the first */
+  drydock_variant *variants;
+  uint32_t count;
+} dd_group;
+
+struct drydock_kernel {
+  drydock_bundle *bundle;
+  const char *name, *id;
+  char *block;
+  dd_table tables[DD_TABLE_COUNT];
+  const char *strings;
+  drydock_arg *values;
+  const dd_argument *arguments;
+  const uint32_t *options;
+  const dd_guard *guards;
+  const dd_param *params;
+  const dd_map *maps;
+  uint32_t counts[DD_TABLE_COUNT];
+  drydock_variant *variants;
+  dd_group *groups;
+  uint32_t group_count;
+  uint32_t backends; /* a bit for each one that has a variant */
+};
+
+static inline const char *dd_argument_name(const drydock_kernel *kernel, size_t index) {
+  return kernel->strings + kernel->arguments[index].name;
+}
+static inline const dd_guard *dd_guards_of(const drydock_variant *variant) {
+  return variant->kernel->guards + variant->record->first_guard;
+}
+static inline const dd_param *dd_params_of(const drydock_variant *variant) {
+  return variant->kernel->params + variant->record->first_param;
+}
+static inline const drydock_arg *dd_options_of(const drydock_variant *variant) {
+  return variant->kernel->values[variant->record->options].as.items;
+}
+static inline bool dd_is_float(uint32_t dtype) { return dtype >= DRYDOCK_FP16 && dtype <= DRYDOCK_FP64; }
+static inline uint32_t dd_dtype_size(uint32_t dtype) {
+  static const uint8_t sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 1, 1, 1, 1, 1};
+  return dtype < sizeof sizes ? sizes[dtype] : 0;
+}
+
+DD_PRIVATE uint32_t dd_checksum(const void *data, size_t size);
+DD_PRIVATE drydock_status dd_damaged(const drydock_bundle *bundle, const char *what);
+DD_PRIVATE drydock_status dd_out_of_memory(void);
+
+/* Reads and checks a piece into new memory, followed by a zero byte. The caller frees it. */
+DD_PRIVATE drydock_status dd_read_piece(const drydock_bundle *bundle, int section, dd_piece piece, const char *what,
+                                        char **data);
+/* The same for a whole section that has a checksum. */
+DD_PRIVATE drydock_status dd_read_section(const drydock_bundle *bundle, int section, char **data);
+DD_PRIVATE drydock_status dd_variant_image(const drydock_variant *variant, bool ptx, const void **image);
+
+DD_PRIVATE drydock_status dd_read_kernel(drydock_bundle *bundle, const dd_index_entry *entry, drydock_kernel **kernel);
+DD_PRIVATE void dd_free_kernel(drydock_kernel *kernel, bool unload);
+/* Returns what is wrong with a kernel's tables, or NULL. `item_counts` has room for each value. */
+DD_PRIVATE const char *dd_validate_kernel(drydock_kernel *kernel, uint32_t *item_counts);
+/* drydock_close, but with `unload` false it leaves the modules loaded and calls no driver. */
+DD_PRIVATE void dd_close(drydock_bundle *bundle, bool unload);
+
+#endif

@@ -1,0 +1,95 @@
+/* What both drivers share: starting once, the devices' facts, and modules by context. */
+#include "driver.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
+static dd_device known_devices[DD_BACKEND_COUNT][DD_MAX_DEVICES];
+static _Atomic bool device_is_known[DD_BACKEND_COUNT][DD_MAX_DEVICES];
+
+const char *dd_bind_symbols(void *library, const dd_symbol *symbols, size_t count, void *table) {
+  for (const dd_symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+    void *address = dlsym(library, symbol->name);
+    if (!address) return symbol->name;
+    memcpy((char *)table + symbol->offset, &address, sizeof address);
+  }
+  return NULL;
+}
+
+/* A failure is not remembered: the next call tries again. */
+drydock_status dd_start_driver(const dd_driver *driver) {
+  if (atomic_load(driver->started)) return DRYDOCK_OK;
+  pthread_mutex_lock(&driver_lock);
+  drydock_status status = atomic_load(driver->started) ? DRYDOCK_OK : driver->start();
+  if (!status) atomic_store(driver->started, true);
+  pthread_mutex_unlock(&driver_lock);
+  return status;
+}
+
+drydock_status dd_device_at(int backend, int ordinal, const dd_device **device) {
+  if (ordinal < 0 || ordinal >= DD_MAX_DEVICES)
+    return dd_fail(DRYDOCK_ERROR_USAGE, "device %d is not between 0 and %d", ordinal, DD_MAX_DEVICES - 1);
+  *device = &known_devices[backend][ordinal];
+  _Atomic bool *is_known = &device_is_known[backend][ordinal];
+  if (atomic_load(is_known)) return DRYDOCK_OK;
+  pthread_mutex_lock(&driver_lock);
+  drydock_status status =
+      atomic_load(is_known) ? DRYDOCK_OK : dd_driver_of(backend)->describe(ordinal, &known_devices[backend][ordinal]);
+  if (!status) atomic_store(is_known, true);
+  pthread_mutex_unlock(&driver_lock);
+  return status;
+}
+
+static const dd_module *module_in(const drydock_variant *variant, const dd_context *context) {
+  const dd_module *module = atomic_load_explicit(&variant->modules, memory_order_acquire);
+  while (module && module->context.id != context->id) module = module->next;
+  return module;
+}
+
+static drydock_status add_module(drydock_variant *variant, bool ptx, const dd_context *context,
+                                 const dd_device *device) {
+  const void *image;
+  DD_TRY(dd_variant_image(variant, ptx, &image));
+  dd_module *module = malloc(sizeof *module);
+  if (!module) return dd_out_of_memory();
+  *module = (dd_module){*context, NULL, NULL, atomic_load(&variant->modules)};
+  drydock_status status = dd_driver_of(variant->record->backend)->load(variant, image, device, module);
+  if (status) {
+    free(module);
+    return dd_fail(status, "%s: cannot load it on %s: %s", variant->kernel->name, device->name, drydock_last_error());
+  }
+  atomic_store(&variant->modules, module);
+  return DRYDOCK_OK;
+}
+
+static DD_COLD drydock_status load_once(const drydock_variant *variant, bool ptx, const dd_context *context,
+                                        const dd_device *device) {
+  const drydock_kernel *kernel = variant->kernel;
+  pthread_mutex_lock(&kernel->bundle->loading);
+  drydock_status status = module_in(variant, context)
+                              ? DRYDOCK_OK
+                              : add_module(&kernel->variants[variant - kernel->variants], ptx, context, device);
+  pthread_mutex_unlock(&kernel->bundle->loading);
+  return status;
+}
+
+drydock_status dd_function_in(const drydock_variant *variant, bool ptx, const dd_context *context,
+                              const dd_device *device, void **function) {
+  const dd_module *module = module_in(variant, context);
+  if (!module) {
+    DD_TRY(load_once(variant, ptx, context, device));
+    module = module_in(variant, context);
+  }
+  *function = module->function;
+  return DRYDOCK_OK;
+}
+
+void dd_free_modules(drydock_variant *variant, bool unload) {
+  for (dd_module *module = variant->modules, *next; module; module = next) {
+    next = module->next;
+    if (unload) dd_driver_of(variant->record->backend)->unload(module);
+    free(module);
+  }
+}

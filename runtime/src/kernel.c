@@ -1,0 +1,135 @@
+/* Reads one kernel's tables and the images of its variants. */
+#include "driver.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const uint32_t record_sizes[DD_TABLE_COUNT] = {1,
+                                                      sizeof(drydock_arg),
+                                                      sizeof(dd_argument),
+                                                      sizeof(uint32_t),
+                                                      sizeof(dd_guard),
+                                                      sizeof(dd_param),
+                                                      sizeof(dd_map),
+                                                      sizeof(dd_variant)};
+
+static drydock_status damaged_kernel(const drydock_kernel *kernel, const char *fault) {
+  char buffer[512];
+  dd_text text = dd_text_in(buffer, sizeof buffer);
+  dd_append(&text, "in kernel %.200s, %s", kernel->name, fault);
+  return dd_damaged(kernel->bundle, buffer);
+}
+
+static drydock_status find_tables(drydock_kernel *kernel, uint32_t block_size) {
+  uint64_t count;
+  if (block_size < sizeof count) return damaged_kernel(kernel, "the tables are cut short");
+  memcpy(&count, kernel->block, sizeof count);
+  if (count > DD_MAX_TABLES) return damaged_kernel(kernel, "there are too many tables");
+  uint64_t used = sizeof count + count * sizeof(dd_table);
+  if (used > block_size) return damaged_kernel(kernel, "the tables are cut short");
+  const dd_table *tables = (const dd_table *)(const void *)(kernel->block + sizeof count);
+  for (const dd_table *table = tables; table < tables + count; table++) {
+    /* In order and apart, since values are rewritten in place. */
+    if (table->offset < used || table->offset % 8 || (uint64_t)table->offset + table->size > block_size)
+      return damaged_kernel(kernel, "a table is out of place");
+    used = (uint64_t)table->offset + table->size;
+    if (table->id < DD_TABLE_COUNT) {
+      if (kernel->tables[table->id].offset) return damaged_kernel(kernel, "a table appears twice");
+      if (table->size % record_sizes[table->id]) return damaged_kernel(kernel, "a table ends within a record");
+      kernel->tables[table->id] = *table;
+      kernel->counts[table->id] = table->size / record_sizes[table->id];
+    } else if (table->flags & DD_REQUIRED) {
+      return dd_fail(DRYDOCK_ERROR_TOO_NEW, "kernel %s in %s needs a Drydock that knows table %u. Upgrade it.",
+                     kernel->name, kernel->bundle->label, table->id);
+    }
+  }
+  return DRYDOCK_OK;
+}
+
+static void *table_of(const drydock_kernel *kernel, int id) { return kernel->block + kernel->tables[id].offset; }
+
+static drydock_status check_tables(drydock_kernel *kernel) {
+  kernel->strings = table_of(kernel, DD_STRINGS);
+  kernel->values = table_of(kernel, DD_VALUES);
+  kernel->arguments = table_of(kernel, DD_ARGUMENTS);
+  kernel->options = table_of(kernel, DD_OPTIONS);
+  kernel->guards = table_of(kernel, DD_GUARDS);
+  kernel->params = table_of(kernel, DD_PARAMS);
+  kernel->maps = table_of(kernel, DD_MAPS);
+  uint32_t *item_counts = malloc(((size_t)kernel->counts[DD_VALUES] + 1) * sizeof *item_counts);
+  if (!item_counts) return dd_out_of_memory();
+  const char *fault = dd_validate_kernel(kernel, item_counts);
+  free(item_counts);
+  return fault ? damaged_kernel(kernel, fault) : DRYDOCK_OK;
+}
+
+static bool starts_group(const dd_variant *records, uint32_t index) {
+  if (!index) return true;
+  const dd_variant *record = &records[index], *previous = record - 1;
+  return record->target != previous->target || record->backend != previous->backend ||
+         record->capability != previous->capability || (record->flags ^ previous->flags) & DD_ARCH_SPECIFIC;
+}
+
+static drydock_status group_variants(drydock_kernel *kernel) {
+  const dd_variant *records = table_of(kernel, DD_VARIANTS);
+  uint32_t count = kernel->counts[DD_VARIANTS], group_count = 0;
+  for (uint32_t index = 0; index < count; index++) group_count += starts_group(records, index);
+  kernel->variants = calloc(count, sizeof *kernel->variants);
+  kernel->groups = calloc(group_count, sizeof *kernel->groups);
+  if (!kernel->variants || !kernel->groups) return dd_out_of_memory();
+  for (uint32_t index = 0; index < count; index++) {
+    drydock_variant *variant = &kernel->variants[index];
+    variant->record = &records[index];
+    variant->kernel = kernel;
+    if (starts_group(records, index))
+      kernel->groups[kernel->group_count++] =
+          (dd_group){kernel->strings + variant->record->target, variant->record, variant, 0};
+    kernel->groups[kernel->group_count - 1].count++;
+    kernel->backends |= 1u << variant->record->backend;
+  }
+  return DRYDOCK_OK;
+}
+
+drydock_status dd_read_kernel(drydock_bundle *bundle, const dd_index_entry *entry, drydock_kernel **out) {
+  drydock_kernel *kernel = calloc(1, sizeof *kernel);
+  if (!kernel) return dd_out_of_memory();
+  kernel->bundle = bundle;
+  kernel->name = bundle->strings + entry->name;
+  kernel->id = bundle->strings + entry->id;
+  drydock_status status = dd_read_piece(bundle, DD_KERNELS, entry->tables, "a kernel", &kernel->block);
+  if (!status) status = find_tables(kernel, entry->tables.size);
+  if (!status) status = check_tables(kernel);
+  if (!status) status = group_variants(kernel);
+  if (status) dd_free_kernel(kernel, false);
+  else *out = kernel;
+  return status;
+}
+
+void dd_free_kernel(drydock_kernel *kernel, bool unload) {
+  if (!kernel) return;
+  for (uint32_t index = 0; kernel->variants && index < kernel->counts[DD_VARIANTS]; index++) {
+    drydock_variant *variant = &kernel->variants[index];
+    dd_free_modules(variant, unload);
+    free(variant->images[0]);
+    free(variant->images[1]);
+  }
+  free(kernel->variants);
+  free(kernel->groups);
+  free(kernel->block);
+  free(kernel);
+}
+
+drydock_status dd_variant_image(const drydock_variant *variant, bool ptx, const void **image) {
+  const drydock_kernel *kernel = variant->kernel;
+  _Atomic(void *) *slot = &kernel->variants[variant - kernel->variants].images[ptx];
+  void *kept = atomic_load(slot);
+  if (!kept) {
+    char *read;
+    DD_TRY(dd_read_piece(kernel->bundle, DD_BINARIES, ptx ? variant->record->ptx : variant->record->binary, "a binary",
+                         &read));
+    if (atomic_compare_exchange_strong(slot, &kept, read)) kept = read;
+    else free(read);
+  }
+  *image = kept;
+  return DRYDOCK_OK;
+}

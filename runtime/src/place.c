@@ -1,0 +1,247 @@
+/* Checks that a call is well formed, and finds the device and context that it belongs on. */
+#include "call.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static DD_COLD drydock_status unknown_option(const drydock_kernel *kernel, const char *name) {
+  dd_text text = dd_error_text();
+  dd_suggestion suggestion = {name, NULL, 0};
+  for (uint32_t index = 0; index < kernel->counts[DD_ARGUMENTS]; index++) {
+    if (!strcmp(name, dd_argument_name(kernel, index)))
+      return dd_fail(DRYDOCK_ERROR_REFUSED, "%s: %s is argument %u, not an option. Pass it in its place.", kernel->name,
+                     name, index);
+    dd_consider(&suggestion, dd_argument_name(kernel, index));
+  }
+  for (uint32_t index = 0; index < kernel->counts[DD_OPTIONS]; index++)
+    dd_consider(&suggestion, kernel->strings + kernel->options[index]);
+  dd_append(&text, "%s has no argument or option named %s.", kernel->name, name);
+  dd_append_suggestion(&text, &suggestion);
+  for (uint32_t index = 0; index < kernel->counts[DD_ARGUMENTS]; index++)
+    dd_append(&text, "%s%s", index ? ", " : " Its arguments are: ", dd_argument_name(kernel, index));
+  return DRYDOCK_ERROR_REFUSED;
+}
+
+static bool is_plain_value(const drydock_arg *value, int depth) {
+  if (value->kind == DRYDOCK_STRING || value->kind == DRYDOCK_SYMBOL) return value->as.text;
+  if (value->kind != DRYDOCK_TUPLE) return value->kind < DRYDOCK_TUPLE;
+  if (depth >= DD_MAX_NESTING || (value->size && !value->as.items)) return false;
+  for (uint64_t item = 0; item < value->size; item++) {
+    if (!is_plain_value(&value->as.items[item], depth + 1)) return false;
+  }
+  return true;
+}
+
+static drydock_status read_option(dd_call *call, const drydock_option *option) {
+  const drydock_kernel *kernel = call->kernel;
+  if (!option->name) return dd_fail(DRYDOCK_ERROR_USAGE, "%s: an option has no name", kernel->name);
+  uint32_t row = 0;
+  while (row < kernel->counts[DD_OPTIONS] && strcmp(kernel->strings + kernel->options[row], option->name)) row++;
+  if (row == kernel->counts[DD_OPTIONS]) return unknown_option(kernel, option->name);
+  if (!is_plain_value(&option->value, 0))
+    return dd_fail(DRYDOCK_ERROR_USAGE, "%s: option %s is no number, text or tuple", kernel->name, option->name);
+  if (option->value.kind <= DRYDOCK_NONE) return DRYDOCK_OK; /* as in Triton, None leaves it unsaid */
+  if (call->given_options >> row & 1)
+    return dd_fail(DRYDOCK_ERROR_USAGE, "%s: option %s is given twice", kernel->name, option->name);
+  call->given_options |= UINT64_C(1) << row;
+  call->options[row] = &option->value;
+  return DRYDOCK_OK;
+}
+
+drydock_status dd_read_call(dd_call *call, const drydock_kernel *kernel, const drydock_arg *args, size_t arg_count,
+                            const drydock_settings *settings) {
+  static const drydock_settings defaults;
+  if (!settings) settings = &defaults;
+  if (!kernel)
+    return dd_fail(DRYDOCK_ERROR_USAGE, "the kernel is a null pointer; check what drydock_find_kernel returned");
+  if ((arg_count && !args) || (settings->option_count && !settings->options))
+    return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the arguments or options are a null pointer", kernel->name);
+  if (settings->flags >= 2 * DRYDOCK_SKIP_PRE_HOOK ||
+      (settings->reserved[0] | settings->reserved[1] | settings->reserved[2]))
+    return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the settings hold something unknown. Zero them before filling them in.",
+                   kernel->name);
+  if (arg_count > kernel->counts[DD_ARGUMENTS])
+    return dd_fail(DRYDOCK_ERROR_REFUSED, "%s takes %u arguments, but %zu were given. Hidden ones are added for you.",
+                   kernel->name, kernel->counts[DD_ARGUMENTS], arg_count);
+  call->kernel = kernel;
+  call->args = args;
+  call->arg_count = arg_count;
+  call->settings = settings;
+  call->given_options = 0;
+  for (size_t index = 0; index < settings->option_count; index++) DD_TRY(read_option(call, &settings->options[index]));
+  return DRYDOCK_OK;
+}
+
+drydock_status dd_start_backend(const drydock_kernel *kernel, int *backend) {
+  for (*backend = 0; *backend < DD_BACKEND_COUNT; ++*backend) {
+    if (kernel->backends >> *backend & 1 && atomic_load(dd_driver_of(*backend)->started)) return DRYDOCK_OK;
+  }
+  char reasons[1024];
+  dd_text text = dd_text_in(reasons, sizeof reasons);
+  drydock_status status = DRYDOCK_ERROR_NO_DRIVER;
+  for (*backend = 0; *backend < DD_BACKEND_COUNT; ++*backend) {
+    if (!(kernel->backends >> *backend & 1)) continue;
+    status = dd_start_driver(dd_driver_of(*backend));
+    if (!status) return DRYDOCK_OK;
+    dd_append(&text, "%s%s", text.size ? " Also, " : "", drydock_last_error());
+  }
+  return dd_fail(status, "%s: %s", kernel->name, reasons);
+}
+
+/* What the arguments have shown so far. */
+typedef struct {
+  const dd_call *call;
+  int backend, device;   /* -1 until a pointer shows them */
+  size_t first_argument; /* the one that showed the device */
+  bool trust_memory;     /* an address once seen on a device is taken to be there still */
+  bool remembered;       /* and one was */
+} survey;
+
+static DD_COLD DD_PRINTF(4) drydock_status
+    bad_argument(const survey *seen, const dd_path *path, drydock_status status, const char *format, ...) {
+  char fault[1536];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(fault, sizeof fault, format, arguments);
+  va_end(arguments);
+  dd_text text = dd_error_text();
+  dd_append(&text, "%s: argument ", seen->call->kernel->name);
+  dd_append_path(&text, seen->call->kernel, path);
+  dd_append(&text, " %s", fault);
+  return status;
+}
+
+/* Asking the driver about each pointer would cost more than the rest of a launch. Device memory is
+ * mapped in 2 MiB pages, so one answer serves a page: an entry is its number, backend and device + 1. */
+enum { PAGE_BITS = 21, REMEMBERED_PAGES = 1024 };
+static _Atomic uint64_t device_pages[REMEMBERED_PAGES];
+
+static drydock_status ask_driver(survey *seen, const drydock_arg *pointer, int *device) {
+  if (seen->backend < 0) {
+    int backend;
+    DD_TRY(dd_start_backend(seen->call->kernel, &backend));
+    seen->backend = backend;
+  }
+  uint64_t page = pointer->as.u >> PAGE_BITS, key = page << 1 | (uint64_t)seen->backend;
+  _Atomic uint64_t *entry = &device_pages[page % REMEMBERED_PAGES];
+  uint64_t known = atomic_load_explicit(entry, memory_order_relaxed);
+  if (seen->trust_memory && pointer->memory == DRYDOCK_MEMORY_UNKNOWN && known >> 8 == key && (known & 0xFF)) {
+    seen->remembered = true;
+    *device = (int)(known & 0xFF) - 1;
+    return DRYDOCK_OK;
+  }
+  const dd_driver *driver = dd_driver_of(seen->backend);
+  DD_TRY(dd_start_driver(driver));
+  DD_TRY(driver->locate(pointer->as.u, device));
+  bool on_device = *device >= 0 && *device < DD_MAX_DEVICES;
+  if (on_device || known >> 8 == key)
+    atomic_store_explicit(entry, on_device ? key << 8 | (uint64_t)(*device + 1) : 0, memory_order_relaxed);
+  return DRYDOCK_OK;
+}
+
+static drydock_status survey_pointer(survey *seen, const drydock_arg *pointer, const dd_path *path) {
+  if (pointer->memory > DRYDOCK_MEMORY_HIP || !dd_dtype_size(pointer->type))
+    return bad_argument(seen, path, DRYDOCK_ERROR_USAGE, "is a pointer of no known dtype or memory");
+  if (seen->call->settings->target) return DRYDOCK_OK;
+  int device = pointer->device;
+  if (pointer->memory >= DRYDOCK_MEMORY_CUDA) {
+    int backend = pointer->memory - DRYDOCK_MEMORY_CUDA;
+    if (seen->backend >= 0 && seen->backend != backend)
+      return bad_argument(seen, path, DRYDOCK_ERROR_REFUSED, "is in %s memory, but an earlier one is in %s memory",
+                          dd_driver_of(backend)->name, dd_driver_of(seen->backend)->name);
+    seen->backend = backend;
+  } else {
+    if (!pointer->as.u) return DRYDOCK_OK; /* an empty tensor is nowhere */
+    drydock_status status = ask_driver(seen, pointer, &device);
+    if (status == DRYDOCK_ERROR_NO_DRIVER && pointer->memory == DRYDOCK_MEMORY_HOST)
+      return bad_argument(seen, path, DRYDOCK_ERROR_REFUSED, "is a host tensor, and the kernel takes GPU memory. (%s)",
+                          drydock_last_error());
+    DD_TRY(status);
+    if (device == DD_ON_HOST)
+      return bad_argument(seen, path, DRYDOCK_ERROR_REFUSED,
+                          "is in host memory (a CPU tensor?), and the kernel takes GPU memory. Copy it to the GPU.");
+    if (device == DD_ON_ANY_DEVICE) return DRYDOCK_OK;
+  }
+  if (seen->device < 0) {
+    seen->device = device;
+    while (path->parent) path = path->parent;
+    seen->first_argument = path->index;
+  } else if (seen->device != device && !(seen->call->settings->flags & DRYDOCK_ALLOW_PEERS)) {
+    return bad_argument(seen, path, DRYDOCK_ERROR_REFUSED,
+                        "is on device %d, but %s is on device %d. Move them to one, "
+                        "or allow peers.",
+                        device, dd_argument_name(seen->call->kernel, seen->first_argument), seen->device);
+  }
+  return DRYDOCK_OK;
+}
+
+static const char *descriptor_fault(const drydock_descriptor *descriptor) {
+  enum { ALIGNMENT = 16 };
+  uint32_t rank = descriptor->rank, dtype = descriptor->base.type;
+  if (rank < 1 || rank > DRYDOCK_MAX_RANK) return "rank is not from 1 to 5";
+  if (descriptor->base.as.u % ALIGNMENT) return "base is not aligned to 16 bytes";
+  if (descriptor->strides[rank - 1] != 1) return "last stride is not 1";
+  for (uint32_t axis = 0; axis < rank; axis++) {
+    if (descriptor->shape[axis] < 1 || descriptor->shape[axis] > INT32_MAX) return "shape is not from 1 to 2^31-1";
+    if (axis + 1 < rank && (uint64_t)descriptor->strides[axis] * dd_dtype_size(dtype) % ALIGNMENT)
+      return "strides are not multiples of 16 bytes";
+  }
+  if (descriptor->flags >= 2 * DRYDOCK_ROUND_TO_TF32) return "flags are unknown";
+  if (descriptor->flags & DRYDOCK_PAD_WITH_NAN && dtype < DRYDOCK_FP16) return "padding is NaN, which integers lack";
+  if (descriptor->flags & DRYDOCK_ROUND_TO_TF32 && dtype != DRYDOCK_FP32) return "rounding to tf32 needs fp32 data";
+  return NULL;
+}
+
+static drydock_status survey_descriptor(survey *seen, const drydock_descriptor *descriptor, const dd_path *path) {
+  if (!descriptor || descriptor->base.kind != DRYDOCK_POINTER)
+    return bad_argument(seen, path, DRYDOCK_ERROR_USAGE, "is a descriptor whose base is no pointer");
+  DD_TRY(survey_pointer(seen, &descriptor->base, path));
+  const char *fault = descriptor_fault(descriptor);
+  return fault ? bad_argument(seen, path, DRYDOCK_ERROR_REFUSED, "is a descriptor whose %s", fault) : DRYDOCK_OK;
+}
+
+static drydock_status survey_items(survey *seen, const drydock_arg *items, size_t count, const dd_path *parent,
+                                   int depth) {
+  for (size_t index = 0; index < count; index++) {
+    const drydock_arg *arg = &items[index];
+    if (arg->kind <= DRYDOCK_FLOAT) continue;
+    dd_path path = {parent, index};
+    if (arg->kind == DRYDOCK_POINTER) {
+      DD_TRY(survey_pointer(seen, arg, &path));
+    } else if (arg->kind == DRYDOCK_DESCRIPTOR) {
+      DD_TRY(survey_descriptor(seen, arg->as.descriptor, &path));
+    } else if (arg->kind == DRYDOCK_TUPLE && (arg->as.items || !arg->size)) {
+      if (depth >= DD_MAX_NESTING) return bad_argument(seen, &path, DRYDOCK_ERROR_REFUSED, "is nested too deeply");
+      DD_TRY(survey_items(seen, arg->as.items, arg->size, &path, depth + 1));
+    } else if (arg->kind > DRYDOCK_SYMBOL || !arg->as.text) {
+      return bad_argument(seen, &path, DRYDOCK_ERROR_USAGE, "is malformed. Make it with drydock_int and its like.");
+    }
+  }
+  return DRYDOCK_OK;
+}
+
+static drydock_status place_by(survey *seen, dd_place *place) {
+  const dd_call *call = seen->call;
+  DD_TRY(survey_items(seen, call->args, call->arg_count, NULL, 0));
+  *place = (dd_place){.backend = seen->backend, .ordinal = seen->device};
+  if (call->settings->target) return DRYDOCK_OK;
+  if (place->backend < 0) DD_TRY(dd_start_backend(call->kernel, &place->backend));
+  place->driver = dd_driver_of(place->backend);
+  DD_TRY(dd_start_driver(place->driver));
+  DD_TRY(place->driver->current(&place->current));
+  bool follows_context = place->ordinal < 0 || call->settings->flags & DRYDOCK_ALLOW_PEERS;
+  if (follows_context && place->current.device >= 0) place->ordinal = place->current.device;
+  if (place->ordinal < 0) place->ordinal = 0;
+  return dd_device_at(place->backend, place->ordinal, &place->device);
+}
+
+drydock_status dd_place_call(const dd_call *call, dd_place *place) {
+  survey seen = {call, -1, -1, 0, true, false};
+  drydock_status status = place_by(&seen, place);
+  /* A remembered page may have moved, so it never causes a refusal or a change of device. */
+  if (!seen.remembered || (status ? status != DRYDOCK_ERROR_REFUSED : place->ordinal == place->current.device))
+    return status;
+  seen = (survey){call, -1, -1, 0, false, false};
+  return place_by(&seen, place);
+}

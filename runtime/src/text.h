@@ -1,0 +1,32 @@
+/* Messages, built in fixed buffers so that reporting an error needs no memory. */
+#ifndef DD_TEXT_H
+#define DD_TEXT_H
+
+#include "base.h"
+
+#define DD_MESSAGE_BYTES 4096
+
+typedef struct {
+  char *data;
+  size_t size, capacity;
+} dd_text;
+
+DD_PRIVATE dd_text dd_text_in(char *buffer, size_t capacity);
+DD_PRIVATE bool dd_text_full(const dd_text *text);
+DD_PRIVATE DD_PRINTF(2) void dd_append(dd_text *text, const char *format, ...);
+
+/* Empties this thread's error message and returns it for writing. */
+DD_PRIVATE dd_text dd_error_text(void);
+DD_PRIVATE DD_PRINTF(1) void dd_set_error(const char *format, ...);
+#define dd_fail(status, ...) (dd_set_error(__VA_ARGS__), (drydock_status)(status))
+
+/* Finds the known word nearest to a mistyped one: feed each to dd_consider. */
+typedef struct {
+  const char *word, *nearest;
+  size_t distance;
+} dd_suggestion;
+
+DD_PRIVATE void dd_consider(dd_suggestion *suggestion, const char *known);
+DD_PRIVATE void dd_append_suggestion(dd_text *text, const dd_suggestion *suggestion);
+
+#endif

@@ -1,0 +1,150 @@
+"""A kernel's tables as the model. The runtime has already checked every reference in them."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+from drydock.bundle import records
+from drydock.bundle.records import Piece, Table, VariantFlag, VariantRecord
+from drydock.model.kernel import (
+    Argument,
+    ArgumentFlag,
+    Blob,
+    Config,
+    Contract,
+    Guard,
+    GuardFlag,
+    GuardKind,
+    MapFlag,
+    Option,
+    Param,
+    Source,
+    TensorMap,
+    Variant,
+)
+from drydock.model.values import DTYPES, Kind, Value
+
+
+def _dtype(number: int) -> str:
+    return DTYPES[number] if number < len(DTYPES) else ""  # unchecked where the record does not use it
+
+
+class KernelDecoder:
+    def __init__(
+        self, tables: Sequence[bytes], blob: Callable[[Piece], Blob], stages: Callable[[Piece], Mapping[str, bytes]]
+    ) -> None:
+        self._tables = tables
+        self._blob = blob
+        self._stages = stages
+        # Records share strings, values and runs, and so must what they become, or a small file could take any memory.
+        self._string = functools.cache(self._read_string)
+        self._value = functools.cache(self._read_value)
+        self._guard = functools.cache(self._read_guard)
+        self._param = functools.cache(self._read_param)
+        self._option_names = [self._string(name) for (name,) in records.OPTION.iter_unpack(tables[Table.OPTIONS])]
+
+    def arguments(self) -> tuple[Argument, ...]:
+        rows = records.ARGUMENT.iter_unpack(self._tables[Table.ARGUMENTS])
+        return tuple(Argument(self._string(name), ArgumentFlag(flags), self._value(at)) for name, flags, at in rows)
+
+    def variants(self) -> tuple[Variant, ...]:
+        return tuple(map(self._variant, records.VARIANT.iter_unpack(self._tables[Table.VARIANTS])))
+
+    def _read_string(self, offset: int, size: int | None = None) -> str:
+        strings = self._tables[Table.STRINGS]
+        end = strings.index(0, offset) if size is None else offset + size
+        return strings[offset:end].decode(errors="backslashreplace")
+
+    def _read_value(self, index: int) -> Value:
+        kind, fields, data, size = records.VALUE.unpack_from(self._tables[Table.VALUES], index * records.VALUE.size)
+        if kind == Kind.TUPLE:
+            return Value(Kind.TUPLE, fields, items=tuple(map(self._value, range(data, data + size))))
+        if kind in (Kind.STRING, Kind.SYMBOL):
+            return Value(Kind(kind), text=self._string(data, size))
+        if kind in (Kind.OMITTED, Kind.NONE):
+            return Value(Kind(kind))
+        return Value(Kind(kind), data - 2**64 if kind == Kind.INT and data >= 2**63 else data)
+
+    def _guards(self, first: int, count: int) -> tuple[Guard, ...]:
+        guards, at = [], first
+        while at < first + count:
+            guard, span = self._guard(at)
+            guards.append(guard)
+            at += span
+        return tuple(guards)
+
+    def _read_guard(self, index: int) -> tuple[Guard, int]:
+        row = records.GUARD.unpack_from(self._tables[Table.GUARDS], index * records.GUARD.size)
+        kind, dtype, flags, span, _, divisor, value, extra = row
+        guard = Guard(
+            GuardKind(kind),
+            _dtype(dtype),
+            GuardFlag(flags),
+            divisor,
+            self._value(value),
+            items=self._guards(index + 1, span - 1),
+            fields=extra if kind == GuardKind.TUPLE else 0,
+            layout=self._string(extra) if kind == GuardKind.DESCRIPTOR else "",
+        )
+        return guard, span
+
+    def _read_param(self, row: int) -> Param:
+        fields = records.PARAM.unpack_from(self._tables[Table.PARAMS], row * records.PARAM.size)
+        source, dtype, size, guard, index, name, type_name = fields
+        encoding = None
+        if source == Source.TENSOR_MAP:
+            swizzle, element_size, element_type, flags, *box = records.MAP.unpack_from(
+                self._tables[Table.MAPS], index * records.MAP.size
+            )
+            encoding, index = TensorMap(swizzle, element_size, element_type, MapFlag(flags), tuple(filter(None, box))), 0
+        return Param(
+            self._string(name), self._string(type_name), size, Source(source), _dtype(dtype), guard, index, encoding
+        )
+
+    def _config(self, record: VariantRecord) -> Config | None:
+        values, keys = self._value(record.config), self._value(record.config_keys)
+        if values.kind == Kind.OMITTED:
+            return None
+        return Config(
+            values.items,
+            None if keys.kind == Kind.OMITTED else tuple(key.items for key in keys.items),
+            pre_hook=bool(record.flags & VariantFlag.PRE_HOOK),
+            untuned=bool(record.flags & VariantFlag.UNTUNED),
+        )
+
+    def _variant(self, row: tuple[int, ...]) -> Variant:
+        record = VariantRecord(*row[:-9])
+        binary, ptx, stages = Piece(*row[-9:-6]), Piece(*row[-6:-3]), Piece(*row[-3:])
+        options = enumerate(zip(self._option_names, self._value(record.options).items, strict=True))
+        contract = Contract(
+            symbol=self._string(record.symbol),
+            threads=record.threads,
+            shared=record.shared,
+            params=tuple(map(self._param, range(record.first_param, record.first_param + record.param_count))),
+            static_shared=record.static_shared,
+            cluster=(record.cluster_x, record.cluster_y, record.cluster_z),
+            cooperative=bool(record.flags & VariantFlag.COOPERATIVE),
+            dependent=bool(record.flags & VariantFlag.DEPENDENT),
+            scratch_per_program=record.scratch_per_program,
+            scratch_alignment=record.scratch_alignment,
+        )
+        return Variant(
+            target=self._string(record.target),
+            triton=self._string(record.triton),
+            tier=self._string(record.tier),
+            guards=self._guards(record.first_guard, record.guard_count),
+            options=tuple(
+                Option(name, value, bool(record.chosen_options >> bit & 1))
+                for bit, (name, value) in options
+                if value.kind != Kind.OMITTED
+            ),
+            config=self._config(record),
+            contract=contract,
+            binary=self._blob(binary),
+            arch_specific=bool(record.flags & VariantFlag.ARCH_SPECIFIC),
+            binary_driver=record.binary_driver,
+            ptx=self._blob(ptx) if ptx.size else None,
+            ptx_driver=record.ptx_driver,
+            registers=record.registers,
+            spill_bytes=record.spill_bytes,
+            stages=self._stages(stages) if stages.size else {},
+        )

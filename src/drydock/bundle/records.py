@@ -1,0 +1,80 @@
+"""The records of format 1, as docs/format.md specifies them."""
+
+from enum import IntEnum, IntFlag
+from struct import Struct
+from typing import NamedTuple
+
+MAGIC = b"\x89DOCK\r\n\x1a"
+REQUIRED = 1
+ALIGNMENT = 64
+
+COUNT = Struct("<Q")
+HEADER = Struct("<8sIIQI")  # and then the checksum of these bytes
+CHECKSUM = Struct("<I")
+SECTION = Struct("<16sQQII")
+INDEX_ENTRY = Struct("<4IQII")
+TABLE = Struct("<4I")
+VALUE = Struct("<B3xIQQ")
+ARGUMENT = Struct("<III4x")
+OPTION = Struct("<I")
+GUARD = Struct("<BBHHHIII")
+PARAM = Struct("<BBHHHII")
+MAP = Struct("<4B5I")
+VARIANT = Struct("<12IQHH7IQ4IQIIQIIQII")
+
+
+class Table(IntEnum):
+    STRINGS = 0
+    VALUES = 1
+    ARGUMENTS = 2
+    OPTIONS = 3
+    GUARDS = 4
+    PARAMS = 5
+    MAPS = 6
+    VARIANTS = 7
+
+
+class VariantFlag(IntFlag):
+    COOPERATIVE = 1
+    DEPENDENT = 2
+    ARCH_SPECIFIC = 0x100
+    PRE_HOOK = 0x200
+    UNTUNED = 0x400
+
+
+class Piece(NamedTuple):
+    offset: int = 0
+    size: int = 0
+    checksum: int = 0
+
+
+class VariantRecord(NamedTuple):
+    """The fields of VARIANT, but for the three pieces that end it: binary, PTX and the list of stages."""
+
+    target: int
+    triton: int
+    symbol: int
+    tier: int
+    first_guard: int
+    guard_count: int
+    first_param: int
+    param_count: int
+    options: int
+    config: int
+    config_keys: int
+    flags: int
+    chosen_options: int
+    backend: int
+    capability: int
+    threads: int
+    shared: int
+    static_shared: int
+    cluster_x: int
+    cluster_y: int
+    cluster_z: int
+    scratch_alignment: int
+    scratch_per_program: int
+    binary_driver: int
+    ptx_driver: int
+    registers: int
+    spill_bytes: int

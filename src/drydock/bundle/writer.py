@@ -1,0 +1,108 @@
+"""Writes a bundle. The same contents give the same bytes."""
+
+import hashlib
+import json
+import os
+import secrets
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from drydock import _native
+from drydock.bundle import records
+from drydock.bundle.encode import Strings, encode_kernel, within_limit
+from drydock.bundle.records import Piece
+from drydock.model.errors import DrydockError
+from drydock.model.kernel import Contents, Variant
+
+
+class _Section:
+    """Pieces, each stored once."""
+
+    def __init__(self, alignment: int, pack: Callable[[bytes], bytes] = bytes) -> None:
+        self.data = bytearray()
+        self._alignment = alignment
+        self._pack = pack
+        self._pieces: dict[bytes, Piece] = {}
+
+    def append(self, content: bytes) -> Piece:
+        within_limit("one part of the bundle", len(content), _native.MAX_PIECE_BYTES, "bytes")
+        packed = self._pack(content)
+        self.data += bytes(-len(self.data) % self._alignment)
+        piece = Piece(len(self.data), len(packed), zlib.crc32(packed))
+        self.data += packed
+        return piece
+
+    def add(self, content: bytes) -> Piece:
+        digest = hashlib.sha256(content).digest()
+        if digest not in self._pieces:
+            self._pieces[digest] = self.append(content)
+        return self._pieces[digest]
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def _file_parts(sections: list[tuple[bytes, bytes | bytearray, int, int]]) -> list[bytes | bytearray]:
+    table, body = b"", list[bytes | bytearray]()
+    offset = records.HEADER.size + records.CHECKSUM.size + len(sections) * records.SECTION.size
+    for name, data, flags, checksum in sections:
+        padding = bytes(-offset % records.ALIGNMENT)
+        table += records.SECTION.pack(name, offset + len(padding), len(data), flags, checksum)
+        body += [padding, data]
+        offset += len(padding) + len(data)
+    header = records.HEADER.pack(records.MAGIC, _native.FORMAT, len(sections), offset, zlib.crc32(table))
+    return [header, records.CHECKSUM.pack(zlib.crc32(header)), table, *body]
+
+
+def encode_bundle(contents: Contents, *, strip: bool = False) -> list[bytes | bytearray]:
+    """The file, in parts."""
+    within_limit("the build", len(contents.kernels), _native.MAX_KERNELS, "kernels")
+    blocks, binaries, stages = _Section(8), _Section(records.ALIGNMENT), _Section(1, zlib.compress)
+
+    def store(variant: Variant) -> tuple[Piece, Piece, Piece]:
+        listing = {} if strip else {name: stages.add(variant.stages[name]) for name in sorted(variant.stages)}
+        return (
+            binaries.add(variant.binary.read()),
+            binaries.add(variant.ptx.read()) if variant.ptx else Piece(),
+            stages.add(_json(listing)) if listing else Piece(),
+        )
+
+    strings, index = Strings(), bytearray(records.COUNT.pack(len(contents.kernels)))
+    for kernel in sorted(contents.kernels, key=lambda kernel: (kernel.name, kernel.id)):
+        names = [strings.add(text) for text in (kernel.name, kernel.id, kernel.origin)]
+        index += records.INDEX_ENTRY.pack(*names, 0, *blocks.append(encode_kernel(kernel, store)))
+    index += strings.data
+    docs = {kernel.id: kernel.doc for kernel in contents.kernels if kernel.doc}
+    notes = zlib.compress(_json({"docs": docs, "profiles": dict(contents.profiles)}))
+    sections: list[tuple[bytes, bytes | bytearray, int, int]] = [
+        (b"index", index, records.REQUIRED, zlib.crc32(index)),
+        (b"kernels", blocks.data, records.REQUIRED, 0),
+        (b"binaries", binaries.data, records.REQUIRED, 0),
+        (b"notes", notes, 0, zlib.crc32(notes)),
+    ]
+    return _file_parts([*sections, (b"stages", stages.data, 0, 0)] if stages.data else sections)
+
+
+def replace_file(path: Path, parts: Iterable[bytes | bytearray]) -> None:
+    """Put the new file in place at once, or leave the old one."""
+    destination = Path(os.path.realpath(path))  # through a link, as an ordinary write would go
+    if destination.exists() and not destination.is_file():
+        raise DrydockError(f"cannot write {path}: it is not a regular file. Name a file.")
+    draft = destination.with_name(f".drydock-{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(destination)
+    except OSError as error:
+        raise DrydockError(f"cannot write {path}: {error.strerror}. Any earlier file there is unchanged.") from None
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def write_bundle(path: Path, contents: Contents, *, strip: bool = False) -> None:
+    replace_file(path, encode_bundle(contents, strip=strip))

@@ -1,0 +1,1 @@
+"""Launching from Python. Nothing here imports torch or Triton."""

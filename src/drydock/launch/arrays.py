@@ -1,0 +1,95 @@
+"""Arrays that have no DLPack exchange table: CuPy, JAX, Numba and older torch."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from drydock.model.errors import DrydockError
+from drydock.model.values import DTYPES
+
+_DTYPE_OF_TYPESTR = {
+    "b1": "u1",
+    **{f"{letter}{size}": f"{letter}{size * 8}" for letter in "iu" for size in (1, 2, 4, 8)},
+    **{f"f{size}": f"fp{size * 8}" for size in (2, 4, 8)},
+}
+_CUDA, _ROCM, _CUDA_MANAGED = 2, 10, 13
+_LEGACY_STREAM = 1
+
+Pointer = tuple[int, int, int | None]  # the address, the dtype's number, and the stream that works on it
+
+
+def _torch_stream(array: Any) -> int | None:
+    """torch without an exchange table says nothing of its stream, so it is asked."""
+    torch = sys.modules.get("torch")
+    is_on_gpu = torch is not None and isinstance(array, torch.Tensor) and array.is_cuda
+    return int(torch.cuda.current_stream(array.device).cuda_stream) if torch and is_on_gpu else None
+
+
+def _interface_of(array: Any) -> dict[str, Any]:
+    try:
+        return dict(array.__cuda_array_interface__)
+    except Exception:  # libraries raise what they like for a host array or a dtype that the interface lacks
+        return {}
+
+
+def _pointer_from(interface: dict[str, Any], stream: int | None) -> Pointer | None:
+    typestr = interface.get("typestr", "")
+    dtype = _DTYPE_OF_TYPESTR.get(typestr[1:]) if typestr[:1] in ("<", "|", "=") else None
+    if dtype is None or interface.get("mask") is not None:
+        return None
+    return int(interface["data"][0]), DTYPES.index(dtype), stream
+
+
+def _capsule_from(array: Any, stream: int | None) -> object:
+    """Exporting to a stream makes the array's library order its pending work before that stream's."""
+    device_type = array.__dlpack_device__()[0]
+    where: dict[str, int] = {}
+    if device_type in (_CUDA, _CUDA_MANAGED):
+        where = {"stream": stream or _LEGACY_STREAM}
+    elif device_type == _ROCM:
+        where = {"stream": stream or 0}
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    try:
+        return array.__dlpack__(**where, max_version=(1, 1))
+    except TypeError:  # before DLPack 1.0
+        return array.__dlpack__(**where)
+
+
+def read_arrays(kernel: str, entries: Sequence[tuple[Any, str, int]], stream: int | None) -> list[object]:
+    """For each array, a Pointer or (capsule, its stream). Without a `stream`, the first one named will launch."""
+    found: list[object] = []
+    interfaces = [_interface_of(array) for array, _, _ in entries]
+    streams = [face.get("stream") or _torch_stream(entry[0]) for entry, face in zip(entries, interfaces, strict=True)]
+    if stream is None:
+        stream = next((own for own in streams if own is not None), None)
+    for (array, name, _), interface, own in zip(entries, interfaces, streams, strict=True):
+        pointer = _pointer_from(interface, own)
+        if pointer and (own is not None or not hasattr(array, "__dlpack__")):
+            found.append(pointer)
+        elif hasattr(array, "__dlpack__"):
+            try:
+                found.append((_capsule_from(array, stream), own))
+            except Exception as error:
+                raise DrydockError(f"{kernel}: argument {name} cannot be exported by DLPack: {error}") from error
+        else:
+            shown = interface.get("typestr", "unreadable")
+            raise DrydockError(
+                f"{kernel}: argument {name} is a masked array or has a dtype ({shown}) that Triton has no pointer to. "
+                "View it as one that it has."
+            )
+    return found
+
+
+def allocate(allocator: Callable[[int, int, int], Any], size: int, alignment: int, stream: int) -> tuple[int, object]:
+    """Call a scratch allocator of Triton's form. Return the address, and the buffer that must outlive the launch."""
+    buffer = allocator(size, alignment, stream)
+    interface = _interface_of(buffer)
+    if not interface:
+        raise DrydockError(f"the allocator returned {type(buffer).__name__}, not a GPU array. Return one of {size} bytes.")
+    held = int(interface["typestr"][2:])
+    for extent in interface["shape"]:
+        held *= extent
+    if held < size:
+        raise DrydockError(f"the allocator returned {held} bytes of scratch, and the launch needs {size}.")
+    return int(interface["data"][0]), buffer

@@ -1,0 +1,36 @@
+"""Tells the extension what to do with an argument of a type that it does not know itself."""
+
+from typing import Any
+
+from drydock.model.constants import fields_checksum, simplified, symbol_text
+from drydock.model.tensors import dtype_name, is_descriptor, is_tensor
+from drydock.model.values import DTYPES
+
+PLAIN, SYMBOL, DESCRIPTOR, ARRAY = range(4)
+_PAD_WITH_NAN, _ROUND_TO_TF32, _UNKNOWN_PADDING = 1, 2, 4
+
+
+def _descriptor_parts(descriptor: Any) -> tuple[object, ...]:
+    flags = {"zero": 0, "nan": _PAD_WITH_NAN}.get(getattr(descriptor, "padding", "zero"), _UNKNOWN_PADDING)
+    flags |= _ROUND_TO_TF32 if getattr(descriptor, "round_f32_to_tf32", False) else 0
+    layout = getattr(descriptor, "layout", None)
+    dimensions = (tuple(descriptor.shape), tuple(descriptor.strides), tuple(descriptor.block_shape))
+    return (descriptor.base, *dimensions, flags, layout if layout is None or isinstance(layout, str) else repr(layout))
+
+
+def classify(given: Any) -> tuple[int, object, int]:
+    """Return the form, what to convert, and a dtype or fields checksum to set on the result (or 0)."""
+    if is_descriptor(given):
+        return DESCRIPTOR, _descriptor_parts(given), 0
+    if hasattr(given, "__dlpack__") or hasattr(given, "__cuda_array_interface__"):
+        return ARRAY, given, 0
+    if is_tensor(given) and hasattr(given, "base") and (dtype := dtype_name(given.dtype)):  # triton.reinterpret
+        return PLAIN, given.base, DTYPES.index(dtype)
+    value = simplified(given)
+    if isinstance(value, tuple):
+        return PLAIN, tuple(value), fields_checksum(value)
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        return SYMBOL, symbol_text(value), 0
+    if value is None or isinstance(value, int | float | str):
+        return PLAIN, value, 0
+    return SYMBOL, symbol_text(value), 0

@@ -1,0 +1,124 @@
+"""`drydock.load`: a bundle's kernels, called as in Triton."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from drydock import _native
+from drydock.model.errors import DrydockError
+
+if TYPE_CHECKING:
+    from drydock.launch.explanation import Explanation
+
+Allocator = Callable[[int, int, int], Any]
+_ALLOW_PEERS, _SKIP_PRE_HOOK = 1, 2
+
+
+class _NoSuchKernel(DrydockError, AttributeError):
+    """An AttributeError too, so that `hasattr` works on a bundle."""
+
+
+class Kernel(_native.Kernel):
+    """`kernel[grid](*args, **kwargs)` queues the most specific variant that is right for the call."""
+
+    _bundle: _native.Bundle
+    _path: str
+    _position: int
+
+    def explain(self, grid: Any, /, *args: Any, **kwargs: Any) -> Explanation:
+        """Say which variant the call gets and why not a faster one. Nothing is launched, and no GPU is needed."""
+        from drydock.bundle import BundleReader
+        from drydock.launch.explanation import explain
+
+        kernel = BundleReader(self._bundle, self._path).kernel(self._position)
+        return explain(kernel, lambda target: self._dry_run(target, grid, *args, **kwargs))
+
+    def preload(self, device: int | None = None) -> None:
+        """Load its variants onto the device now, where a first launch would otherwise do it."""
+        self._preload(-1 if device is None else device)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise DrydockError(f"{self.name} needs a grid: write {self.name}[grid](...).")
+
+    def __repr__(self) -> str:
+        return f"<drydock kernel {self.name} from {self._path}>"
+
+
+class Bundle:
+    """Kernels by name: `bundle["add"]`, or `bundle.add` unless the name is one of these methods."""
+
+    def __init__(self, path: str, allocator: Allocator | None, flags: int) -> None:
+        self._native = _native.Bundle(path)
+        self._path = path
+        self._allocator = allocator
+        self._flags = flags
+        self._kernels: dict[str, Kernel] = {}
+
+    def __getitem__(self, name: str) -> Kernel:
+        try:
+            return self._kernels[name]
+        except KeyError:
+            pass
+        position = self._native.find(name)
+        kernel = Kernel(self._native, position, self._allocator, self._flags)
+        kernel._bundle, kernel._path, kernel._position = self._native, self._path, position
+        return self._kernels.setdefault(name, kernel)
+
+    def __getattr__(self, name: str) -> Kernel:
+        if name.startswith("__") or "_kernels" not in vars(self):
+            raise AttributeError(name)
+        try:
+            kernel = vars(self)[name] = self[name]
+        except DrydockError as error:
+            raise _NoSuchKernel(*error.args) from None
+        return kernel
+
+    def __iter__(self) -> Iterator[str]:
+        """The kernels' names; `name@id` where several share one."""
+        entries = self._native.entries()
+        for index, (name, identity, _) in enumerate(entries):
+            neighbours = entries[max(index - 1, 0) : index] + entries[index + 1 : index + 2]
+            yield f"{name}@{identity[:8]}" if any(other[0] == name for other in neighbours) else name
+
+    def __len__(self) -> int:
+        return len(self._native.entries())
+
+    def __contains__(self, name: object) -> bool:
+        wanted, _, prefix = str(name).partition("@")
+        return any(entry[0] == wanted and entry[1].startswith(prefix) for entry in self._native.entries())
+
+    def preload(self, device: int | None = None) -> None:
+        """Load every kernel onto the device now."""
+        for name in self:
+            self[name].preload(device)
+
+    def close(self) -> None:
+        """Unload the kernels. Their launches must have finished, and graphs that captured them be gone."""
+        self._native.close()
+
+    def __enter__(self) -> Bundle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<drydock bundle {self._path}>"
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    allocator: Allocator | None = None,
+    allow_peers: bool = False,
+    skip_pre_hooks: bool = False,
+) -> Bundle:
+    """Open a bundle. Only its index is read, and no GPU is needed until a launch.
+
+    `allocator(size, alignment, stream)` returns a GPU array for scratch, as for `triton.set_allocator`; by
+    default the driver's stream-ordered allocator is used. `allow_peers` lets a call's tensors lie on several
+    devices. `skip_pre_hooks` says that you do the work of autotune configs' `pre_hook`s yourself.
+    """
+    return Bundle(os.fspath(path), allocator, allow_peers * _ALLOW_PEERS | skip_pre_hooks * _SKIP_PRE_HOOK)

@@ -1,0 +1,15 @@
+"""Stream objects as the driver's handles."""
+
+from typing import Any
+
+from drydock.model.errors import DrydockError
+
+
+def stream_handle(stream: Any) -> int:
+    """The handle of a torch or CuPy stream, of anything with `__cuda_stream__`, or an integer itself."""
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if isinstance(handle, int) and not isinstance(handle, bool) and 0 <= handle < 2**64:
+        return handle
+    raise DrydockError(f"stream is {stream!r}. Pass a torch or CuPy stream, or the driver's handle as an integer.")

@@ -1,0 +1,164 @@
+"""A kernel's identity: its source, its `jit` options and every value that it reaches.
+
+No line number, path or module name enters it. Triton's own `cache_key` changes when a line shifts,
+and misses edits to module attributes and global dtypes.
+"""
+
+import ast
+import enum
+import functools
+import hashlib
+import inspect
+import re
+import sys
+import textwrap
+from collections.abc import Iterator, Mapping
+from types import FunctionType, ModuleType
+from typing import Any
+
+_JIT_OPTIONS = ("debug", "noinline", "do_not_specialize", "do_not_specialize_on_alignment")
+_DEEPEST = 64
+_ABSENT = object()
+
+
+def is_constexpr(value: object) -> bool:
+    return type(value).__name__ == "constexpr" and hasattr(value, "value")
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(_Describer().describe(value).encode(errors="backslashreplace")).hexdigest()
+
+
+def _is_jit_function(value: object) -> bool:
+    return isinstance(getattr(value, "src", None), str) and isinstance(getattr(value, "fn", None), FunctionType)
+
+
+def _is_library(module_name: object) -> bool:
+    """Triton's and Python's own code is known by name: the release says the rest."""
+    package = str(module_name).partition(".")[0]
+    return package in ("triton", "torch", "numpy") or package in sys.stdlib_module_names
+
+
+def _chain_of(node: ast.AST) -> tuple[str, ...] | None:
+    if isinstance(node, ast.Name):
+        return (node.id,)
+    root = _chain_of(node.value) if isinstance(node, ast.Attribute) else None
+    return (*root, node.attr) if root and isinstance(node, ast.Attribute) else None
+
+
+def _chains_in(node: ast.AST) -> Iterator[tuple[str, ...]]:
+    if chain := _chain_of(node):
+        yield chain
+    else:
+        for child in ast.iter_child_nodes(node):
+            yield from _chains_in(child)
+
+
+@functools.lru_cache(maxsize=4096)
+def _outside_chains(source: str) -> tuple[tuple[str, ...], ...]:
+    """The names and attribute chains that a function's body reads and does not itself define."""
+    try:
+        function = ast.parse(source).body[0]
+    except SyntaxError:  # a lambda in the middle of a statement
+        return ()
+    nodes = list(ast.walk(function))
+    own = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    body: list[ast.stmt] = function.body if isinstance(function, ast.FunctionDef) else [function]
+    return tuple(sorted({chain for statement in body for chain in _chains_in(statement) if chain[0] not in own}))
+
+
+def _enclosed(function: FunctionType, name: str) -> Any:
+    if name not in function.__code__.co_freevars:
+        return function.__globals__.get(name, _ABSENT)
+    try:
+        return (function.__closure__ or ())[function.__code__.co_freevars.index(name)].cell_contents
+    except ValueError:  # not yet assigned
+        return _ABSENT
+
+
+def _resolve(function: FunctionType, chain: tuple[str, ...]) -> Any:
+    value = _enclosed(function, chain[0])
+    for name in chain[1:]:
+        inner = getattr(value, name, _ABSENT)
+        # A method's result depends on its object, so the object is what was reached.
+        if inner is _ABSENT or inspect.ismethod(inner) or (inspect.isbuiltin(inner) and not inspect.ismodule(value)):
+            break
+        value = inner
+    return value
+
+
+class _Describer:
+    def __init__(self) -> None:
+        self._described: dict[int, tuple[object, str]] = {}  # holds each object, so that no id is reused
+        self._depth = 0
+
+    def describe(self, value: Any) -> str:
+        if value is None or isinstance(value, bool | float | bytes) or type(value) is str:
+            return repr(value)
+        if type(value) is int:
+            return hex(value)
+        if id(value) not in self._described and self._depth < _DEEPEST:
+            self._described[id(value)] = (value, "cycle")
+            self._depth += 1
+            text = self._parts(value)
+            self._depth -= 1
+            self._described[id(value)] = (value, hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest())
+        return self._described.get(id(value), (None, "deep"))[1]
+
+    def _members(self, members: Mapping[Any, Any]) -> str:
+        return str(sorted((self.describe(name), self.describe(member)) for name, member in members.items()))
+
+    def _parts(self, value: Any) -> str:
+        if is_constexpr(value):
+            return f"constexpr {self.describe(value.value)}"
+        if isinstance(value, enum.Enum):
+            return f"{type(value).__name__}.{value.name} {self.describe(value.value)}"
+        if isinstance(value, tuple | list):
+            return f"{getattr(value, '_fields', '')} {[self.describe(item) for item in value]}"
+        if isinstance(value, set | frozenset):
+            return str(sorted(map(self.describe, value)))
+        if isinstance(value, Mapping):
+            return self._members(value)
+        if isinstance(value, staticmethod | classmethod | property):
+            return self.describe(value.fget if isinstance(value, property) else value.__func__)
+        if isinstance(value, ModuleType):
+            return "module" if _is_library(value.__name__) else self._members(_public(value))
+        if _is_jit_function(value) or isinstance(value, FunctionType | type):
+            return self._definition(value)
+        shown = re.sub(r" at 0x[0-9a-f]+|<[\w.]*\.(?=\w+ object)", "", repr(value))
+        if _is_library(type(value).__module__) and type(value).__name__ != "SimpleNamespace":
+            return shown
+        slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+        return f"{self.describe(type(value))} {self._members({**getattr(value, '__dict__', {}), **slots})}"
+
+    def _definition(self, value: Any) -> str:
+        function = value.fn if _is_jit_function(value) else value
+        if _is_library(function.__module__) and not getattr(value, "__triton_aggregate__", False):
+            return str(function.__name__)
+        if isinstance(value, type):
+            bases = [self.describe(base) for base in value.__bases__]
+            return f"class {value.__name__} {bases} {self._members(_public(value))}"
+        if function is value:
+            function = inspect.unwrap(function)
+            return self._function(function, _source_of(function))
+        options = [self.describe(getattr(value, name, None) or None) for name in _JIT_OPTIONS]
+        return f"{options} {self._function(function, value.src)}"
+
+    def _function(self, function: FunctionType, source: str) -> str:
+        reached = ((chain, _resolve(function, chain)) for chain in _outside_chains(source))
+        values = {".".join(chain): value for chain, value in reached if value is not _ABSENT}
+        declared = (function.__defaults__, function.__kwdefaults__, function.__annotations__)
+        return f"{source.rstrip()} {self._members(values)} {self.describe(declared)}"
+
+
+def _public(owner: object) -> dict[str, Any]:
+    kept = ("__init__", "__call__")
+    return {name: member for name, member in vars(owner).items() if not name.startswith("__") or name in kept}
+
+
+def _source_of(function: FunctionType) -> str:
+    try:
+        return textwrap.dedent(inspect.getsource(function))
+    except (OSError, TypeError):  # generated, like a dataclass's __init__
+        return function.__name__
