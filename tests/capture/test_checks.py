@@ -1,6 +1,6 @@
 """Which checks are waived, which fail, and which reads warn. A comment marks each line where that must happen."""
 
-import sys
+import re
 import textwrap
 
 import pytest
@@ -147,6 +147,35 @@ WAIVED = {
         collect()
         assert errors == [0]  # waived
     """,
+    "records and generators": """
+        import dataclasses
+        @dataclasses.dataclass
+        class Case:
+            size: int
+            error: float
+        def cases():
+            for size in (2, 4):
+                yield Case(size=size, error=(out - ref)[:size].abs().max().item())
+        for case in cases():
+            assert case.error == 0  # waived
+    """,
+    "other threads": """
+        from concurrent.futures import ThreadPoolExecutor
+        def error_of(size):
+            return (out - ref)[:size].abs().max().item()  # warns
+        errors = list(ThreadPoolExecutor().map(error_of, [2, 4]))
+        assert max(errors) == 0  # waived
+    """,
+    "several lines, without autograd": """
+        with torch.inference_mode():
+            assert (  # waived
+                (out - ref)
+                .abs()
+                .max()
+                .item()
+                < 1e-3
+            ), "differs"
+    """,
     "gradients": """
         class Double(torch.autograd.Function):
             @staticmethod
@@ -281,8 +310,6 @@ def test_marked_lines_are_waived_or_warn(run_with_torch, name):
 
 @pytest.mark.parametrize("name", FAILING)
 def test_check_that_needs_no_kernel_still_fails(run_with_torch, name):
-    if sys.version_info < (3, 11) and name == "other key":
-        pytest.skip("Python 3.10 cannot tell the expressions of one line apart")
     source = script_of(FAILING[name])
     error = run_with_torch(source).error
     (place,) = places_marked(source, "fails")
@@ -315,3 +342,8 @@ def test_hand_written_check_fails_with_the_remedy(run_with_torch, ending):
 
 def test_printing_adds_no_note_to_an_unrelated_error(run_with_torch):
     assert run_with_torch(script_of("print(out[0].item())\n1 / 0")).error.endswith("division by zero")
+
+
+def test_error_inside_torch_shows_no_frame_that_a_gpu_run_would_lack(run_with_torch):
+    error = run_with_torch(script_of("torch.nn.functional.softmax(out, dim=3)")).error
+    assert re.findall(r", in (\S+)", error) == ["<module>", "softmax"]

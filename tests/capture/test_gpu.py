@@ -12,7 +12,7 @@ x = torch.rand(4, 8, device="cuda")
 
 SCRIPTS = {
     "placement": """
-        made = [torch.zeros(2, device=d) for d in ("cuda", "cuda:0", 0, GPU, x.device)]
+        made = [torch.zeros(2, device=d) for d in ("cuda", "cuda:0", 0, GPU, x.device)] + [x.new([1]), x.new(2)]
         made += [x.new_ones(2), x.new_tensor([1]), torch.rand_like(x), x[1:], x @ x.T, x.half(), *x.sort(), x.clone()]
         made += [torch.tensor([1], device="cuda"), torch.ones(2).to(x), torch.ones(2).type_as(x), torch.tensor(2) * x]
         made += [torch.ones(2).to("cuda", torch.half, non_blocking=True), torch.ones(2).cuda(0), copy.deepcopy(x)]
@@ -166,6 +166,38 @@ SCRIPTS = {
             assert scaler.is_enabled() and not torch.equal(before, model[0].weight)
         assert all(tensor.is_cuda for tensor in model.state_dict().values())
         assert not any(tensor.is_cuda for tensor in model.cpu().state_dict().values())
+    """,
+    "hooks": """
+        seen = []
+        def pack(tensor):
+            seen.append(tensor.device)
+            return tensor
+        with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+            loss = x.requires_grad_().sin().sum()
+        x.register_hook(pack)
+        loss.backward()
+        assert seen == [GPU, GPU]
+    """,
+    "tensor subclasses": """
+        class Packed(torch.Tensor):
+            def __new__(cls, inner):
+                return torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype, device=inner.device)
+            def __init__(self, inner):
+                self.inner = inner
+            __torch_function__ = torch._C._disabled_torch_function_impl
+            @classmethod
+            def __torch_dispatch__(cls, operator, types, args, kwargs):
+                return Packed(operator(args[0].inner, *args[1:], **kwargs))
+        moved = Packed(torch.ones(2)).cuda() * 2
+        assert moved.is_cuda and moved.inner.is_cuda
+    """,
+    "vendor libraries": """
+        with nn.attention.sdpa_kernel(nn.attention.SDPBackend.CUDNN_ATTENTION):
+            assert F.scaled_dot_product_attention(x[None], x[None], x[None]).is_cuda
+        with torch.autocast("cuda"):
+            assert nn.LSTM(8, 2).cuda()(x)[0].dtype == torch.half
+        with torch.cuda.use_mem_pool(torch.cuda.MemPool()), torch.cuda.profiler.profile():
+            assert torch.native_layer_norm(x.half(), [8], None, None, 1e-5)[1].dtype == torch.float32
     """,
     "operators that the CPU lacks": """
         product = torch.mm(x.half(), x.half().T, out_dtype=torch.float32)

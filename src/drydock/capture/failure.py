@@ -1,8 +1,9 @@
 """The message for a script that failed."""
 
+import itertools
 import traceback
 
-from drydock.capture.files import is_drydock
+from drydock.capture.files import is_capture, is_drydock
 from drydock.capture.journal import journal
 
 
@@ -40,12 +41,21 @@ def _format_traceback(error: BaseException) -> str:
 
 
 def _hide_our_frames(report: traceback.TracebackException) -> None:
-    # Python hides the import machinery too, but only where no frame of ours interrupts it.
-    report.stack[:] = [
-        frame
-        for frame in report.stack
-        if not is_drydock(frame.filename) and not frame.filename.startswith("<frozen importlib")
-    ]
+    frames = list(report.stack)
+    report.stack[:] = [frame for index, frame in enumerate(frames) if not _is_due_to_us(frames, index)]
     for linked in (report.__cause__, report.__context__, *(getattr(report, "exceptions", None) or ())):
         if linked:
             _hide_our_frames(linked)
+
+
+def _is_due_to_us(frames: list[traceback.FrameSummary], index: int) -> bool:
+    frame = frames[index]
+    # Python hides the import machinery too, but only where no frame of ours interrupts it.
+    if is_drydock(frame.filename) or frame.filename.startswith("<frozen importlib"):
+        return True
+    follows_ours = index > 0 and is_capture(frames[index - 1].filename)
+    if follows_ours and frame.filename.endswith("/torch/_ops.py"):
+        return True
+    # A torch function written in Python hands itself to our mode, which calls it a second time.
+    pairs = itertools.pairwise(frames[index : index + 3])
+    return any(outer.name == "handle_torch_function" and is_capture(inner.filename) for outer, inner in pairs)

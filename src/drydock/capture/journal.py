@@ -25,12 +25,12 @@ class Journal:
         path = Path(filename)
         return f"{path.relative_to(self.folder) if path.is_relative_to(self.folder) else path}:{line}"
 
-    def current_place(self) -> str:
+    def current_place(self, line: int | None = None) -> str:
         frame = next(user_frames(), None)
-        return self.place(frame.f_code.co_filename, frame.f_lineno) if frame else "<unknown>:0"
+        return self.place(frame.f_code.co_filename, line or frame.f_lineno) if frame else "<unknown>:0"
 
-    def waive(self) -> None:
-        self.waived_checks[self.current_place()] = None
+    def waive(self, line: int | None = None) -> None:
+        self.waived_checks[self.current_place(line)] = None
 
     def warn(self, message: str, place: str | None = None) -> None:
         self.warnings[f"{place or self.current_place()}: warning: {message}"] = None

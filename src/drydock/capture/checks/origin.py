@@ -31,6 +31,7 @@ from drydock.capture.checks.syntax import (
     enclosing_in_scope,
     nodes_in,
     parameters_of,
+    parent_of,
     scope_of,
 )
 from drydock.capture.checks.trails import Read, Trail, latest_trails
@@ -131,10 +132,11 @@ class Origins:
             return False
         if read.is_direct and (read.decides_shape or SIZE not in path):
             return True
-        if not (callee := read.callee):
-            return False
+        return read.callee is not None and self._is_result_derived(read.callee, node, path)
+
+    def _is_result_derived(self, callee: Trail, site: ast.expr, path: Path) -> bool:
         results = [node for node in nodes_in(callee.scope) if isinstance(node, (ast.Return, ast.Yield, ast.YieldFrom))]
-        is_plain_call = isinstance(node, ast.Call) and all(isinstance(result, ast.Return) for result in results)
+        is_plain_call = isinstance(site, ast.Call) and all(isinstance(result, ast.Return) for result in results)
         part = path if is_plain_call else _size_only(path)
         return any(
             (result.value and self.is_derived(callee, result.value, part))
@@ -159,6 +161,11 @@ class Origins:
                 for binding in bind(loop.target, loop.iter, (ANY_ITEM,)):
                     if binding.name == use.id and not encloses(loop.iter, use):
                         return self.is_derived(trail, binding.value, binding.source + path)
+        if use is not getattr(parent_of(use), "func", None):
+            # Whatever a function is handed to, such as a pool's `map`, may have called it in another thread.
+            functions = (ran for ran in list(latest_trails.values()) if getattr(ran.scope, "name", None) == use.id)
+            if any(ran.caller is None and self._is_result_derived(ran, use, path) for ran in functions):
+                return True
         return self._is_view_of_uncomputed(trail, use.id, path) or self._is_variable_derived(trail, use.id, path, use)
 
     def _is_view_of_uncomputed(self, trail: Trail, name: str, path: Path) -> bool:

@@ -1,7 +1,7 @@
 """Compiles source so that a failing `assert` asks whether it is waived.
 
-`assert a and b, message` becomes `assert HOOK.passes(HOOK.failure(a, 0) or HOOK.failure(b, 1)), message`. Positions
-are kept and the file is untouched, so tracebacks and Triton, which parses the file itself, see the original.
+`assert a and b, message` becomes `assert HOOK.passes(HOOK.failure(a, 0) or HOOK.failure(b, 1), LINE), message`.
+Positions are kept and the file is untouched, so tracebacks and Triton, which parses the file, see the original.
 """
 
 import ast
@@ -27,7 +27,7 @@ def compile_with_waivers(source: bytes, filename: str) -> CodeType:
         raise SyntaxError(error.args[0], (filename, 1, 1, None)) from None
     assert isinstance(tree, ast.Module)
     for statement in _asserts_in(tree):
-        statement.test = _with_waiver(statement.test)
+        statement.test = _with_waiver(statement.test, statement.lineno)
     return compile(tree, filename, "exec", dont_inherit=True)
 
 
@@ -48,15 +48,18 @@ def _asserts_in(node: ast.AST) -> Iterator[ast.Assert]:
                 yield from _asserts_in(child)
 
 
-def _with_waiver(test: ast.expr) -> ast.expr:
-    def located(node: ast.expr) -> ast.expr:
-        return ast.copy_location(node, test)
+def _with_waiver(test: ast.expr, line: int) -> ast.expr:
+    # A method call takes the position of its name if that ends on a later line, so the name gets no extent.
+    start = ast.copy_location(ast.Pass(), test)
+    start.end_lineno, start.end_col_offset = test.lineno, test.col_offset
 
-    def call(method: str, *arguments: ast.expr) -> ast.expr:
-        function = located(ast.Attribute(located(ast.Name(HOOK, ast.Load())), method, ast.Load()))
-        return located(ast.Call(function, list(arguments), []))
+    def call(method: str, argument: ast.expr, number: int) -> ast.expr:
+        hook = ast.copy_location(ast.Name(HOOK, ast.Load()), start)
+        function = ast.copy_location(ast.Attribute(hook, method, ast.Load()), start)
+        return ast.copy_location(
+            ast.Call(function, [argument, ast.copy_location(ast.Constant(number), start)], []), test
+        )
 
-    failures = [
-        call("failure", condition, located(ast.Constant(index))) for index, condition in enumerate(conditions_of(test))
-    ]
-    return call("passes", located(ast.BoolOp(ast.Or(), failures)) if len(failures) > 1 else failures[0])
+    failures = [call("failure", condition, index) for index, condition in enumerate(conditions_of(test))]
+    first_failure = ast.copy_location(ast.BoolOp(ast.Or(), failures), test) if len(failures) > 1 else failures[0]
+    return call("passes", first_failure, line)

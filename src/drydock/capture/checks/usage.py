@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import dataclasses
 import enum
 import inspect
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from drydock.capture.checks.syntax import (
     Scope,
     arguments_for,
     called_name,
+    enclosing_in_scope,
     nodes_in,
     parameters_of,
     parent_of,
@@ -48,11 +50,12 @@ class Uses:
         return _worst(Use.OTHER if _is_launch(site) else self._of_value(site) for site in sites)
 
     def _of_value(self, node: ast.AST) -> Use:
-        if node in self._seen or _is_report(node):
+        is_in_assert = any(isinstance(outer, ast.Assert) for outer in enclosing_in_scope(node))
+        if node in self._seen or _is_report(node) or is_in_assert:
             return Use.REPORTED
         self._seen.add(node)
         match parent := parent_of(node):
-            case ast.Assert() | ast.Raise() | ast.Expr():
+            case ast.Raise() | ast.Expr():
                 return Use.REPORTED
             case ast.Call():
                 return self._of_operand(parent, node)
@@ -72,7 +75,9 @@ class Uses:
                 return _worst(map(self._of_value, [*uses, parent_of(parent)]))
             case ast.IfExp(test, body, orelse) if node is test:
                 return max(self._of_calls(body), self._of_calls(orelse), self._of_value(parent))
-            case ast.Yield() | ast.Lambda():
+            case ast.Yield():
+                return self._of_result(scope_of(parent))
+            case ast.Lambda():
                 return Use.OTHER
             case ast.expr():
                 return self._of_value(parent)
@@ -137,12 +142,15 @@ class Uses:
 
     def _of_return(self, statement: ast.Return, is_conditional: bool) -> Use:
         scope = scope_of(statement)
+        if not is_conditional:
+            return self._of_result(scope)
+        skipped = (later for later in scope.body if start_of(later) > start_of(statement))
+        return max(self._of_result(scope), self._of_calls(statement), self._of_block(skipped))
+
+    def _of_result(self, scope: Scope) -> Use:
         # A function that is not running was entered from a call whose result this search follows anyway.
-        uses = [self.of_sites(trail.call_sites) for trail in self._live if trail.scope is scope]
-        if is_conditional:
-            skipped = (later for later in scope.body if start_of(later) > start_of(statement))
-            uses += (self._of_calls(statement), self._of_block(skipped))
-        return _worst(uses)
+        running = (trail for trail in self._live if trail.scope is scope)
+        return _worst(self.of_sites(trail.call_sites) if trail.call_sites else Use.OTHER for trail in running)
 
     def _of_calls(self, node: ast.AST) -> Use:
         """The value decides whether the calls in this node are made."""
@@ -161,7 +169,8 @@ class Uses:
         if inspect.ismodule(root):
             return root.__name__.partition(".")[0] in _CALCULATING_MODULES and ".ops." not in ast.unparse(call.func)
         is_builtin = isinstance(call.func, ast.Name) and getattr(root, "__module__", None) in ("builtins", "math")
-        return is_builtin or called_name(call) in _CALCULATING_METHODS
+        is_record = isinstance(root, type) and (dataclasses.is_dataclass(root) or issubclass(root, tuple))
+        return is_builtin or is_record or called_name(call) in _CALCULATING_METHODS
 
     def _definition_of(self, call: ast.Call) -> Function | None:
         function = self._lookup(root_name(call.func))

@@ -24,7 +24,6 @@ _WITHOUT_EFFECT = """
     _cuda_resetAccumulatedMemoryStats _cuda_resetAccumulatedHostMemoryStats _cuda_resetPeakHostMemoryStats
     _cuda_record_memory_history _cuda_record_memory_history_legacy _cuda_attach_out_of_memory_observer
     _cuda_set_sync_debug_mode _cuda_clearCublasWorkspaces _cuda_cudaCachingAllocator_enable
-    _cuda_beginAllocateCurrentThreadToPool _cuda_beginAllocateToPool _cuda_endAllocateToPool _cuda_releasePool
     _accelerator_synchronizeDevice _accelerator_emptyCache _accelerator_resetAccumulatedStats
 """
 

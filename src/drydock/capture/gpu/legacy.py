@@ -47,7 +47,7 @@ def install() -> None:
         torch.set_default_device(GPU if ".cuda." in name else None)
 
     replace(torch, set_default_tensor_type=set_default_tensor_type)
-    from_stock_dlpack = torch.from_dlpack
+    from_stock_dlpack = torch.utils.dlpack.from_dlpack
 
     def from_dlpack(source: Any, **options: Any) -> torch.Tensor:
         is_ours = isinstance(source, torch.Tensor) and not options

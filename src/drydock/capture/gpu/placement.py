@@ -139,7 +139,7 @@ def _type(func: Function, tensor: Any, dtype: Any = None, *args: Any, **kwargs: 
 
 def _from_data(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     """`torch.tensor` and its kin work below the operators, and may hand back the memory that they were given."""
-    sources = list(tensors_in((*args[func is Tensor.new_tensor :], *kwargs.values())))
+    sources = list(tensors_in((*args[func in (Tensor.new, Tensor.new_tensor) :], *kwargs.values())))
     if (device := _requested_device(func, kwargs)) is not None:
         on_gpu = names_gpu(device)
     else:
@@ -223,10 +223,13 @@ _HANDLERS: dict[Function, Function] = {
     Tensor.is_pinned: lambda _, tensor, device=None: state_of(tensor).pinned,
     Tensor.__deepcopy__: _deepcopy,
     Tensor.__repr__: _repr,
+    Tensor.new: _from_data,
     Tensor.new_tensor: _from_data,
     torch.tensor: _from_data,
     torch.as_tensor: _from_data,
     torch.asarray: _from_data,
+    torch.sparse_coo_tensor: _from_data,
+    torch.sparse_csr_tensor: _from_data,
     torch.native_layer_norm: _with_float_statistics,
     torch.native_batch_norm: _with_float_statistics,
 }

@@ -11,6 +11,7 @@ from drydock.capture.gpu.patching import GPU, do_nothing, names_gpu, native, rep
 from drydock.capture.storage import StorageState, graph_captures
 
 _CUDA_DEVICE_TYPE = 1
+_POOL_CALLS = ("_cuda_beginAllocateCurrentThreadToPool", "_cuda_endAllocateToPool", "_cuda_releasePool")
 _stream_ids = itertools.count(1)
 _pool_ids = itertools.count(1)
 # One millisecond passes between any two records, so timings repeat and are never zero.
@@ -152,6 +153,7 @@ def install() -> None:
         replace(module, CUDAGraph=CUDAGraph)
     for module in (torch.cuda, torch.cuda.memory):
         replace(module, MemPool=MemPool)
+    replace(torch.cuda.memory, **dict.fromkeys(_POOL_CALLS, do_nothing))
     replace(torch.Tensor, record_stream=do_nothing)
     replace(torch, Stream=Stream, Event=AcceleratorEvent)
     replace(
