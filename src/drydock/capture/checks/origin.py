@@ -206,11 +206,12 @@ class Origins:
         if not (caller := trail.caller):
             return False
         is_exact = name in (parameter.arg for parameter in (*function.args.args, *function.args.kwonlyargs))
+        named = [site for site in trail.call_sites if isinstance(site, ast.Call) and called_name(site) == function.name]
         return any(
             self._any(caller, arguments_for(site, function, name), path if is_exact else _size_only(path))
             if isinstance(site, ast.Call)
             else self.is_derived(caller, site, _size_only(path))
-            for site in trail.call_sites
+            for site in named or trail.call_sites
         )
 
     def _was_stored_elsewhere(self, user: Trail, name: str, path: Path) -> bool:
