@@ -95,7 +95,10 @@ class KernelDecoder:
             swizzle, element_size, element_type, flags, *box = records.MAP.unpack_from(
                 self._tables[Table.MAPS], index * records.MAP.size
             )
-            encoding, index = TensorMap(swizzle, element_size, element_type, MapFlag(flags), tuple(filter(None, box))), 0
+            encoding, index = (
+                TensorMap(swizzle, element_size, element_type, MapFlag(flags), tuple(filter(None, box))),
+                0,
+            )
         return Param(
             self._string(name), self._string(type_name), size, Source(source), _dtype(dtype), guard, index, encoding
         )

@@ -59,6 +59,10 @@ class BundleReader:
         return self._note("docs", str)
 
     @functools.cached_property
+    def _other_ids(self) -> dict[str, dict[str, str]]:
+        return self._note("other_ids", dict)
+
+    @functools.cached_property
     def _entries(self) -> list[tuple[str, str, str]]:
         return self.native.entries()
 
@@ -69,7 +73,8 @@ class BundleReader:
             blob=lambda piece: Blob(piece.size, lambda: self.native.binary(*piece)),
             stages=lambda piece: _Stages(self, piece),
         )
-        return Kernel(name, identity, origin, decoder.arguments(), decoder.variants(), self._docs.get(identity, ""))
+        notes = (self._docs.get(identity, ""), self._other_ids.get(identity, {}))
+        return Kernel(name, identity, origin, decoder.arguments(), decoder.variants(), *notes)
 
     def contents(self) -> Contents:
         return Contents(tuple(map(self.kernel, range(len(self._entries)))), self._note("profiles", dict))

@@ -75,7 +75,8 @@ def encode_bundle(contents: Contents, *, strip: bool = False) -> list[bytes | by
         index += records.INDEX_ENTRY.pack(*names, 0, *blocks.append(encode_kernel(kernel, store)))
     index += strings.data
     docs = {kernel.id: kernel.doc for kernel in contents.kernels if kernel.doc}
-    notes = zlib.compress(_json({"docs": docs, "profiles": dict(contents.profiles)}))
+    other_ids = {kernel.id: dict(kernel.other_ids) for kernel in contents.kernels if kernel.other_ids}
+    notes = zlib.compress(_json({"docs": docs, "other_ids": other_ids, "profiles": dict(contents.profiles)}))
     sections: list[tuple[bytes, bytes | bytearray, int, int]] = [
         (b"index", index, records.REQUIRED, zlib.crc32(index)),
         (b"kernels", blocks.data, records.REQUIRED, 0),

@@ -86,7 +86,9 @@ def allocate(allocator: Callable[[int, int, int], Any], size: int, alignment: in
     buffer = allocator(size, alignment, stream)
     interface = _interface_of(buffer)
     if not interface:
-        raise DrydockError(f"the allocator returned {type(buffer).__name__}, not a GPU array. Return one of {size} bytes.")
+        raise DrydockError(
+            f"the allocator returned {type(buffer).__name__}, not a GPU array. Return one of {size} bytes."
+        )
     held = int(interface["typestr"][2:])
     for extent in interface["shape"]:
         held *= extent

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
+from functools import partial
 from typing import Any
 
 from drydock.model.values import OMITTED, Value
@@ -145,7 +146,7 @@ class Blob:
 
     @staticmethod
     def of(data: bytes) -> "Blob":
-        return Blob(len(data), lambda: data)
+        return Blob(len(data), partial(bytes, data))  # unlike a lambda, it can be pickled
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +176,7 @@ class Kernel:
     arguments: tuple[Argument, ...]
     variants: tuple[Variant, ...]  # in the order in which they are tried
     doc: str = ""
+    other_ids: Mapping[str, str] = field(default_factory=dict)  # by target, where its globals differ from `id`'s
 
     def named_guards(self, variant: Variant) -> list[tuple[str, Guard]]:
         pairs = zip(self.arguments, variant.guards, strict=True)

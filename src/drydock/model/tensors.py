@@ -9,9 +9,15 @@ _DTYPE_OF_NAME = {
     **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": f"u{bits}" for bits in (1, 8, 16, 32, 64)},
     **{f"float{bits}": f"fp{bits}" for bits in (16, 32, 64)},
-    **{"bool": "u1", "int1": "u1", "i1": "u1", "bfloat16": "bf16", "f32": "fp32"},
-    **{"float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5"},
-    **{"float8_e4m3fnuz": "fp8e4b8", "float8_e5m2fnuz": "fp8e5b16"},
+    "bool": "u1",
+    "int1": "u1",
+    "i1": "u1",
+    "bfloat16": "bf16",
+    "f32": "fp32",
+    "float8_e4m3fn": "fp8e4nv",
+    "float8_e5m2": "fp8e5",
+    "float8_e4m3fnuz": "fp8e4b8",
+    "float8_e5m2fnuz": "fp8e5b16",
 }
 
 

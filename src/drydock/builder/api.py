@@ -1,0 +1,188 @@
+"""`drydock.build`."""
+
+import dataclasses
+import os
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from drydock import _native
+from drydock.builder.assemble import assemble
+from drydock.builder.orders import Captured, Order, Progress
+from drydock.builder.supervise import capture
+from drydock.builder.toolchain import find_toolchain
+from drydock.bundle import write_bundle
+from drydock.compiler.releases import RELEASES
+from drydock.compiler.signature import parse_signature
+from drydock.model.errors import DrydockError, UsageError
+from drydock.model.kernel import Contents
+from drydock.model.target import TARGETS, Target, parse_target
+
+DEFAULT_TARGET = "sm_90"
+
+
+class Reporter(Protocol):
+    """Hears how a build is going."""
+
+    def note(self, message: str) -> None: ...
+
+    def progress(self, target: str, progress: Progress) -> None: ...
+
+
+class PlainReporter:
+    def note(self, message: str) -> None:
+        print(message, file=sys.stderr)
+
+    def progress(self, target: str, progress: Progress) -> None:
+        """A library call shows none."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    script: Path
+    targets: Sequence[str] = ()
+    triton: str | None = None
+    jobs: int | None = None
+    arguments: Sequence[str] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    exact_only: bool = False
+    kernel: str | None = None
+    signatures: Sequence[str] = ()
+    trust_release: bool = False
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Built:
+    contents: Contents
+    waived_checks: tuple[str, ...]
+    imported_files: tuple[Path, ...]
+
+
+def _choose_targets(names: Sequence[str], reporter: Reporter) -> tuple[Target, ...]:
+    if names:
+        chosen = {parse_target(name) for name in names}
+        return tuple(target for target in TARGETS.values() if target in chosen)
+    present = _native.present_target()
+    if present and present[0] not in TARGETS:
+        raise UsageError(
+            f"the GPU present, {present[1]} ({present[0]}), is no target. "
+            f"Pass --target with one of {', '.join(TARGETS)}."
+        )
+    name, why = (present[0], f"the GPU present ({present[1]})") if present else (DEFAULT_TARGET, "as no GPU was found")
+    reporter.note(f"Building for {name}, {why}. Choose others with --target.")
+    return (TARGETS[name],)
+
+
+def _check(recipe: Recipe) -> None:
+    if not recipe.script.is_file():
+        raise UsageError(f"there is no script {recipe.script}.")
+    if recipe.signatures and not recipe.kernel:
+        raise UsageError("--signature needs --kernel, to say whose it is.")
+    if recipe.jobs is not None and recipe.jobs < 1:
+        raise UsageError(f"-j is {recipe.jobs}, and must be at least 1.")
+    for signature in recipe.signatures:
+        parse_signature(signature)
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    """Before the work, not after it."""
+    if not output.absolute().parent.is_dir():
+        raise UsageError(f"cannot write {output}: there is no folder {output.parent}.")
+    if output.is_dir():
+        raise UsageError(f"cannot write {output}: it is a folder. Name a file.")
+    if output.suffix == ".py" or (
+        output.exists() and any(given.exists() and output.samefile(given) for given in inputs)
+    ):
+        raise UsageError(f"the output {output} would overwrite a script or an input. Name a .dock file.")
+
+
+def _nothing_launched(recipe: Recipe, target: Target) -> DrydockError:
+    if recipe.signatures:
+        return UsageError(f"{recipe.script} does not import Triton, so it has no kernel {recipe.kernel}.")
+    wanted = f"no kernel named {recipe.kernel}" if recipe.kernel else "no Triton kernel"
+    return DrydockError(
+        f"{recipe.script} launched {wanted} on {target.name}, so there is nothing to build. Add a call such as "
+        "kernel[grid](...), or pass --kernel NAME --signature TYPES."
+    )
+
+
+def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
+    """Run the script once for each target, since it may choose its kernels by the device."""
+    _check(recipe)
+    targets = _choose_targets(recipe.targets, reporter)
+    toolchain = find_toolchain(recipe.triton, targets, reporter.note)
+    environments = [toolchain.environment(target) for target in targets]
+    if not toolchain.release.is_known:
+        reporter.note(
+            f"warning: Triton {toolchain.release.version} is newer than this Drydock, which knows up to "
+            f"{RELEASES[-1]}. It is tried with that release's launch rules, and each binary is checked against them."
+        )
+    runs: list[Captured] = []
+    for target, environment in zip(targets, environments, strict=True):
+        with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder:
+            order = Order(
+                recipe.script,
+                target.name,
+                Path(folder),
+                jobs=recipe.jobs or len(os.sched_getaffinity(0)),
+                arguments=tuple(recipe.arguments),
+                options=dict(recipe.options),
+                exact_only=recipe.exact_only,
+                trust_release=recipe.trust_release,
+                kernel=recipe.kernel,
+                signatures=tuple(recipe.signatures),
+            )
+            run = capture(order, environment, recipe.timeout, partial(reporter.progress, target.name))
+        for warning in run.warnings:
+            if not any(warning in earlier.warnings for earlier in runs):
+                reporter.note(warning)
+        if not run.kernels:
+            raise _nothing_launched(recipe, target)
+        runs.append(run)
+    profiles = {target.name: dataclasses.asdict(target) for target in targets}
+    return Built(
+        Contents(assemble(kernel for run in runs for kernel in run.kernels), profiles),
+        tuple(dict.fromkeys(check for run in runs for check in run.waived_checks)),
+        tuple(dict.fromkeys(file for run in runs for file in run.imported_files)),
+    )
+
+
+def build(
+    script: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    targets: str | Sequence[str] = (),
+    triton: str | None = None,
+    jobs: int | None = None,
+    args: Sequence[str] = (),
+    options: Mapping[str, Any] | None = None,
+    exact_only: bool = False,
+    kernel: str | None = None,
+    signatures: str | Sequence[str] = (),
+    strip: bool = False,
+    trust_release: bool = False,
+    timeout: float | None = None,
+) -> Path:
+    """Do what `drydock build` does, and return the bundle's path. The script runs in a child process."""
+    path = Path(output) if output else Path(f"{Path(script).stem}.dock")
+    check_output(path, Path(script))
+    recipe = Recipe(
+        Path(script),
+        targets=[targets] if isinstance(targets, str) else targets,
+        triton=triton,
+        jobs=jobs,
+        arguments=args,
+        options=options or {},
+        exact_only=exact_only,
+        kernel=kernel,
+        signatures=[signatures] if isinstance(signatures, str) else signatures,
+        trust_release=trust_release,
+        timeout=timeout,
+    )
+    write_bundle(path, build_contents(recipe, PlainReporter()).contents, strip=strip)
+    return path

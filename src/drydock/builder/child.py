@@ -1,0 +1,119 @@
+"""The capture process: runs the script for one target, and reports to the builder over a socket."""
+
+import atexit
+import os
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Iterable
+from multiprocessing.connection import Connection
+from types import ModuleType
+from typing import NoReturn
+
+from drydock.builder.orders import Captured, Order, Progress
+from drydock.builder.recorder import Recorder
+from drydock.builder.workers import Workers
+from drydock.capture import after_import, hand_to_kernel, run_script
+from drydock.compiler.adapters import adapter_for
+from drydock.compiler.calls import Call
+from drydock.compiler.companions import import_legacy_triton
+from drydock.compiler.intercept import Interceptor
+from drydock.compiler.signature import call_from_signature
+from drydock.compiler.stand_ins import driver_parts
+from drydock.model.errors import DrydockError
+from drydock.model.target import TARGETS
+
+
+class _Capture:
+    def __init__(self, order: Order, builder: Connection) -> None:
+        self._order = order
+        self._builder = builder
+        self._target = TARGETS[order.target]
+        self._workers = Workers(order.jobs, order.folder)
+        self._process = os.getpid()
+        self._hooks: tuple[Interceptor, Recorder] | None = None
+        self._warnings: list[str] = []
+
+    def _intercept(self, _triton: ModuleType) -> None:
+        adapter = adapter_for(self._target)
+        adapter.stand_in_for_driver(driver_parts(self._target, self._foreign_launch))
+        recorder = Recorder(self._order, adapter, self._workers, lambda *counts: self._builder.send(Progress(*counts)))
+        self._hooks = (Interceptor(adapter, self, self._order.options), recorder)
+        self._hooks[0].install()
+
+    def _foreign_launch(self, name: str, arguments: Iterable[object]) -> None:
+        hand_to_kernel(arguments)
+        self._warnings.append(
+            f"warning: {name} was compiled by triton.compile, not launched as kernel[grid](...), "
+            "so it is not in the bundle."
+        )
+
+    def _recorder(self, call: Call) -> Recorder:
+        if os.getpid() != self._process:
+            raise DrydockError(
+                f"{call.function.__name__} was launched in a forked process, where it cannot be recorded."
+            )
+        assert self._hooks
+        return self._hooks[1]
+
+    def launch(self, call: Call, is_warmup: bool) -> object:
+        # With a signature the file is only imported, and what it launches on the way is not wanted.
+        if self._order.signatures:
+            return hand_to_kernel(call.values.values())
+        if self._order.kernel not in (None, call.function.__name__):
+            return hand_to_kernel(call.values.values())
+        return self._recorder(call).launch(call, is_warmup)
+
+    def fits(self, call: Call) -> bool:
+        return bool(self._order.signatures) or self._recorder(call).fits(call)
+
+    def run(self) -> Captured:
+        order = self._order
+        self._workers.warm_up()
+        after_import("triton", self._intercept)
+        import_legacy_triton(after_import)
+        run_name = order.script.stem if order.signatures else "__main__"
+        script = run_script(order.script, order.arguments, self._target, run_name=run_name)
+        if not self._hooks:
+            return Captured((), script.warnings, script.waived_checks, script.imported_files)
+        interceptor, recorder = self._hooks
+        for signature in order.signatures:
+            call = call_from_signature(interceptor, script.namespace, str(order.script), order.kernel or "", signature)
+            try:
+                recorder.launch(call, is_warmup=True)
+            except (AssertionError, ValueError) as error:  # Triton's checks of the options
+                raise DrydockError(f"{order.kernel}: {error}") from None
+        kernels = recorder.finish()
+        for option, kernel in interceptor.overruled.items():
+            self._warnings.append(
+                f"warning: --option {option} does not apply where a launch sets it, as that of {kernel} does."
+            )
+        warnings = (*script.warnings, *recorder.warnings, *self._warnings)
+        return Captured(tuple(kernels), tuple(dict.fromkeys(warnings)), script.waived_checks, script.imported_files)
+
+
+def _end_with_builder(lifeline: int, order: Order) -> None:
+    """The builder says nothing more, so this read ends only when the builder does."""
+    os.read(lifeline, 1)
+    shutil.rmtree(order.folder, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> NoReturn:
+    builder = Connection(int(sys.argv[1]))
+    os.set_inheritable(builder.fileno(), False)
+    order: Order = builder.recv()
+    process = os.getpid()
+    threading.Thread(target=_end_with_builder, args=(builder.fileno(), order), daemon=True).start()
+    outcome: Captured | DrydockError
+    try:
+        outcome = _Capture(order, builder).run()
+    except DrydockError as error:
+        outcome = error
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if os.getpid() == process:  # and not a fork that the script let run to its end
+        builder.send(outcome)
+    os._exit(0)  # tearing torch down takes longer than a small build

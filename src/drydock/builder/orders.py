@@ -1,0 +1,36 @@
+"""What the builder asks of a capture process, and what it hears back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from drydock.model.kernel import Kernel
+
+
+@dataclass(frozen=True)
+class Order:
+    script: Path
+    target: str
+    folder: Path  # private, and removed afterwards
+    jobs: int
+    arguments: tuple[str, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    exact_only: bool = False
+    trust_release: bool = False
+    kernel: str | None = None
+    signatures: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Progress:
+    finished: int
+    started: int
+
+
+@dataclass(frozen=True)
+class Captured:
+    kernels: tuple[Kernel, ...]
+    warnings: tuple[str, ...]
+    waived_checks: tuple[str, ...]
+    imported_files: tuple[Path, ...]

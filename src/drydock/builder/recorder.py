@@ -1,0 +1,223 @@
+"""Turns the calls that a script makes into variants, compiling while the script goes on."""
+
+import inspect
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from drydock.builder.orders import Order
+from drydock.builder.variants import Outline, job_stages, make_variant, shortfall
+from drydock.builder.workers import Result, Workers
+from drydock.capture import hand_to_kernel
+from drydock.compiler.adapters import Adapter, Request
+from drydock.compiler.calls import TIERS, Call, Unsupported, specialise
+from drydock.compiler.front_end import FrontEnds, Receiver
+from drydock.compiler.handle import Handle
+from drydock.compiler.jobs import Compiled, Failure, Fault, Parsed, compiler_environment
+from drydock.compiler.locations import at_definition, definition_of, located, package_relative
+from drydock.model.constants import to_value
+from drydock.model.errors import DrydockError
+from drydock.model.identity import fingerprint
+from drydock.model.kernel import Argument, ArgumentFlag, Config, Kernel, Variant
+from drydock.model.values import OMITTED
+
+
+@dataclass(eq=False)
+class _Pending:
+    """A variant on its way."""
+
+    outline: Outline
+    definition: tuple[str, int]
+    result: "Future[tuple[Variant, Compiled] | Failure]" = field(default_factory=Future)
+
+    def wait(self) -> tuple[Variant, Compiled]:
+        result = self.result.result()
+        if isinstance(result, Failure):
+            raise DrydockError(result.message)
+        return result
+
+
+@dataclass
+class _Seen:
+    """A kernel that the script has launched. Each use is a variant under one config, with its best tier."""
+
+    kernel: Kernel
+    definition: tuple[str, int]
+    computed: set[str] = field(default_factory=set)
+    pending: dict[object, _Pending] = field(default_factory=dict)
+    uses: dict[tuple[_Pending, Config | None], str] = field(default_factory=dict)
+
+
+def _arguments_of(function: Any) -> tuple[Argument, ...]:
+    arguments = []
+    for param, declared in zip(function.params, function.signature.parameters.values(), strict=True):
+        flags = {
+            ArgumentFlag.CONSTEXPR: param.is_constexpr,
+            ArgumentFlag.KEYWORD_ONLY: declared.kind == declared.KEYWORD_ONLY,
+            ArgumentFlag.VARIADIC: declared.kind == declared.VAR_POSITIONAL,
+        }
+        default = OMITTED if declared.default is declared.empty else to_value(declared.default)
+        arguments.append(
+            Argument(param.name, ArgumentFlag(sum(flag for flag, is_set in flags.items() if is_set)), default)
+        )
+    return tuple(arguments)
+
+
+class Recorder:
+    def __init__(
+        self, order: Order, adapter: Adapter, workers: Workers, on_progress: Callable[[int, int], None]
+    ) -> None:
+        self._order = order
+        self._adapter = adapter
+        self._workers = workers
+        self._front_ends = FrontEnds(adapter, order.folder, order.jobs)
+        self._on_progress = on_progress
+        self._seen: dict[str, _Seen] = {}
+        self._recording = threading.RLock()
+        self._counting = threading.Lock()
+        self._started = self._finished = 0
+        self.warnings: list[str] = []
+
+    def launch(self, call: Call, is_warmup: bool) -> object:
+        if not is_warmup:
+            hand_to_kernel(call.values.values())
+        with self._recording:
+            seen = self._kernel_of(call)
+            pending = self._start(seen, call, TIERS[:1] if self._order.exact_only else TIERS)
+            for tier, variant in pending.items():
+                earlier = seen.uses.get((variant, call.config), tier)
+                seen.uses[variant, call.config] = min(earlier, tier, key=TIERS.index)
+        if not pending:
+            return None
+        exact = pending[TIERS[0]]
+
+        def wait() -> tuple[Compiled, int, int]:
+            variant, compiled = exact.wait()
+            return compiled, variant.registers, variant.spill_bytes
+
+        return Handle(wait, "cubin" if self._adapter.target.backend == "cuda" else "hsaco", hand_to_kernel)
+
+    def fits(self, call: Call) -> bool:
+        with self._recording:
+            pending = self._start(self._kernel_of(call), call, TIERS[:1])
+        result = pending[TIERS[0]].result.result() if pending else None
+        if not isinstance(result, Failure):
+            return True
+        if result.fault in (Fault.ERROR, Fault.CONTRACT):
+            raise DrydockError(result.message)
+        if result.fault == Fault.CRASH:
+            self.warnings.append(_as_warning(result, f"an autotune config of {call.function.__name__} is skipped"))
+        return False
+
+    def _kernel_of(self, call: Call) -> _Seen:
+        function = call.function
+        identity = fingerprint(function)
+        if identity not in self._seen:
+            path, line = definition = definition_of(function)
+            origin, doc = f"{package_relative(path)}:{line}", inspect.cleandoc(function.fn.__doc__ or "")
+            self._seen[identity] = _Seen(
+                Kernel(function.__name__, identity, origin, _arguments_of(function), (), doc), definition
+            )
+        self._seen[identity].computed |= call.computed
+        return self._seen[identity]
+
+    def _start(self, seen: _Seen, call: Call, tiers: tuple[str, ...]) -> dict[str, _Pending]:
+        found: dict[str, _Pending] = {}
+        jobs: list[tuple[Request, Receiver]] = []
+        environment = tuple(compiler_environment().items())
+        for tier in tiers:
+            try:
+                wanted = specialise(self._adapter, call, tier)
+            except Unsupported as error:
+                raise DrydockError(at_definition(seen.definition, f"{seen.kernel.name}: {error}.")) from None
+            if wanted is None:
+                break
+            key = (wanted.guards, wanted.options, wanted.slots, environment)
+            if key not in seen.pending:
+                seen.pending[key] = _Pending(
+                    Outline(tier, wanted.guards, wanted.options, wanted.slots), seen.definition
+                )
+                jobs.append((wanted.request, partial(self._parsed, seen.kernel.name, seen.pending[key])))
+            found[tier] = seen.pending[key]
+        if jobs:
+            self._count(started=len(jobs))
+            self._front_ends.start(jobs)
+        return found
+
+    def _count(self, started: int = 0, finished: int = 0) -> None:
+        with self._counting:
+            self._started += started
+            self._finished += finished
+            self._on_progress(self._finished, self._started)
+
+    def _parsed(self, name: str, pending: _Pending, parsed: Parsed | Failure) -> None:
+        def settle(result: tuple[Variant, Compiled] | Failure) -> None:
+            paths = parsed.paths if isinstance(parsed, Parsed) else {}
+            self._count(finished=1)
+            pending.result.set_result(
+                located(result, pending.definition, paths) if isinstance(result, Failure) else result
+            )
+
+        def compiled(future: "Future[Result]") -> None:
+            result = future.result()
+            try:
+                assert isinstance(parsed, Parsed)
+                settle(result if isinstance(result, Failure) else self._variant(name, pending, parsed, result))
+            except Exception as error:  # or the build would wait for ever
+                pending.result.set_exception(error)
+
+        if isinstance(parsed, Failure):
+            settle(parsed)
+        else:
+            self._workers.submit(parsed.job).add_done_callback(compiled)
+
+    def _variant(
+        self, name: str, pending: _Pending, parsed: Parsed, compiled: Compiled
+    ) -> tuple[Variant, Compiled] | Failure:
+        target, inputs = self._adapter.target, job_stages(parsed.job, parsed.sources)
+        try:
+            variant = make_variant(
+                pending.outline,
+                compiled,
+                inputs,
+                target.name,
+                self._adapter.release,
+                trust_release=self._order.trust_release,
+            )
+        except DrydockError as error:
+            return Failure(Fault.CONTRACT, f"{name}: {error}.")
+        if reason := shortfall(variant, compiled, target):
+            return Failure(Fault.UNFIT, f"{name} cannot run: {reason}.")
+        return variant, compiled
+
+    def finish(self) -> list[Kernel]:
+        """Wait for the compiler. An exact variant that failed fails the build; a fallback only warns."""
+        kernels, errors = [], []
+        for seen in self._seen.values():
+            variants = []
+            for (pending, config), tier in seen.uses.items():
+                result = pending.result.result()
+                if not isinstance(result, Failure):
+                    variants.append(replace(result[0], tier=tier, config=config))
+                elif tier == TIERS[0] or result.fault == Fault.CONTRACT:
+                    errors.append(result.message)
+                else:
+                    loss = f"the {tier} fallback of {seen.kernel.name} is left out, so calls that need it are refused"
+                    self.warnings.append(_as_warning(result, loss))
+            arguments = tuple(
+                replace(argument, flags=argument.flags | ArgumentFlag.COMPUTED)
+                if argument.name in seen.computed
+                else argument
+                for argument in seen.kernel.arguments
+            )
+            kernels += [replace(seen.kernel, arguments=arguments, variants=tuple(variants))] if variants else []
+        if errors:
+            raise DrydockError("\n".join(dict.fromkeys(errors)))
+        return kernels
+
+
+def _as_warning(failure: Failure, consequence: str) -> str:
+    return failure.message.replace(": error: ", f": warning: {consequence}: ", 1)

@@ -1,0 +1,82 @@
+"""Runs a capture process, and sees to it that nothing outlives it."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from multiprocessing.connection import Connection
+
+from drydock.builder.orders import Captured, Order, Progress
+from drydock.builder.processes import python_command
+from drydock.model.errors import DrydockError
+
+
+def _private_environment(order: Order, environment: Mapping[str, str]) -> dict[str, str]:
+    """Nothing that a script compiles or pretends to time may reach the user's caches."""
+    private = {
+        "TRITON_CACHE_DIR": str(order.folder / "triton"),
+        "TORCHINDUCTOR_CACHE_DIR": str(order.folder / "inductor"),
+        "PYTHONHASHSEED": "0",  # on 3.0 and 3.1 the IR depends on the order of a set
+    }
+    return {name: value for name, value in environment.items() if name != "TRITON_INTERPRET"} | private
+
+
+def _ended_early(order: Order, exit_code: int) -> DrydockError:
+    how = f"was killed by {signal.Signals(-exit_code).name}" if exit_code < 0 else f"exited with status {exit_code}"
+    remedy = (
+        "It may have run out of memory." if exit_code == -signal.SIGKILL else "Let it run to its end, or use sys.exit."
+    )
+    return DrydockError(f"the process that ran {order.script} {how} before its kernels were built. {remedy}")
+
+
+def _listen(
+    order: Order,
+    child: "subprocess.Popen[bytes]",
+    line: Connection,
+    timeout: float | None,
+    on_progress: Callable[[Progress], None],
+) -> Captured:
+    deadline = None if timeout is None else time.monotonic() + timeout
+    while deadline is None or time.monotonic() < deadline:
+        # The script's own forks may keep the socket open, so its end alone does not show that the child is gone.
+        has_ended = child.poll() is not None
+        if not line.poll(0 if has_ended else 0.2):
+            if has_ended:
+                raise _ended_early(order, child.returncode)
+            continue
+        try:
+            message = line.recv()
+        except (EOFError, OSError):
+            raise _ended_early(order, child.wait()) from None
+        if isinstance(message, Captured):
+            return message
+        if isinstance(message, DrydockError):
+            raise message
+        on_progress(message)
+    raise DrydockError(
+        f"building {order.script} took over {timeout:g} s, and was stopped. Raise --timeout if it needs longer."
+    )
+
+
+def capture(
+    order: Order, environment: Mapping[str, str], timeout: float | None, on_progress: Callable[[Progress], None]
+) -> Captured:
+    ours, theirs = multiprocessing.Pipe()
+    with ours:
+        with theirs:
+            child = subprocess.Popen(
+                python_command("drydock.builder.child", "main", str(theirs.fileno())),
+                env=_private_environment(order, environment),
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        try:
+            ours.send(order)
+            return _listen(order, child, ours, timeout, on_progress)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()

@@ -1,0 +1,93 @@
+"""A compiled job as a variant."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from drydock.binary import read_binary
+from drydock.builder.contract import check_rules_are_known, drivers_needed, make_contract
+from drydock.compiler.calls import Slot
+from drydock.compiler.jobs import Compiled, Job
+from drydock.compiler.releases import Release
+from drydock.model.errors import DrydockError
+from drydock.model.kernel import Blob, Guard, Option, Variant
+from drydock.model.target import Target
+
+_TENSOR_MEMORY_COLUMNS = 512
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is known of a variant before it is compiled."""
+
+    tier: str
+    guards: tuple[Guard, ...]
+    options: tuple[Option, ...]
+    slots: Sequence[Slot]
+
+
+def job_stages(job: Job, sources: Mapping[str, bytes]) -> dict[str, bytes]:
+    """What a bundle keeps of a job's input, so that it can be shown and compiled again."""
+    record = {"options": job.options, "gluon": job.is_gluon}
+    return {
+        job.after_stage: job.text.encode(),
+        "job": json.dumps(record, sort_keys=True, default=str).encode(),
+        **{f"job:{name}": content for name, content in job.files.items()},
+        **{f"file:{name}": content for name, content in sources.items()},
+    }
+
+
+def make_variant(
+    outline: Outline,
+    compiled: Compiled,
+    inputs: Mapping[str, bytes],
+    target_name: str,
+    release: Release,
+    *,
+    trust_release: bool = False,
+) -> Variant:
+    facts = read_binary(compiled.binary)
+    if facts.target != target_name:
+        raise DrydockError(
+            f"the binary is for {facts.target}, not {target_name}. Choose the target with --target alone"
+        )
+    contract = make_contract(outline.slots, compiled.metadata, release, facts)
+    if not trust_release:
+        check_rules_are_known(contract, release)
+    ptx = compiled.stages.get("ptx")
+    binary_driver, ptx_driver = drivers_needed(facts, ptx)
+    metadata = json.dumps({**compiled.metadata, "triton_version": release.version}, indent=2, sort_keys=True)
+    return Variant(
+        target=target_name,
+        triton=release.version,
+        tier=outline.tier,
+        guards=outline.guards,
+        options=outline.options,
+        config=None,
+        contract=contract,
+        binary=Blob.of(compiled.binary),
+        arch_specific=facts.arch_specific,
+        binary_driver=binary_driver,
+        # PTX for one architecture runs nowhere that its cubin does not.
+        ptx=Blob.of(ptx.encode()) if ptx and not facts.arch_specific else None,
+        ptx_driver=ptx_driver,
+        registers=facts.registers,
+        spill_bytes=facts.spill_bytes,
+        stages={**inputs, **{name: text.encode() for name, text in compiled.stages.items()}, "json": metadata.encode()},
+    )
+
+
+def shortfall(variant: Variant, compiled: Compiled, target: Target) -> str | None:
+    """Why the variant cannot run on its target, if it cannot."""
+    contract = variant.contract
+    needs = (
+        (contract.shared + contract.static_shared, target.shared_per_block, "bytes of shared memory"),
+        (compiled.metadata.get("tmem_size") or 0, _TENSOR_MEMORY_COLUMNS, "columns of tensor memory"),
+        (contract.threads, 1024, "threads a block"),
+    )
+    for needed, limit, what in needs:
+        if needed > limit:
+            return (
+                f"it needs {needed} {what}, and {target.name} has {limit}. Use smaller blocks, or fewer stages or warps"
+            )
+    return None

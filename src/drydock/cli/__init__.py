@@ -1,0 +1,51 @@
+"""The `drydock` command. Each command imports its work when it runs, so that `--help` is quick."""
+
+import importlib.metadata
+import os
+import re
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from drydock.cli import build, inspect
+from drydock.model.errors import DrydockError, UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("build")(build.command)
+app.command("inspect")(inspect.command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"drydock {importlib.metadata.version('triton-drydock')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Build Triton kernels with no GPU, and launch them with no Triton."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that clean-ups run
+    try:
+        app(prog_name="drydock")
+    except DrydockError as error:
+        is_located = re.match(r".*:\d+:\d+: error: ", str(error))
+        print(error if is_located else f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:  # as in `drydock inspect | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

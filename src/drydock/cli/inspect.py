@@ -1,0 +1,28 @@
+"""`drydock inspect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def command(
+    bundle: Annotated[Path, Argument(metavar="BUNDLE")],
+    as_json: Annotated[bool, Option("--json", help="Print every contract as JSON.")] = False,
+) -> None:
+    """List a bundle's kernels, and the calls that each variant takes."""
+    from drydock.bundle import read_bundle
+    from drydock.views.facts import bundle_facts
+
+    contents = read_bundle(bundle)
+    if as_json:
+        print(json.dumps(bundle_facts(contents), indent=2))
+        return
+    from drydock.cli.terminal import results
+    from drydock.views import tables
+
+    console = results()
+    console.print(tables.totals(contents, str(bundle), bundle.stat().st_size), soft_wrap=True)
+    for part in tables.details(contents):
+        console.print(part)

@@ -1,0 +1,48 @@
+"""Results go to standard output; progress and warnings to standard error."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+if TYPE_CHECKING:
+    from drydock.builder import orders
+
+_UNWRAPPED = 10_000
+
+
+def results() -> Console:
+    """In a pipe nothing wraps, so that a line can be searched for."""
+    return Console(highlight=False, width=None if sys.stdout.isatty() else _UNWRAPPED)
+
+
+class TerminalReporter:
+    """A bar for each target, on a terminal only."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, highlight=False)
+        columns = (
+            TextColumn("Compiling for {task.description}"),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+        )
+        self._bars = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
+        self._tasks: dict[str, TaskID] = {}
+
+    def __enter__(self) -> "TerminalReporter":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._tasks and not self._bars.disable:
+            self._bars.stop()
+
+    def note(self, message: str) -> None:
+        self._console.print(message, markup=False, emoji=False, soft_wrap=True)
+
+    def progress(self, target: str, progress: "orders.Progress") -> None:
+        if target not in self._tasks:
+            self._bars.start()
+            self._tasks[target] = self._bars.add_task(target)
+        self._bars.update(self._tasks[target], completed=progress.finished, total=progress.started)

@@ -1,0 +1,29 @@
+"""One adapter for each shape that Triton's compiler interface has had."""
+
+import functools
+
+from drydock.compiler.adapters.base import Adapter, Request
+from drydock.compiler.releases import Release
+from drydock.model.target import Target
+
+__all__ = ["Adapter", "Request", "adapter_for"]
+
+
+@functools.cache
+def adapter_for(target: Target) -> Adapter:
+    """The adapter for the Triton that this process imports."""
+    import triton
+
+    release = Release(triton.__version__)
+    release.check_supported()
+    if release.number >= (3, 0):
+        from drydock.compiler.adapters.backends import BackendsAdapter
+
+        return BackendsAdapter(release, target)
+    if release.number == (2, 3):
+        from drydock.compiler.adapters.cuda_only import CudaOnlyAdapter
+
+        return CudaOnlyAdapter(release, target)
+    from drydock.compiler.adapters.functions import FunctionsAdapter
+
+    return FunctionsAdapter(release, target)

@@ -1,0 +1,147 @@
+"""What every adapter does, and the part that is the same on all releases."""
+
+import threading
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from drydock.compiler.jobs import Compiled
+from drydock.compiler.releases import Release
+from drydock.model.target import Target
+
+Path = tuple[int, ...]  # an argument's position, then a position in each tuple
+
+
+@dataclass
+class Request:
+    """What the JIT asked the compiler for, in one form for all releases."""
+
+    function: Any
+    types: dict[Path, Any]  # by argument: a type's name, or a tuple of them
+    constants: dict[Path, Any]
+    hints: dict[Path, dict[str, int]]  # "tt.divisibility": 16 and the like
+    options: dict[str, Any]
+    native: Any  # the release's own form, which the front end takes
+
+
+class _Asked(BaseException):
+    """Carries the compiler's arguments out of the JIT, past any `except Exception`."""
+
+
+def _stop_at_compile(*args: Any, **kwargs: Any) -> NoReturn:
+    raise _Asked(args, kwargs)
+
+
+@contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(owner, name, None)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def position_of(function: Any, key: int | str | Path) -> Path:
+    if isinstance(key, tuple):
+        return key
+    return (function.arg_names.index(key) if isinstance(key, str) else key,)
+
+
+def hints_from_sets(attrs: Any) -> dict[Path, dict[str, int]]:
+    """To 3.1, hints are sets of positions."""
+    hints = {(index,): {"tt.divisibility": 8} for index in getattr(attrs, "divisible_by_8", ())}
+    return hints | {(index,): {"tt.divisibility": 16} for index in attrs.divisible_by_16}
+
+
+def by_position(function: Any, mapping: Mapping[Any, Any]) -> dict[Path, Any]:
+    return {position_of(function, key): value for key, value in mapping.items()}
+
+
+class Adapter(ABC):
+    _asking = threading.RLock()
+
+    def __init__(self, release: Release, target: Target) -> None:
+        import triton
+
+        self.release = release
+        self.target = target
+        self.stock_run: Callable[..., Any] = triton.JITFunction.run
+
+    @abstractmethod
+    def stand_in_for_driver(self, driver_parts: Mapping[str, Any]) -> None:
+        """Make Triton believe that it has the target's GPU. `driver_parts` are the stand-in's attributes."""
+
+    @abstractmethod
+    def parse_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Every option that the release has, with its default where none is given."""
+
+    @abstractmethod
+    def read_request(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Request:
+        """Read the arguments with which the JIT called `compile`."""
+
+    @abstractmethod
+    def front_end(self, request: Request) -> str:
+        """The MLIR before any pass."""
+
+    @abstractmethod
+    def back_end(self, path: str, after_stage: str, is_gluon: bool, options: Mapping[str, Any]) -> Compiled:
+        """Run the stages after the one that the file holds."""
+
+    @abstractmethod
+    def native_tables(self, request: Request) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        """The signature and constants that the front end will read."""
+
+    def jit_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the options that the release's JIT takes at a launch."""
+        return dict(options)
+
+    def ask(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Request | None:
+        """Let the stock JIT specialise the call, and stop it where it would compile. None if a hook stopped it."""
+        import triton.compiler
+
+        with (
+            self._asking,
+            warnings.catch_warnings(),
+            replaced(triton.compiler, "compile", _stop_at_compile),
+            replaced(function, "pre_run_hooks", []),
+        ):
+            warnings.simplefilter("ignore")
+            try:
+                self.stock_run(function, *args, grid=(1,), warmup=True, **kwargs)
+            except _Asked as asked:
+                return self.read_request(function, *asked.args)
+        return None
+
+    def pin_type(self, request: Request, index: int, type_name: str) -> None:
+        """Give an argument a type that no Python value would."""
+        signature, _ = self.native_tables(request)
+        key = next(key for key in signature if position_of(request.function, key) == (index,))
+        signature[key] = request.types[index,] = type_name
+
+    def pin_constant(self, request: Request, index: int, value: object) -> None:
+        """Fix the value of an argument that is not declared constexpr."""
+        _, constants = self.native_tables(request)
+        number = self.release.number
+        key = (index,) if number >= (3, 3) else request.function.arg_names[index] if number >= (3, 0) else index
+        constants[key] = request.constants[index,] = value
+        if number >= (3, 3):
+            self.pin_type(request, index, "constexpr")
+
+
+def run_stage_table(
+    table: Mapping[str, Callable[[Any, dict[str, Any]], Any]],
+    module: Any,
+    after_stage: str,
+    metadata: dict[str, Any],
+) -> Compiled:
+    names = list(table)
+    texts = {}
+    for name in names[names.index(after_stage) + 1 if after_stage in table else 0 :]:
+        module = table[name](module, metadata)
+        if not isinstance(module, bytes):
+            texts[name] = str(module)
+    return Compiled(metadata, texts, module)

@@ -1,0 +1,49 @@
+"""Triton 2.3: a stage table, but only one backend and no way to choose a driver."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+from triton._C.libtriton.triton import ir
+from triton.compiler.backends.cuda import CUDABackend
+
+from drydock.compiler.adapters.base import Adapter, Request, by_position, hints_from_sets, run_stage_table
+from drydock.compiler.adapters.legacy import parse_module, stand_in_for_legacy_driver
+from drydock.compiler.jobs import Compiled
+
+
+class CudaOnlyAdapter(Adapter):
+    @cached_property
+    def backend(self) -> Any:
+        return CUDABackend(("cuda", self.target.arch))
+
+    def stand_in_for_driver(self, driver_parts: Mapping[str, Any]) -> None:
+        stand_in_for_legacy_driver(
+            SimpleNamespace(**driver_parts, get_current_target=lambda: ("cuda", self.target.arch))
+        )
+        vars(sys.modules["triton.runtime.jit"])["get_cuda_version_key"] = str  # it hashes all of Triton
+
+    def parse_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(vars(self.backend.parse_options(dict(given))))
+
+    def read_request(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Request:
+        source = args[0]
+        types, constants = by_position(function, source.signature), by_position(function, source.constants)
+        return Request(function, types, constants, hints_from_sets(source.attrs), dict(kwargs["options"]), source)
+
+    def native_tables(self, request: Request) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        return request.native.signature, request.native.constants
+
+    def front_end(self, request: Request) -> str:
+        return str(request.native.make_ir(self.backend.parse_options(request.options)))
+
+    def back_end(self, path: str, after_stage: str, is_gluon: bool, options: Mapping[str, Any]) -> Compiled:
+        parsed = self.backend.parse_options(dict(options))
+        table: dict[str, Callable[[Any, dict[str, Any]], Any]] = {}
+        self.backend.add_stages(table, parsed)
+        metadata = {"target": ["cuda", self.target.arch], **vars(parsed), "ids_of_folded_args": ()}
+        compiled = run_stage_table(table, parse_module(ir, path, after_stage), after_stage, metadata)
+        metadata["tensormaps_info"] = [str(info) for info in metadata.get("tensormaps_info", ())]
+        return compiled

@@ -1,0 +1,19 @@
+"""What Triton 2.2 and 2.3 have in common."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def stand_in_for_legacy_driver(driver: object) -> None:
+    vars(driver).update(backend=0, CUDA=0, HIP=1, binary_ext="cubin")
+    sys.modules["triton.runtime.driver"].driver._obj = driver
+
+
+def parse_module(ir: Any, path: str, stage: str) -> Any:
+    if stage not in ("source", "ttir", "ttgir"):
+        return Path(path).read_text()
+    context = ir.context()
+    module = ir.parse_mlir_module(path, context)
+    module.context = context
+    return module

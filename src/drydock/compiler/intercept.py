@@ -1,0 +1,188 @@
+"""Replaces Triton's launch with a report of the call. Only ever used in the capture process."""
+
+import functools
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from drydock.compiler.adapters import Adapter
+from drydock.compiler.calls import Call
+from drydock.model.constants import to_value
+from drydock.model.errors import DrydockError, suggestion
+from drydock.model.kernel import Config
+from drydock.model.tensors import is_descriptor, is_tensor
+from drydock.model.values import OMITTED
+
+
+class Listener(Protocol):
+    def launch(self, call: Call, is_warmup: bool) -> object:
+        """Record the call, and return what stands for the compiled kernel."""
+
+    def fits(self, call: Call) -> bool:
+        """Whether the call's autotune config can run on the target."""
+
+
+@dataclass
+class _Wrapper:
+    """An autotuner or a heuristic that the current launch is passing through."""
+
+    owner: Any
+    trial: Any = None  # the config being tried
+    found_fit: bool = False
+
+
+class _Wrappers(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[_Wrapper] = []
+
+    @contextmanager
+    def within(self, owner: Any) -> Iterator[None]:
+        self.stack.append(_Wrapper(owner))
+        try:
+            yield
+        finally:
+            self.stack.pop()
+
+
+class _Verdict(BaseException):
+    """Ends a config's trial at the innermost launch."""
+
+
+def innermost(kernel: Any) -> Any:
+    """The JITFunction inside any autotuners and heuristics."""
+    while hasattr(kernel, "fn") and not hasattr(kernel, "params"):
+        kernel = kernel.fn
+    return kernel
+
+
+def _config_kwargs(config: Any) -> dict[str, Any]:
+    if hasattr(config, "all_kwargs"):
+        return dict(config.all_kwargs())
+    names = ("num_warps", "num_stages", "num_ctas", "enable_warp_specialization")
+    return {**config.kwargs, **{name: getattr(config, name) for name in names}}
+
+
+def _key_names(tuner: Any) -> list[str]:
+    return list(tuner.keys) if hasattr(tuner, "keys") else [tuner.arg_names[index] for index in tuner.key_idx]
+
+
+def _with_config(call: Call, tuner: Any, config: Any) -> Call:
+    settings = _config_kwargs(config)
+    values = tuple(to_value(settings[name]) if name in settings else OMITTED for name in call.values)
+    keys = None
+    if len(tuner.configs) > 1 and tuner.early_config_prune:
+        # A tensor in the key stands for its dtype, which has a guard of its own.
+        names = [name for name in _key_names(tuner) if name in call.values]
+        names = [name for name in names if not is_tensor(call.values[name]) and not is_descriptor(call.values[name])]
+        keys = (tuple(to_value(value) if name in names else OMITTED for name, value in call.values.items()),)
+    built = Config(values, keys, pre_hook=config.pre_hook is not None, untuned=len(tuner.configs) > 1)
+    return replace(call, config=built, config_options=frozenset(settings) & frozenset(call.options))
+
+
+def _check_grid(name: str, grid: Any, values: Mapping[str, Any]) -> None:
+    axes = grid(dict(values)) if callable(grid) else grid
+    if not (hasattr(axes, "__len__") and len(axes) >= 1 and all(hasattr(axis, "__index__") for axis in axes)):
+        raise TypeError(f"the grid of {name} is {axes!r}; it must be a tuple of integers")
+
+
+class Interceptor:
+    def __init__(self, adapter: Adapter, listener: Listener, options: Mapping[str, Any]) -> None:
+        self._adapter = adapter
+        self._listener = listener
+        self._wrappers = _Wrappers()
+        self._option_names = list(adapter.parse_options({}))
+        self._options = options
+        self.overruled: dict[str, str] = {}  # an option from the command line, and a kernel whose launch set another
+        for name in options.keys() - self._option_names:
+            release, target = adapter.release.version, adapter.target.name
+            raise DrydockError(
+                f"Triton {release} has no option {name} for {target}.{suggestion(name, self._option_names)} "
+                f"Its options are {', '.join(sorted(self._option_names))}."
+            )
+
+    def install(self) -> None:
+        from triton.runtime import autotuner, jit
+
+        def run(function: Any, /, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> object:
+            return self._launch(function, args, kwargs, grid, warmup)
+
+        def bench(tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
+            return [0.0 if self._is_first_fit(tuner, config, args, kwargs) else float("inf")] * 3
+
+        jit.JITFunction.run = run
+        autotuner.Autotuner._bench = bench
+        for wrapper in (autotuner.Autotuner, autotuner.Heuristics):
+            wrapper.run = self._noting(wrapper.run)
+
+    def _noting(self, stock_run: Any) -> Any:
+        @functools.wraps(stock_run)
+        def run(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+            with self._wrappers.within(owner):
+                return stock_run(owner, *args, **kwargs)
+
+        return run
+
+    def _is_first_fit(self, tuner: Any, config: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Nothing can be timed, so the first config that fits the target wins, and later ones are not compiled."""
+        stack = self._wrappers.stack
+        if not stack or stack[-1].owner is not tuner:  # a subclass with a `run` of its own
+            with self._wrappers.within(tuner):
+                return self._is_first_fit(tuner, config, args, kwargs)
+        wrapper = stack[-1]
+        if wrapper.found_fit:
+            return False
+        settings = _config_kwargs(config)
+        if conflicts := kwargs.keys() & config.kwargs.keys():
+            raise ValueError(f"{', '.join(sorted(conflicts))}: set both by the launch and by its autotune config")
+        if config.pre_hook:
+            config.pre_hook({**dict(zip(tuner.arg_names, args, strict=False)), **kwargs, **settings})
+        wrapper.trial = config
+        try:
+            tuner.fn.run(*args, **{**kwargs, **settings})
+        except _Verdict as verdict:
+            wrapper.found_fit = verdict.args[0]
+        finally:
+            wrapper.trial = None
+        return wrapper.found_fit
+
+    def bind(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+        names = function.arg_names
+        for name in kwargs.keys() - names - set(self._option_names):
+            raise TypeError(
+                f"{function.__name__} has no argument or option named {name}."
+                f"{suggestion(name, names + self._option_names)}"
+            )
+        try:
+            bound = function.signature.bind(*args, **{name: value for name, value in kwargs.items() if name in names})
+        except TypeError as error:
+            raise TypeError(f"{function.__name__}: {error}") from None
+        bound.apply_defaults()
+        given = {name: value for name, value in kwargs.items() if name in self._option_names and value is not None}
+        for name in given.keys() & self._options.keys():
+            if to_value(given[name]) != to_value(self._options[name]):
+                self.overruled.setdefault(name, function.__name__)
+        forced = frozenset(self._options.keys() - given.keys())
+        return Call(function, dict(bound.arguments), {**self._options, **given}, forced_options=forced)
+
+    def _launch(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any, is_warmup: bool
+    ) -> object:
+        call = self.bind(function, args, kwargs)
+        is_trial = False
+        for wrapper in self._wrappers.stack:
+            if innermost(wrapper.owner) is not function:
+                continue
+            if hasattr(wrapper.owner, "configs"):
+                call = _with_config(call, wrapper.owner, wrapper.trial or wrapper.owner.best_config)
+                is_trial = is_trial or wrapper.trial is not None
+            else:
+                call = replace(call, computed=call.computed | frozenset(wrapper.owner.values))
+        if is_trial:
+            raise _Verdict(self._listener.fits(call))
+        for hook in getattr(function, "pre_run_hooks", ()):
+            hook(*args, **kwargs)
+        if not is_warmup:
+            _check_grid(function.__name__, grid, call.values)
+        return self._listener.launch(call, is_warmup)

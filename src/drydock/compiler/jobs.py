@@ -1,0 +1,75 @@
+"""What passes between the halves of a job. All of it can be pickled, and none of it needs Triton."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+_COMPILER_VARIABLES = (
+    *("TRITON_", "MLIR_", "LLVM_", "AMDGCN_", "NVPTX_", "PTXAS_", "PTX_", "OPTIMIZE_EPILOGUE", "STORE_TMEM_"),
+    *("DISABLE_FAST_REDUCTION", "DISABLE_LLVM_OPT", "DISABLE_MMA_V", "DISABLE_PTXAS_OPT", "ALLOW_LHS_TMEM_"),
+    *("ENABLE_MMA_V3", "ENABLE_TMA", "ENABLE_LHS_TO_TMEM", "USE_IR_LOC", "USE_TTGIR_LOC"),
+)
+_FOLDER_VARIABLES = ("TRITON_CACHE_DIR", "TRITON_HOME", "TRITON_DUMP_DIR", "TRITON_OVERRIDE_DIR")
+
+
+def is_compiler_variable(name: str) -> bool:
+    return name.startswith(_COMPILER_VARIABLES) and name not in _FOLDER_VARIABLES
+
+
+def compiler_environment() -> dict[str, str]:
+    return {name: value for name, value in sorted(os.environ.items()) if is_compiler_variable(name)}
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that the back end needs. An option names a file as "triton:PATH" within Triton, or "job:NAME" in `files`."""
+
+    target: str
+    text: str
+    options: Mapping[str, Any]
+    is_gluon: bool = False
+    after_stage: str = "source"  # what `text` is; the stages after it are run
+    environment: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        mappings = [sorted(mapping.items()) for mapping in (self.options, self.environment, self.files)]
+        return hashlib.sha256(
+            repr((self.target, self.text, self.is_gluon, self.after_stage, mappings)).encode()
+        ).hexdigest()
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """The front end's result. `paths` maps each source's name in the IR to where it really is."""
+
+    job: Job
+    paths: Mapping[str, str]
+    sources: Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    metadata: Mapping[str, Any]
+    stages: Mapping[str, str]
+    binary: bytes
+
+
+class Fault(Enum):
+    ERROR = "error"
+    UNFIT = "unfit"  # what Triton's autotuner skips a config for: a static assert, ptxas, too little shared memory
+    CRASH = "crash"
+    CONTRACT = "contract"  # it compiled, but cannot be launched safely
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`located` says whether the message already begins `file:line:column: error:`."""
+
+    fault: Fault
+    message: str
+    located: bool = False

@@ -1,0 +1,78 @@
+"""The second half of a job, in a process that has Triton and nothing of the user's."""
+
+import contextlib
+import io
+import json
+import os
+import pickle
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from drydock.compiler.adapters import adapter_for
+from drydock.compiler.companions import placeholders
+from drydock.compiler.isolation import printed_in, send_errors_to
+from drydock.compiler.jobs import Compiled, Failure, Fault, Job
+from drydock.model.target import TARGETS
+
+
+def _local_options(job: Job, folder: Path) -> dict[str, Any]:
+    import triton
+
+    def local(name: str) -> str:
+        origin, _, path = name.partition(":")
+        if origin == "triton":
+            return str(Path(triton.__file__).parent / path)
+        (folder / path).parent.mkdir(exist_ok=True)
+        (folder / path).write_bytes(job.files[path])
+        return str(folder / path)
+
+    options = dict(job.options)
+    if options.get("extern_libs"):
+        options["extern_libs"] = {name: local(path) for name, path in options["extern_libs"].items()}
+    if options.get("ir_override"):
+        options["ir_override"] = local(options["ir_override"])
+    return options
+
+
+def compile_job(job: Job) -> Compiled:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "kernel").write_text(job.text)
+        adapter = adapter_for(TARGETS[job.target])
+        compiled = adapter.back_end(str(folder / "kernel"), job.after_stage, job.is_gluon, _local_options(job, folder))
+    portable = {name: job.options.get(name) for name in ("extern_libs", "ir_override") if name in compiled.metadata}
+    metadata = json.loads(json.dumps({**compiled.metadata, **portable}, default=str))
+    return Compiled(metadata, compiled.stages, compiled.binary)
+
+
+def _attempt(job: Job, log: Path) -> Compiled | Failure:
+    send_errors_to(log)
+    printed = io.StringIO()  # after a failure in ptxas, Triton prints the whole PTX
+    try:
+        with contextlib.redirect_stdout(printed):
+            compiled = compile_job(job)
+    except Exception as error:
+        fault = Fault.UNFIT if type(error).__name__ == "PTXASError" else Fault.ERROR
+        reason = str(error).partition("Repro command:")[0].strip() or type(error).__name__
+        return Failure(fault, f"{reason}\n{printed_in(log)}".rstrip())
+    print(printed.getvalue(), end="", flush=True)
+    return compiled
+
+
+def serve() -> None:
+    """Answer each job on standard input with its result on the descriptor named, until the input ends."""
+    log, results = Path(sys.argv[1]), os.fdopen(int(sys.argv[2]), "wb")
+    os.set_inheritable(results.fileno(), False)
+    send_errors_to(log)
+    with placeholders(even_if_installed=True):
+        import triton.compiler  # noqa: F401  (while the first job is still on its way)
+
+        while True:
+            try:
+                job = pickle.load(sys.stdin.buffer)
+            except EOFError:
+                return
+            pickle.dump(_attempt(job, log), results)
+            results.flush()

@@ -1,0 +1,1 @@
+"""Bundles as people read them."""
