@@ -59,10 +59,9 @@ class _Capture:
 
     def launch(self, call: Call, is_warmup: bool) -> object:
         # With a signature the file is only imported, and what it launches on the way is not wanted.
-        if self._order.signatures:
-            return hand_to_kernel(call.values.values())
-        if self._order.kernel not in (None, call.function.__name__):
-            return hand_to_kernel(call.values.values())
+        if self._order.signatures or self._order.kernel not in (None, call.function.__name__):
+            hand_to_kernel(call.values.values())
+            return None
         return self._recorder(call).launch(call, is_warmup)
 
     def fits(self, call: Call) -> bool:

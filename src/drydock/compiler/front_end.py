@@ -21,7 +21,7 @@ Receiver = Callable[[Parsed | Failure], None]
 def _portable_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, bytes]]:
     import triton
 
-    library, files = Path(triton.__file__).parent, {}
+    library, files = Path(triton.__file__).parent, dict[str, bytes]()
 
     def portable(path: str) -> str:
         if Path(path).is_relative_to(library):

@@ -24,7 +24,7 @@ class Handle:
     @cached_property
     def metadata(self) -> Any:
         fields = dict(sorted(self._wait()[0].metadata.items()))
-        return namedtuple("KernelMetadata", fields, rename=True)(*fields.values())  # type: ignore[misc]
+        return namedtuple("KernelMetadata", fields, rename=True)(*fields.values())
 
     @cached_property
     def asm(self) -> dict[str, str | bytes]:

@@ -181,7 +181,7 @@ class Interceptor:
                 call = replace(call, computed=call.computed | frozenset(wrapper.owner.values))
         if is_trial:
             raise _Verdict(self._listener.fits(call))
-        for hook in getattr(function, "pre_run_hooks", ()):
+        for hook in getattr(function, "pre_run_hooks", None) or ():
             hook(*args, **kwargs)
         if not is_warmup:
             _check_grid(function.__name__, grid, call.values)

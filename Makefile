@@ -1,0 +1,41 @@
+# Each target does all its own set-up, in .venv. Only Python 3.10+, make and a C compiler must be there.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+UV := $(BIN)/uv
+export PATH := $(BIN):$(PATH)
+NATIVE := pyproject.toml CMakeLists.txt runtime/CMakeLists.txt $(wildcard runtime/*/*.[ch])
+
+.PHONY: demo test test-gpu lint bench
+
+demo: .venv/.demo
+	drydock build examples/add/add.py -o build/add.dock
+	drydock inspect build/add.dock
+	python examples/add/launch.py build/add.dock
+
+test: .venv/.dev system-tools
+	pytest -n auto $(TESTS)
+
+test-gpu: .venv/.dev
+	pytest -n 4 -m gpu tests/gpu
+
+lint: .venv/.dev
+	ruff check .
+	ruff format --check .
+	mypy
+	lint-imports
+
+bench: .venv/.demo
+	python benchmarks/launch.py
+
+.PHONY: system-tools
+system-tools:
+	.ci/system-tools
+
+$(UV):
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/.demo .venv/.dev: .venv/.%: $(NATIVE) | $(UV)
+	mkdir -p build
+	$(UV) pip install --quiet --python $(BIN)/python --group $* --reinstall-package triton-drydock --editable .
+	touch $@
