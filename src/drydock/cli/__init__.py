@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from drydock.cli import build, inspect
+from drydock.cli import build, export, inspect
 from drydock.model.errors import DrydockError, UsageError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 app.command("build")(build.command)
 app.command("inspect")(inspect.command)
+app.command("export")(export.command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,21 @@
+"""`drydock export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def command(
+    bundle: Annotated[Path, Argument(metavar="BUNDLE")],
+    host: Annotated[str, Option("--to", metavar="c|rust|tvm-ffi", help="What will call the kernels.")],
+    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder; it is made if need be.")],
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="Names the files and functions. [default: BUNDLE's name]")
+    ] = None,
+    keep_stages: Annotated[bool, Option("--keep-stages", help="Embed the sources and compiler stages too.")] = False,
+) -> None:
+    """Write a bundle as typed functions that need no Python."""
+    from drydock.export.api import export
+
+    print(export(bundle, host, output, name=name, keep_stages=keep_stages))

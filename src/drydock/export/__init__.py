@@ -1,0 +1,1 @@
+"""Typed wrappers over the C runtime, for C, Rust and TVM-FFI."""

@@ -1,0 +1,28 @@
+"""From a bundle's file to an export's folder."""
+
+import importlib
+from pathlib import Path
+
+from drydock.bundle import read_bundle
+from drydock.bundle.writer import encode_bundle
+from drydock.export.files import Files, write_files
+from drydock.export.names import export_name
+from drydock.model.errors import DrydockError, UsageError, suggestion
+
+# Each is a module here with `export_MODULE(contents, name, bundle_bytes) -> Files`.
+_MODULES = {"c": "c", "rust": "rust", "tvm-ffi": "tvm_ffi"}
+
+
+def export(bundle: Path, host: str, folder: Path, *, name: str | None = None, keep_stages: bool = False) -> str:
+    """Write the export, and return a line that says what it is."""
+    if host not in _MODULES:
+        raise UsageError(f"--to {host} is not one of {', '.join(_MODULES)}.{suggestion(host, _MODULES)}")
+    name = export_name(name, bundle.stem)
+    contents = read_bundle(bundle)
+    if not contents.kernels:
+        raise DrydockError(f"{bundle} holds no kernel, so there is nothing to export.")
+    generate = getattr(importlib.import_module(f"drydock.export.{_MODULES[host]}"), f"export_{_MODULES[host]}")
+    files: Files = generate(contents, name, b"".join(encode_bundle(contents, strip=not keep_stages)))
+    write_files(folder, files, f"{host}:{name}")
+    count = len(contents.kernels)
+    return f"Exported {count} kernel{'s' * (count != 1)} as {name} to {folder}"

@@ -1,0 +1,95 @@
+"""How Python's names are spelt in generated code. Callers' code depends on these rules, so they never change.
+
+1. A character other than an ASCII letter, digit or `_` becomes `u` and its code point in at least four hex digits.
+2. A name that starts with a digit, or in a way that the language reserves, gets a leading `x`.
+3. A keyword or other reserved word gets a trailing `_`.
+4. Of names that would be the same, one that needed no change keeps it; the rest get `_2`, `_3` and so on.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from drydock.model.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Language:
+    words: re.Pattern[str]  # matches the whole of a reserved word
+    prefixes: re.Pattern[str]  # matches the start of a reserved name
+
+
+def _any_of(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns.split()) or "(?!)")
+
+
+# Keywords of C23 and C++23, then what the compiler and the standard headers define as types or object-like macros.
+C = Language(
+    _any_of(r"""
+        alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
+        co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype
+        default delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline
+        int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
+        reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch
+        template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned using
+        virtual void volatile wchar_t while xor xor_eq
+        linux unix i386 errno stdin stdout stderr complex imaginary noreturn I NULL EOF BUFSIZ NAN INFINITY NDEBUG
+        size_t ptrdiff_t max_align_t nullptr_t u?int(_least|_fast)?(\d+|ptr|max)_t
+        (U?INT(_LEAST|_FAST)?(\d*|PTR|MAX)|U?L?LONG|U?SHRT|[SUW]?CHAR|SIZE|PTRDIFF|SIG_ATOMIC|WINT)_(MIN|MAX|WIDTH)
+        (FLT|L?DBL)_(MIN|MAX|EPSILON) RAND_MAX CHAR_BIT M_(E|PI|PI_2|PI_4|LN2|LN10|LOG2E|LOG10E|SQRT2|SQRT1_2)
+    """),
+    _any_of("__ _[A-Z] drydock(_|$) DRYDOCK(_|$)"),
+)
+
+# Keywords of every edition, then the prelude's variants, which a binding may not shadow.
+RUST = Language(
+    _any_of("""
+        _ abstract as async await become box break const continue crate do dyn else enum extern false final fn for gen
+        if impl in let loop macro match mod move mut override priv pub ref return self Self static struct super trait
+        true try type typeof unsafe unsized use virtual where while yield
+        Some None Ok Err
+    """),
+    _any_of(""),
+)
+
+# Its functions are looked up by text, but a module adds a prefix to find their metadata.
+TVM_FFI = Language(_any_of(""), _any_of("_metadata_ _doc_"))
+
+
+def _alone(name: str, language: Language, reserved: Collection[str]) -> str:
+    word = re.sub(r"[^A-Za-z0-9_]", lambda found: f"u{ord(found[0]):04x}", name)
+    if not word or word[0].isdigit() or language.prefixes.match(word):
+        word = f"x{word}"
+    return f"{word}_" if word in reserved or language.words.fullmatch(word) else word
+
+
+def spell(
+    names: Sequence[str], language: Language, *, reserved: Collection[str] = (), suffixes: Sequence[str] = ()
+) -> list[str]:
+    """A distinct identifier for each of the names of one scope, which may repeat.
+
+    `reserved` are the wrapper's own words in that scope. Each identifier also claims itself followed by each of
+    `suffixes`, for the names that the wrapper derives from it.
+    """
+    words = [_alone(name, language, reserved) for name in names]
+    taken = set(reserved)
+    for index in sorted(range(len(names)), key=lambda index: (words[index] != names[index], names[index])):
+        word, count = words[index], 1
+        while taken & (claims := {word, *(word + suffix for suffix in suffixes)}):
+            count += 1
+            word = f"{words[index].removesuffix('_')}_{count}"
+        taken |= claims
+        words[index] = word
+    return words
+
+
+def export_name(given: str | None, bundle_stem: str) -> str:
+    """An ASCII letter, then letters, digits and `_`. It may still be a keyword, so `spell` it where that matters."""
+    if given is None:
+        word = re.sub(
+            r"[^A-Za-z0-9_]", lambda found: "_" if found[0].isascii() else f"u{ord(found[0]):04x}", bundle_stem
+        )
+        return word if word[:1].isalpha() else f"x{word}"
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", given):
+        raise UsageError(f"--name {given!r} is no identifier. Use an ASCII letter, then letters, digits and _.")
+    return given

@@ -1,0 +1,23 @@
+"""Finds the C runtime's sources, which every export carries."""
+
+from pathlib import Path
+
+from drydock.model.errors import DrydockError
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def runtime_folder() -> Path:
+    """The folder with `include/` and `src/`: a checkout's own in an editable install, else the wheel's."""
+    checkout = [_PACKAGE.parent.parent / "runtime"] if _PACKAGE.parent.name == "src" else []
+    for folder in (*checkout, _PACKAGE / "runtime"):
+        if (folder / "include" / "drydock.h").is_file():
+            return folder
+    raise DrydockError(f"the runtime's sources are missing from {_PACKAGE}. Install triton-drydock again.")
+
+
+def runtime_files() -> dict[str, bytes]:
+    """The sources by path, such as `include/drydock.h` and `src/launch.c`, in order."""
+    folder = runtime_folder()
+    paths = [*folder.glob("include/*.h"), *folder.glob("src/*.[ch]")]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in sorted(paths)}
