@@ -41,15 +41,21 @@ def command(
     strip: Annotated[bool, Option("--strip", help="Leave out the sources and compiler stages.")] = False,
     trust_release: Annotated[bool, Option("--trust-release", help="Assume a newer Triton launches as before.")] = False,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="Stop a target's build after this long.")] = None,
+    depfile: Annotated[
+        Path | None, Option(metavar="FILE", help="List the script and its imports here, for Make or Ninja.")
+    ] = None,
 ) -> None:
     """Run a script without a GPU, and compile the kernels that it launches into a bundle."""
     from drydock.builder.api import Recipe, build_contents, check_output
+    from drydock.builder.depfile import write_depfile
     from drydock.bundle import write_bundle
     from drydock.cli.terminal import TerminalReporter, results
     from drydock.views import tables
 
     output = output or Path(f"{script.stem}.dock")
     check_output(output, script)
+    if depfile:
+        check_output(depfile, script, output)
     recipe = Recipe(
         script,
         targets=target or (),
@@ -65,6 +71,8 @@ def command(
     )
     with TerminalReporter() as reporter:
         built = build_contents(recipe, reporter)
+    if depfile:
+        write_depfile(depfile, output, built.imported_files)
     write_bundle(output, built.contents, strip=strip)
     console = results()
     console.print(tables.summary(built.contents))
