@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from drydock import _native
 from drydock.builder.assemble import assemble
@@ -50,6 +50,7 @@ class Recipe:
     arguments: Sequence[str] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     exact_only: bool = False
+    all_configs: bool = False
     kernel: str | None = None
     signatures: Sequence[str] = ()
     trust_release: bool = False
@@ -133,6 +134,7 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
                 arguments=tuple(recipe.arguments),
                 options=dict(recipe.options),
                 exact_only=recipe.exact_only,
+                all_configs=recipe.all_configs,
                 trust_release=recipe.trust_release,
                 kernel=recipe.kernel,
                 signatures=tuple(recipe.signatures),
@@ -162,6 +164,7 @@ def build(
     args: Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
     exact_only: bool = False,
+    configs: Literal["first", "all"] = "first",
     kernel: str | None = None,
     signatures: str | Sequence[str] = (),
     strip: bool = False,
@@ -171,6 +174,8 @@ def build(
     """Do what `drydock build` does, and return the bundle's path. The script runs in a child process."""
     path = Path(output) if output else Path(f"{Path(script).stem}.dock")
     check_output(path, Path(script))
+    if configs not in ("first", "all"):
+        raise UsageError(f"configs is {configs!r}, and must be 'first' or 'all'.")
     recipe = Recipe(
         Path(script),
         targets=[targets] if isinstance(targets, str) else targets,
@@ -179,6 +184,7 @@ def build(
         arguments=args,
         options=options or {},
         exact_only=exact_only,
+        all_configs=configs == "all",
         kernel=kernel,
         signatures=[signatures] if isinstance(signatures, str) else signatures,
         trust_release=trust_release,

@@ -39,7 +39,7 @@ class _Capture:
         adapter = adapter_for(self._target)
         adapter.stand_in_for_driver(driver_parts(self._target, self._foreign_launch))
         recorder = Recorder(self._order, adapter, self._workers, lambda *counts: self._builder.send(Progress(*counts)))
-        self._hooks = (Interceptor(adapter, self, self._order.options), recorder)
+        self._hooks = (Interceptor(adapter, self, self._order.options, self._order.all_configs), recorder)
         self._hooks[0].install()
 
     def _foreign_launch(self, name: str, arguments: Iterable[object]) -> None:
@@ -57,15 +57,22 @@ class _Capture:
         assert self._hooks
         return self._hooks[1]
 
+    def _is_wanted(self, call: Call) -> bool:
+        # With a signature the file is only imported, and what it launches on the way is not asked for.
+        return not self._order.signatures and self._order.kernel in (None, call.function.__name__)
+
     def launch(self, call: Call, is_warmup: bool) -> object:
-        # With a signature the file is only imported, and what it launches on the way is not wanted.
-        if self._order.signatures or self._order.kernel not in (None, call.function.__name__):
+        if not self._is_wanted(call):
             hand_to_kernel(call.values.values())
             return None
         return self._recorder(call).launch(call, is_warmup)
 
+    def try_config(self, call: Call) -> None:
+        if self._is_wanted(call):
+            self._recorder(call).try_config(call)
+
     def fits(self, call: Call) -> bool:
-        return bool(self._order.signatures) or self._recorder(call).fits(call)
+        return not self._is_wanted(call) or self._recorder(call).fits(call)
 
     def run(self) -> Captured:
         order = self._order

@@ -17,6 +17,7 @@ class Order:
     arguments: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     exact_only: bool = False
+    all_configs: bool = False
     trust_release: bool = False
     kernel: str | None = None
     signatures: tuple[str, ...] = ()

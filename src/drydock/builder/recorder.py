@@ -49,6 +49,11 @@ class _Seen:
     computed: set[str] = field(default_factory=set)
     pending: dict[object, _Pending] = field(default_factory=dict)
     uses: dict[tuple[_Pending, Config | None], str] = field(default_factory=dict)
+    tried: list[tuple[dict[str, _Pending], Config | None]] = field(default_factory=list)  # used if they fit
+
+    def use(self, by_tier: dict[str, _Pending], config: Config | None) -> None:
+        for tier, pending in by_tier.items():
+            self.uses[pending, config] = min(self.uses.get((pending, config), tier), tier, key=TIERS.index)
 
 
 def _arguments_of(function: Any) -> tuple[Argument, ...]:
@@ -71,6 +76,7 @@ class Recorder:
         self, order: Order, adapter: Adapter, workers: Workers, on_progress: Callable[[int, int], None]
     ) -> None:
         self._order = order
+        self._tiers = TIERS[:1] if order.exact_only else TIERS
         self._adapter = adapter
         self._workers = workers
         self._front_ends = FrontEnds(adapter, order.folder, order.jobs)
@@ -86,10 +92,8 @@ class Recorder:
             hand_to_kernel(call.values.values())
         with self._recording:
             seen = self._kernel_of(call)
-            pending = self._start(seen, call, TIERS[:1] if self._order.exact_only else TIERS)
-            for tier, variant in pending.items():
-                earlier = seen.uses.get((variant, call.config), tier)
-                seen.uses[variant, call.config] = min(earlier, tier, key=TIERS.index)
+            pending = self._start(seen, call, self._tiers)
+            seen.use(pending, call.config)
         if not pending:
             return None
         exact = pending[TIERS[0]]
@@ -100,16 +104,25 @@ class Recorder:
 
         return Handle(wait, "cubin" if self._adapter.target.backend == "cuda" else "hsaco", hand_to_kernel)
 
+    def try_config(self, call: Call) -> None:
+        with self._recording:
+            seen = self._kernel_of(call)
+            seen.tried.append((self._start(seen, call, self._tiers), call.config))
+
     def fits(self, call: Call) -> bool:
         with self._recording:
-            pending = self._start(self._kernel_of(call), call, TIERS[:1])
+            seen = self._kernel_of(call)
+            pending = self._start(seen, call, TIERS[:1])
+        return self._config_fits(seen.kernel.name, pending)
+
+    def _config_fits(self, name: str, pending: dict[str, _Pending]) -> bool:
         result = pending[TIERS[0]].result.result() if pending else None
         if not isinstance(result, Failure):
             return True
         if result.fault in (Fault.ERROR, Fault.CONTRACT):
             raise DrydockError(result.message)
         if result.fault == Fault.CRASH:
-            self.warnings.append(_as_warning(result, f"an autotune config of {call.function.__name__} is skipped"))
+            self.warnings.append(_as_warning(result, f"an autotune config of {name} is skipped"))
         return False
 
     def _kernel_of(self, call: Call) -> _Seen:
@@ -197,6 +210,9 @@ class Recorder:
         """Wait for the compiler. An exact variant that failed fails the build; a fallback only warns."""
         kernels, errors = [], []
         for seen in self._seen.values():
+            for by_tier, config in seen.tried:
+                if self._config_fits(seen.kernel.name, by_tier):
+                    seen.use(by_tier, config)
             variants = []
             for (pending, config), tier in seen.uses.items():
                 result = pending.result.result()

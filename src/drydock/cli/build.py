@@ -1,12 +1,18 @@
 """`drydock build`."""
 
 import ast
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from drydock.model.errors import UsageError
+
+
+class Configs(str, Enum):
+    FIRST = "first"
+    ALL = "all"
 
 
 def parse_assignments(flag: str, assignments: list[str]) -> dict[str, object]:
@@ -34,6 +40,7 @@ def command(
     jobs: Annotated[int | None, Option("-j", "--jobs", help="Compiler processes. [default: one a core]")] = None,
     option: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A compile option; repeat it.")] = None,
     exact_only: Annotated[bool, Option("--exact-only", help="Build no fallback variants.")] = False,
+    configs: Annotated[Configs, Option(help="Autotune configs: the first that fits, or all that do.")] = Configs.FIRST,
     kernel: Annotated[str | None, Option(metavar="NAME", help="Build only this kernel.")] = None,
     signature: Annotated[
         list[str] | None, Option(metavar="TYPES", help='With --kernel: "*fp32:16, i32, 1024".')
@@ -64,6 +71,7 @@ def command(
         arguments=arguments or (),
         options=parse_assignments("--option", option or []),
         exact_only=exact_only,
+        all_configs=configs == Configs.ALL,
         kernel=kernel,
         signatures=signature or (),
         trust_release=trust_release,

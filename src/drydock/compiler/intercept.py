@@ -23,6 +23,9 @@ class Listener(Protocol):
     def fits(self, call: Call) -> bool:
         """Whether the call's autotune config can run on the target."""
 
+    def try_config(self, call: Call) -> None:
+        """Record the call if its autotune config turns out to fit, without waiting to know."""
+
 
 @dataclass
 class _Wrapper:
@@ -88,7 +91,8 @@ def _check_grid(name: str, grid: Any, values: Mapping[str, Any]) -> None:
 
 
 class Interceptor:
-    def __init__(self, adapter: Adapter, listener: Listener, options: Mapping[str, Any]) -> None:
+    def __init__(self, adapter: Adapter, listener: Listener, options: Mapping[str, Any], all_configs: bool) -> None:
+        self._all_configs = all_configs
         self._adapter = adapter
         self._listener = listener
         self._wrappers = _Wrappers()
@@ -125,13 +129,14 @@ class Interceptor:
         return run
 
     def _is_first_fit(self, tuner: Any, config: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-        """Nothing can be timed, so the first config that fits the target wins, and later ones are not compiled."""
+        """Nothing can be timed, so the first config that fits the target wins."""
         stack = self._wrappers.stack
         if not stack or stack[-1].owner is not tuner:  # a subclass with a `run` of its own
             with self._wrappers.within(tuner):
                 return self._is_first_fit(tuner, config, args, kwargs)
         wrapper = stack[-1]
-        if wrapper.found_fit:
+        had_fit = wrapper.found_fit
+        if had_fit and not self._all_configs:
             return False
         settings = _config_kwargs(config)
         if conflicts := kwargs.keys() & config.kwargs.keys():
@@ -142,10 +147,10 @@ class Interceptor:
         try:
             tuner.fn.run(*args, **{**kwargs, **settings})
         except _Verdict as verdict:
-            wrapper.found_fit = verdict.args[0]
+            wrapper.found_fit = had_fit or verdict.args[0]
         finally:
             wrapper.trial = None
-        return wrapper.found_fit
+        return wrapper.found_fit and not had_fit
 
     def bind(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         names = function.arg_names
@@ -170,17 +175,19 @@ class Interceptor:
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any, is_warmup: bool
     ) -> object:
         call = self.bind(function, args, kwargs)
-        is_trial = False
+        trials = []
         for wrapper in self._wrappers.stack:
             if innermost(wrapper.owner) is not function:
                 continue
             if hasattr(wrapper.owner, "configs"):
                 call = _with_config(call, wrapper.owner, wrapper.trial or wrapper.owner.best_config)
-                is_trial = is_trial or wrapper.trial is not None
+                trials += [wrapper] if wrapper.trial else []
             else:
                 call = replace(call, computed=call.computed | frozenset(wrapper.owner.values))
-        if is_trial:
-            raise _Verdict(self._listener.fits(call))
+        if trials:
+            if self._all_configs:
+                self._listener.try_config(call)
+            raise _Verdict(trials[-1].found_fit or self._listener.fits(call))
         for hook in getattr(function, "pre_run_hooks", None) or ():
             hook(*args, **kwargs)
         if not is_warmup:
