@@ -28,3 +28,8 @@ def drivers(shared_folder):
 def built(shared_folder):
     """`built(script, *flags)` is the path of that build's bundle, for sm_90 unless the flags name targets."""
     return functools.partial(harness.build_once, shared_folder)
+
+
+@pytest.fixture(scope="session")
+def sampler(built):
+    return built(harness.SCRIPTS / "sampler.py")

@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 TESTS = ROOT / "tests"
 CASES = TESTS / "cases"
+SCRIPTS = TESTS / "scripts"
 RUNTIME = ROOT / "runtime"
 C_FLAGS = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-g", "-O1"]
 

@@ -54,6 +54,7 @@ DD_PRIVATE drydock_status dd_start_backend(const drydock_kernel *kernel, int *ba
 DD_PRIVATE bool dd_values_equal(const drydock_arg *built, const drydock_arg *given, bool by_name);
 DD_PRIVATE bool dd_guard_holds(const drydock_kernel *kernel, const dd_guard *guard, const drydock_arg *arg,
                                const drydock_arg **bound);
+DD_PRIVATE bool dd_tuple_has_form(const dd_guard *guard, const drydock_arg *arg);
 DD_PRIVATE bool dd_integer_fits(const dd_guard *guard, const drydock_arg *arg);
 /* The argument as given, else the variant's config's value, else the declared default. */
 DD_PRIVATE const drydock_arg *dd_argument_for(const dd_call *call, const drydock_variant *variant, size_t index);

@@ -75,9 +75,13 @@ static bool descriptor_holds(const drydock_kernel *kernel, const dd_guard *guard
   return !descriptor->layout || !strcmp(descriptor->layout, kernel->strings + guard->extra);
 }
 
+bool dd_tuple_has_form(const dd_guard *guard, const drydock_arg *arg) {
+  return arg->kind == DRYDOCK_TUPLE && arg->size == guard->count && fields_agree(guard->extra, arg->type);
+}
+
 static bool tuple_holds(const drydock_kernel *kernel, const dd_guard *guard, const drydock_arg *tuple,
                         const drydock_arg **bound) {
-  if (tuple->size != guard->count || !fields_agree(guard->extra, tuple->type)) return false;
+  if (!dd_tuple_has_form(guard, tuple)) return false;
   for (uint32_t item = 0, at = 1; item < guard->count; item++, at += guard[at].span) {
     if (!dd_guard_holds(kernel, guard + at, &tuple->as.items[item], bound + at)) return false;
   }
@@ -99,7 +103,7 @@ static inline __attribute__((always_inline)) bool guard_holds(const drydock_kern
     return arg->kind == DRYDOCK_FLOAT ||
            (guard->flags & DD_DECLARED && arg->kind >= DRYDOCK_BOOL && arg->kind < DRYDOCK_FLOAT);
   case DD_IS_CONSTANT: return dd_values_equal(&kernel->values[guard->value], arg, !(guard->flags & DD_FULL_NAME));
-  case DD_IS_TUPLE: return arg->kind == DRYDOCK_TUPLE && tuple_holds(kernel, guard, arg, bound);
+  case DD_IS_TUPLE: return tuple_holds(kernel, guard, arg, bound);
   default: return arg->kind == DRYDOCK_DESCRIPTOR && descriptor_holds(kernel, guard, arg->as.descriptor);
   }
 }

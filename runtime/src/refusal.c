@@ -6,29 +6,13 @@
 
 enum { PHRASE_BYTES = 400, MOST_LISTED = 12 };
 
-/* The first guard, innermost, that fails within one argument. */
+/* A guard that fails, and where in the call. */
 typedef struct {
   const dd_guard *guard;
   const drydock_arg *arg;
   dd_path steps[DD_MAX_NESTING + 1];
   int depth;
 } mismatch;
-
-static void narrow_mismatch(const drydock_kernel *kernel, mismatch *found, const drydock_arg **bound) {
-  const dd_guard *guard = found->guard;
-  const drydock_arg *tuple = found->arg;
-  if (guard->kind != DD_IS_TUPLE || tuple->kind != DRYDOCK_TUPLE || tuple->size != guard->count) return;
-  const dd_guard *inner = guard + 1;
-  for (size_t item = 0; item < guard->count; item++, inner += inner->span) {
-    if (dd_guard_holds(kernel, inner, &tuple->as.items[item], bound)) continue;
-    found->guard = inner;
-    found->arg = &tuple->as.items[item];
-    found->depth++;
-    found->steps[found->depth] = (dd_path){&found->steps[found->depth - 1], item};
-    narrow_mismatch(kernel, found, bound);
-    return;
-  }
-}
 
 /* Whether the guard fails only for a hint, which another variant may do without. */
 static bool fails_for_hint(const mismatch *found) {
@@ -37,30 +21,52 @@ static bool fails_for_hint(const mismatch *found) {
   return guard->kind == DD_IS_INTEGER && dd_integer_fits(guard, found->arg);
 }
 
-/* How far the variant is from taking the call. `first` is the gravest mismatch, the earliest among equals. */
-static uint64_t distance_from(const dd_call *call, const drydock_variant *variant, mismatch *first,
-                              const drydock_arg **bound) {
-  enum { HINT = 1, FOLDED = 2, OTHER = 4 * DD_MAX_ARGUMENTS };
-  const drydock_kernel *kernel = call->kernel;
-  const dd_guard *guard = dd_guards_of(variant);
-  uint64_t distance = 0, gravest = 0;
-  first->guard = NULL;
-  for (size_t index = 0; index < kernel->counts[DD_ARGUMENTS]; index++, guard += guard->span) {
-    const drydock_arg *arg = dd_argument_for(call, variant, index);
-    if (dd_guard_holds(kernel, guard, arg, bound)) continue;
-    mismatch found = {guard, arg, {{NULL, index}}, 0};
-    narrow_mismatch(kernel, &found, bound);
-    bool folded = found.guard->kind == DD_IS_CONSTANT && !(kernel->arguments[index].flags & DRYDOCK_CONSTEXPR) &&
-                  found.arg->kind == DRYDOCK_INT && kernel->values[found.guard->value].kind == DRYDOCK_INT &&
-                  found.arg->as.i == (int32_t)found.arg->as.i;
-    uint64_t weight = fails_for_hint(&found) ? HINT : folded ? FOLDED : OTHER;
-    distance += weight;
-    if (weight <= gravest) continue;
-    gravest = weight;
-    *first = found;
-    for (int step = 1; step <= first->depth; step++) first->steps[step].parent = &first->steps[step - 1];
+/* Sums the weights of all mismatches, and keeps the gravest: the earliest among equals. */
+typedef struct {
+  const drydock_kernel *kernel;
+  const drydock_arg **bound;
+  uint64_t distance, gravest;
+  mismatch at, *kept;
+} tally;
+
+static uint64_t weight_of(const drydock_kernel *kernel, const mismatch *found) {
+  enum { HINT = 1, FOLDED = 2, OTHER = 4 * DD_MAX_GUARDS };
+  const drydock_arg *built = &kernel->values[found->guard->value], *given = found->arg;
+  bool folded = found->guard->kind == DD_IS_CONSTANT && built->kind == DRYDOCK_INT && built->as.i == 1 &&
+                !(kernel->arguments[found->steps[0].index].flags & DRYDOCK_CONSTEXPR) && given->kind == DRYDOCK_INT &&
+                given->as.i == (int32_t)given->as.i;
+  return fails_for_hint(found) ? HINT : folded ? FOLDED : OTHER;
+}
+
+static void tally_guard(tally *sum, const dd_guard *guard, const drydock_arg *arg, size_t index, int depth) {
+  if (dd_guard_holds(sum->kernel, guard, arg, sum->bound)) return;
+  sum->at.steps[depth].index = index;
+  if (guard->kind == DD_IS_TUPLE && dd_tuple_has_form(guard, arg)) {
+    const dd_guard *inner = guard + 1;
+    for (size_t item = 0; item < guard->count; item++, inner += inner->span)
+      tally_guard(sum, inner, &arg->as.items[item], item, depth + 1);
+    return;
   }
-  return distance;
+  sum->at.guard = guard;
+  sum->at.arg = arg;
+  sum->at.depth = depth;
+  uint64_t weight = weight_of(sum->kernel, &sum->at);
+  sum->distance += weight;
+  if (weight <= sum->gravest) return;
+  sum->gravest = weight;
+  *sum->kept = sum->at;
+  for (int step = 1; step <= depth; step++) sum->kept->steps[step].parent = &sum->kept->steps[step - 1];
+}
+
+/* How far the variant is from taking the call. */
+static uint64_t distance_from(const dd_call *call, const drydock_variant *variant, mismatch *gravest,
+                              const drydock_arg **bound) {
+  tally sum = {.kernel = call->kernel, .bound = bound, .kept = gravest};
+  const dd_guard *guard = dd_guards_of(variant);
+  gravest->guard = NULL;
+  for (size_t index = 0; index < call->kernel->counts[DD_ARGUMENTS]; index++, guard += guard->span)
+    tally_guard(&sum, guard, dd_argument_for(call, variant, index), index, 0);
+  return sum.distance;
 }
 
 static void append_given(dd_text *text, const drydock_kernel *kernel, const mismatch *found) {
@@ -188,7 +194,7 @@ static void refuse_argument(dd_text *text, candidates walk, uint64_t least, cons
     /* Name what the variants that are about as near would take: those that differ in hints alone. */
     mismatch found;
     uint64_t distance = distance_from(walk.call, variant, &found, bound);
-    if (distance > least + (fails_for_hint(nearest) ? 0 : 2 * DD_MAX_ARGUMENTS) || !found.guard) continue;
+    if (distance > least + (fails_for_hint(nearest) ? 0 : 2 * DD_MAX_GUARDS) || !found.guard) continue;
     if (found.steps[0].index != nearest->steps[0].index || found.depth != nearest->depth) continue;
     if (found.steps[found.depth].index != nearest->steps[found.depth].index) continue;
     if (!is_constexpr && distance > least && found.guard->kind == DD_IS_CONSTANT) continue;
