@@ -34,12 +34,13 @@ class Job:
     after_stage: str = "source"  # what `text` is; the stages after it are run
     environment: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
+    dump_passes: bool = False  # fills `Compiled.pass_dumps`
 
     @property
     def key(self) -> str:
         mappings = [sorted(mapping.items()) for mapping in (self.options, self.environment, self.files)]
         return hashlib.sha256(
-            repr((self.target, self.text, self.is_gluon, self.after_stage, mappings)).encode()
+            repr((self.target, self.text, self.is_gluon, self.after_stage, self.dump_passes, mappings)).encode()
         ).hexdigest()
 
 
@@ -57,6 +58,8 @@ class Compiled:
     metadata: Mapping[str, Any]
     stages: Mapping[str, str]
     binary: bytes
+    # By stage, in order: what MLIR printed, which is the IR before each pass. `builder.passes.read_passes` splits it.
+    pass_dumps: Mapping[str, str] = field(default_factory=dict)
 
 
 class Fault(Enum):

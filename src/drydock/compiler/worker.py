@@ -14,6 +14,7 @@ from drydock.compiler.adapters import adapter_for
 from drydock.compiler.companions import placeholders
 from drydock.compiler.isolation import printed_in, send_errors_to
 from drydock.compiler.jobs import Compiled, Failure, Fault, Job
+from drydock.compiler.pass_dumps import dumping_passes
 from drydock.model.target import TARGETS
 
 
@@ -22,6 +23,8 @@ def _local_options(job: Job, folder: Path) -> dict[str, Any]:
 
     def local(name: str) -> str:
         origin, _, path = name.partition(":")
+        if Path(path).is_absolute() or ".." in Path(path).parts:  # the job may come from a bundle
+            raise ValueError(f"the job names a file outside its folder: {path!r}")
         if origin == "triton":
             return str(Path(triton.__file__).parent / path)
         (folder / path).parent.mkdir(exist_ok=True)
@@ -41,10 +44,13 @@ def compile_job(job: Job) -> Compiled:
         folder = Path(name)
         (folder / "kernel").write_text(job.text)
         adapter = adapter_for(TARGETS[job.target])
-        compiled = adapter.back_end(str(folder / "kernel"), job.after_stage, job.is_gluon, _local_options(job, folder))
+        options = _local_options(job, folder)
+        dumps: dict[str, str] = {}
+        with dumping_passes(adapter, folder, dumps) if job.dump_passes else contextlib.nullcontext():
+            compiled = adapter.back_end(str(folder / "kernel"), job.after_stage, job.is_gluon, options)
     portable = {name: job.options.get(name) for name in ("extern_libs", "ir_override") if name in compiled.metadata}
     metadata = json.loads(json.dumps({**compiled.metadata, **portable}, default=str))
-    return Compiled(metadata, compiled.stages, compiled.binary)
+    return Compiled(metadata, compiled.stages, compiled.binary, dumps)
 
 
 def _attempt(job: Job, log: Path) -> Compiled | Failure:

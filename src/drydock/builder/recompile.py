@@ -1,0 +1,90 @@
+"""Runs the back end again on what a bundle keeps of a variant, with the release that built it."""
+
+import json
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from drydock.builder.toolchain import find_toolchain
+from drydock.builder.workers import Result, Workers
+from drydock.compiler.jobs import Job, is_compiler_variable
+from drydock.model.errors import DrydockError
+from drydock.model.kernel import Variant
+from drydock.model.stages import TEXT_STAGES
+from drydock.model.target import TARGETS
+
+Note = Callable[[str], None]
+
+
+def _frozen(value: Any) -> Any:
+    """JSON made lists of the options' tuples."""
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def stored_object(variant: Variant, stage: str) -> dict[str, Any]:
+    """The "job" or "json" stage."""
+    if stage not in variant.stages:
+        raise DrydockError("the bundle holds no compiler input for this variant. Build it again without --strip.")
+    try:
+        found = json.loads(variant.stages[stage])
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict):
+        raise DrydockError(f"the bundle is damaged: a variant's {stage} stage is no JSON object. Build it again.")
+    return found
+
+
+def _switches(variant: Variant) -> dict[str, str]:
+    """The variables that Triton recorded as shaping the binary. A bundle may not name programs or files."""
+    recorded = stored_object(variant, "json")
+    return {
+        name: value
+        for name, value in recorded.items()
+        if is_compiler_variable(name) and name.isidentifier() and isinstance(value, str) and value.isprintable()
+        if not any(word in name for word in ("PATH", "PLUGIN", "DUMP", "DIR", "FILE", "SWAP")) and "/" not in value
+    }
+
+
+def job_of(variant: Variant) -> Job:
+    """The job that made the variant. That of an edited variant starts from the edited stage."""
+    record = stored_object(variant, "job")
+    stage, options = record.get("after_stage", "source"), record.get("options")
+    if stage not in TEXT_STAGES or stage not in variant.stages or not isinstance(options, dict):
+        raise DrydockError("the bundle is damaged: a variant's compiler input is incomplete. Build it again.")
+    if variant.target not in TARGETS:
+        raise DrydockError(f"this Drydock cannot compile for {variant.target!r}. Install a newer one.")
+    return Job(
+        variant.target,
+        variant.stages[stage].decode(errors="replace"),
+        {name: _frozen(value) for name, value in options.items()},
+        bool(record.get("gluon")),
+        stage,
+        _switches(variant),
+        {name.removeprefix("job:"): variant.stages[name] for name in variant.stages if name.startswith("job:")},
+    )
+
+
+def recompile(work: Sequence[tuple[Variant, Job]], on_fetch: Note, processes: int | None = None) -> list[Result]:
+    """Each job's result, by its variant's release. The compiler variables that are set now apply too."""
+    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for index, (variant, job) in enumerate(work):
+        groups[variant.triton, job.target].append(index)
+    results: dict[int, Result] = {}
+    for (release, target), indices in groups.items():
+        environment = find_toolchain(release, (TARGETS[target],), on_fetch).environment(TARGETS[target])
+        present = {name: environment[name] for name in environment if is_compiler_variable(name)}
+        with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder:
+            count = processes or min(len(os.sched_getaffinity(0)), -(-len(indices) // 4))  # each must import Triton
+            workers = Workers(count, Path(folder), environment)
+            jobs = {index: work[index][1] for index in indices}
+            futures = {
+                index: workers.submit(replace(job, environment={**job.environment, **present}))
+                for index, job in jobs.items()
+            }
+            results |= {index: future.result() for index, future in futures.items()}
+            workers.close()
+    return [results[index] for index in range(len(work))]
