@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from drydock.cli import build, export, inspect
+from drydock.cli import build, export, import_cache, inspect
 from drydock.model.errors import DrydockError, UsageError
 
 app = typer.Typer(
@@ -20,8 +20,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("build")(build.command)
+app.command("import")(import_cache.command)
 app.command("inspect")(inspect.command)
 app.command("export")(export.command)
+app.command("cmake-dir")(export.cmake_dir)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,168 @@
+"""`drydock import`: a Triton cache as a bundle."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from drydock.builder.api import Reporter, check_output
+from drydock.builder.assemble import assemble
+from drydock.builder.importing_arguments import Reading, stated_options
+from drydock.builder.importing_choice import narrowed, read_entries
+from drydock.builder.importing_fallbacks import Settings, build_fallbacks, job_for
+from drydock.builder.importing_kernels import Plan, Undecided, plan_kernel
+from drydock.builder.importing_listing import listing, printable
+from drydock.builder.variants import Outline, job_stages, make_variant
+from drydock.compiler.cache import Entry, Skipped, default_folder, read_cache
+from drydock.compiler.calls import TIERS, Slot
+from drydock.compiler.releases import RELEASES, Release, full_version
+from drydock.model.errors import DrydockError, UsageError, suggestion
+from drydock.model.kernel import Contents, Variant
+
+
+@dataclass(frozen=True)
+class Request:
+    """The keys of `constants` and `types` are NAME, KERNEL:NAME or ID:NAME."""
+
+    cache: Path | None = None
+    kernels: Sequence[str] = ()
+    entries: Sequence[str] = ()
+    constants: Mapping[str, object] = field(default_factory=dict)
+    types: Mapping[str, str] = field(default_factory=dict)
+    triton: str | None = None
+    exact_only: bool = False
+    trust_release: bool = False
+    jobs: int | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.cache or default_folder()
+
+
+@dataclass(frozen=True)
+class Imported:
+    contents: Contents
+    account: str  # the entries used, and what the cache does not say of them
+
+
+def _cached_variant(entry: Entry, outline: Outline, request: Request) -> Variant:
+    metadata = entry.metadata
+    inputs = job_stages(job_for(entry), {})
+    return make_variant(
+        outline, entry.compiled, inputs, metadata.target, metadata.release, trust_release=request.trust_release
+    )
+
+
+def _fault(entry: Entry, request: Request) -> str | None:
+    """Checked before entries are compared, so that a damaged one is no rival to a sound one."""
+    slots = [Slot(each.name or f"arg{at}", each.type, each.guard, at) for at, each in enumerate(entry.parameters)]
+    try:
+        guards = tuple(slot.guard for slot in slots)
+        _cached_variant(entry, Outline(TIERS[0], guards, stated_options(entry), slots), request)
+    except DrydockError as error:
+        return str(error).removesuffix(". Build with another --triton")
+    return None
+
+
+def _of_release(entries: Sequence[Entry], version: str, reporter: Reporter) -> list[Entry]:
+    release, kept = Release(version), []
+    for entry in entries:
+        metadata = entry.metadata
+        if any(release.number == Release(candidate).number for candidate in metadata.candidates):
+            is_recorded = "triton_version" in metadata.fields
+            kept.append(entry if is_recorded else replace(entry, metadata=replace(metadata, release=release)))
+    others = ", ".join(sorted({entry.metadata.release.version for entry in entries}))
+    if entries and not kept:
+        raise DrydockError(f"the entries are from Triton {others}, not {version}. Leave out --triton.")
+    if len(kept) < len(entries):
+        reporter.note(f"Leaving out the entries that are not from Triton {version}: {len(entries) - len(kept)}.")
+    return kept
+
+
+def _usable_entries(request: Request, reporter: Reporter) -> list[Entry]:
+    version = full_version(request.triton) if request.triton else None
+    found, skipped, present = read_cache(request.folder, tuple(request.kernels))
+    entries = []
+    for entry in _of_release(found, version, reporter) if version else found:
+        if reason := _fault(entry, request):
+            skipped.append(Skipped(entry.name, entry.folder, reason))
+        else:
+            entries.append(entry)
+    for each in skipped:
+        reporter.note(printable(f"warning: skipped {each.name}{each.name and ' in '}{each.folder}: {each.reason}."))
+    for name in request.kernels:
+        if name not in present:
+            shown = ", ".join(sorted(present)[:20]) + ", ..." * (len(present) > 20)
+            missing = f"{request.folder} has no kernel {name}.{suggestion(name, present)} It has: {shown or 'none'}."
+            raise DrydockError(printable(missing))
+        if not any(entry.name == name for entry in entries):
+            raise DrydockError(f"no entry of {name} in {request.folder} can be imported.")
+    if not entries:
+        raise DrydockError(
+            f"{request.folder} holds no kernel that can be imported. Run your program with TRITON_CACHE_DIR set to it."
+        )
+    for unknown in sorted({entry.metadata.release.version for entry in entries if not entry.metadata.release.is_known}):
+        reporter.note(
+            f"warning: Triton {unknown} is newer than this Drydock, which knows up to {RELEASES[-1]}. Its entries are "
+            "read with that release's launch rules, and each binary is checked against them."
+        )
+    return entries
+
+
+def list_cache(request: Request, reporter: Reporter) -> str:
+    return listing(narrowed(_usable_entries(request, reporter), request.entries)[0])
+
+
+def _plans(readings: Sequence[Reading], chosen: set[str], request: Request, reporter: Reporter) -> list[Plan]:
+    """A kernel that was asked for must be imported; any other that needs a decision is only left out."""
+    plans, left_out, errors = list[Plan](), list[str](), list[str]()
+    for name, group in itertools.groupby(readings, lambda reading: reading.entry.name):
+        try:
+            plans.append(plan_kernel(list(group), were_chosen=name in chosen))
+        except Undecided as error:
+            (errors if name in request.kernels or name in chosen else left_out).append(str(error))
+    if errors or not plans:
+        raise DrydockError("cannot import " + "\n\ncannot import ".join(errors or left_out))
+    for message in left_out:
+        reporter.note(f"warning: left out {message}\n")
+    return plans
+
+
+def _account(plans: Sequence[Plan], readings: Sequence[Reading]) -> str:
+    used = [entry for plan in plans for entry in plan.outlines]
+    lines = [
+        listing(used),
+        "",
+        "Constexprs, and arguments that were None or 1, are built in. Pass only the arguments above, with a grid that "
+        "suits the built-in block size; --constant NAME=VALUE records such a value, and has calls checked against it.",
+    ]
+    signed = [f"{each.entry.name}:{name}" for each in readings if each.entry in used for name in each.assumed_signed]
+    if signed:
+        lines.append(f"Taken as signed, unless --type says otherwise: {', '.join(dict.fromkeys(signed))}.")
+    return "\n".join(lines)
+
+
+def check_destination(output: Path | None, request: Request) -> Path:
+    if output is None:
+        raise UsageError("name the bundle with -o OUT.dock, or pass --list to see the entries.")
+    check_output(output)
+    if output.suffix != ".dock" and Path(os.path.realpath(output)).is_relative_to(os.path.realpath(request.folder)):
+        raise UsageError(f"the output {output} could overwrite a file of the cache. Name a .dock file.")
+    return output
+
+
+def import_cache(request: Request, reporter: Reporter) -> Imported:
+    if request.jobs is not None and request.jobs < 1:
+        raise UsageError(f"-j is {request.jobs}, and must be at least 1.")
+    entries, chosen = narrowed(_usable_entries(request, reporter), request.entries)
+    readings = read_entries(entries, request.constants, request.types)
+    plans = _plans(readings, chosen, request, reporter)
+    settings = Settings(request.triton, request.jobs or len(os.sched_getaffinity(0)), request.trust_release)
+    fallbacks = {} if request.exact_only else build_fallbacks(plans, settings, reporter)
+    kernels = []
+    for plan in plans:
+        variants = [_cached_variant(entry, outline, request) for entry, outline in plan.outlines.items()]
+        variants += [variant for entry in plan.outlines for variant in fallbacks.get(entry, ())]
+        kernels.append(replace(plan.kernel, variants=tuple(variants)))
+    return Imported(Contents(assemble(kernels)), _account(plans, readings))

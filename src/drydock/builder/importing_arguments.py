@@ -1,0 +1,109 @@
+"""What a call of one cache entry looks like: its kept parameters, and what the user adds to them."""
+
+import itertools
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from drydock.compiler.cache import Entry, Parameter
+from drydock.model.constants import to_value
+from drydock.model.errors import UsageError, suggestion
+from drydock.model.kernel import Guard, GuardKind, Option
+from drydock.model.values import DTYPE_SIZES, INTEGER_DTYPES, Value
+
+# The options whose defaults are known without Triton. Those of AMD changed from release to release.
+_DEFAULTS: dict[str, tuple[object, ...]] = {
+    "num_warps": (4,),
+    "num_ctas": (1,),
+    "maxnreg": (None,),
+    "debug": (False,),
+    "enable_fp_fusion": (True,),
+    "enable_warp_specialization": (False,),
+    "launch_cooperative_grid": (False,),
+    "launch_pdl": (False,),
+    "waves_per_eu": (0, 1),
+    "matrix_instr_nonkdim": (0,),
+    "kpack": (1,),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """An entry as a caller will see it."""
+
+    entry: Entry
+    kept: Mapping[str, Parameter]
+    constants: Mapping[str, Value]
+    assumed_signed: tuple[str, ...]  # no operation tells, so it matters only to which tensors are taken
+    in_doubt: tuple[str, ...]  # of unknown sign, in code that has unsigned operations of that width
+
+
+def recorded_constants(entry: Entry) -> dict[str, Value]:
+    return {f"arg{position}": to_value(value) for position, value in sorted(entry.metadata.constants.items())}
+
+
+def argument_names(entry: Entry, constants: Collection[str]) -> list[str]:
+    """Parameters without names are numbered, around the constants that hold a place among them."""
+    free = (name for position in itertools.count() if (name := f"arg{position}") not in constants)
+    return [parameter.name or next(free) for parameter in entry.parameters]
+
+
+def stated_options(entry: Entry) -> tuple[Option, ...]:
+    metadata = entry.metadata
+    stages = 3 if metadata.target.startswith("sm_") else 2 if metadata.release.number >= (3, 2) else 0
+    defaults = {**_DEFAULTS, "num_stages": (stages,)}
+    values = metadata.options | {"num_warps": entry.warps, "debug": bool(metadata.options.get("debug"))}
+    return tuple(
+        Option(name, to_value(value), name in defaults and value not in defaults[name])
+        for name, value in sorted(values.items())
+    )
+
+
+def _has_lost_sign(guard: Guard) -> bool:
+    """A narrower unsigned scalar needs an annotation, and then the JIT too runs this code for every value."""
+    if guard.kind == GuardKind.POINTER:
+        return guard.dtype in ("i8", "i16", "i32", "i64")
+    return guard.kind == GuardKind.INTEGER and guard.dtype == "i64"
+
+
+def _retyped(name: str, parameter: Parameter, wanted: str) -> Parameter | None:
+    """None if the entry was compiled for another type altogether."""
+    guard, dtype = parameter.guard, wanted.removeprefix("*")
+    if dtype not in (*INTEGER_DTYPES[1:], "fp8e4b15") or wanted == "fp8e4b15":
+        raise UsageError(f"--type {name}={wanted} is no integer type. Write it like {name}=*u8 or {name}=u64.")
+    is_like = guard.kind == (GuardKind.POINTER if wanted.startswith("*") else GuardKind.INTEGER)
+    if not is_like or guard.dtype != f"i{8 * DTYPE_SIZES[dtype]}":
+        return None
+    return replace(parameter, guard=replace(guard, dtype=dtype))
+
+
+def read_entry(entry: Entry, constants: Mapping[str, Value], types: Mapping[str, str]) -> tuple[Reading, set[str]]:
+    """Also the names in `types` that applied."""
+    recorded = recorded_constants(entry)
+    for name in constants.keys() & recorded.keys():
+        if constants[name] != recorded[name]:
+            raise UsageError(f"--constant {name}={constants[name]}: entry {entry.id} records {name}={recorded[name]}.")
+    constants = {**recorded, **constants}
+    kept = dict(zip(argument_names(entry, constants), entry.parameters, strict=True))
+    for name in constants.keys() & kept.keys():
+        raise UsageError(
+            f"--constant {name}: entry {entry.id} of {entry.name} takes {name} as a parameter. "
+            f"For an entry that lacks it, write --constant ID:{name}=VALUE."
+        )
+    said = set()
+    for name in types.keys() & kept.keys():
+        if retyped := _retyped(name, kept[name], types[name]):
+            kept[name] = retyped
+            said.add(name)
+    unsaid = [name for name, parameter in kept.items() if name not in said and _has_lost_sign(parameter.guard)]
+    widths = entry.declared.unsigned_widths | entry.portable.unsigned_widths if unsaid else frozenset()
+    in_doubt = tuple(name for name in unsaid if 8 * DTYPE_SIZES[kept[name].guard.dtype] in widths)
+    return Reading(entry, kept, constants, tuple(name for name in unsaid if name not in in_doubt), in_doubt), said
+
+
+def no_such_parameter(key: str, wanted: str, readings: Collection[Reading]) -> UsageError:
+    name = key.rpartition(":")[2]
+    found = sorted({each.kept[name].type for each in readings if name in each.kept})
+    if found:
+        return UsageError(f"--type {key}={wanted}: {name} is {' or '.join(found)}, and only its sign can be changed.")
+    names = list(dict.fromkeys(known for each in readings for known in each.kept))
+    return UsageError(f"--type {key}: there is no such parameter.{suggestion(name, names)} See --list.")

@@ -1,0 +1,170 @@
+"""Variants with fewer hints, compiled from an entry's IR by a Triton that is shown to reproduce the entry."""
+
+import contextlib
+import itertools
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from drydock.binary import read_binary
+from drydock.builder.api import Reporter
+from drydock.builder.importing_kernels import Plan, place_of
+from drydock.builder.orders import Progress
+from drydock.builder.toolchain import Toolchain, find_toolchain
+from drydock.builder.variants import Outline, job_stages, make_variant, shortfall
+from drydock.builder.workers import Result, Workers
+from drydock.compiler.cache import Entry
+from drydock.compiler.calls import TIERS
+from drydock.compiler.jobs import Compiled, Failure, Job, is_compiler_variable
+from drydock.compiler.releases import Release
+from drydock.model.errors import DrydockError
+from drydock.model.kernel import Guard, GuardFlag, GuardKind, Variant
+from drydock.model.target import TARGETS
+
+_EXACT, _ALIGNED, _GENERAL = TIERS
+
+
+@dataclass(frozen=True)
+class Settings:
+    triton: str | None
+    jobs: int
+    trust_release: bool
+
+
+def _relaxed(outline: Outline, tier: str) -> Outline:
+    def relax(guard: Guard) -> Guard:
+        if tier == _ALIGNED and guard.kind == GuardKind.POINTER:
+            return guard
+        return replace(guard, divisor=1, flags=guard.flags & ~GuardFlag.UNDER_2_GIB)
+
+    guards = tuple(map(relax, outline.guards))
+    slots = [replace(slot, guard=guards[slot.guard_index]) for slot in outline.slots]
+    return replace(outline, tier=tier, guards=guards, slots=slots)
+
+
+def _missing(plan: Plan) -> Iterator[tuple[Entry, list[Outline]]]:
+    taken = {place_of(entry, outline) for entry, outline in plan.outlines.items()}
+    for entry, outline in plan.outlines.items():
+        wanted = []
+        for relaxed in (_relaxed(outline, _ALIGNED), _relaxed(outline, _GENERAL)):
+            if place_of(entry, relaxed) not in taken:
+                taken.add(place_of(entry, relaxed))
+                wanted.append(relaxed)
+        if wanted:
+            yield entry, wanted
+
+
+def job_for(entry: Entry, tier: str = _EXACT, environment: dict[str, str] | None = None) -> Job:
+    module, metadata = entry.portable, entry.metadata
+    text = module.text
+    if tier != _EXACT:
+        text = module.with_hints(lambda formal: tier == _ALIGNED and formal.type.startswith("!tt.ptr"))
+    variables = {**(environment or {}), **metadata.environment}
+    variables = {name: value for name, value in variables.items() if is_compiler_variable(name)}
+    variables.pop("TRITON_INTERPRET", None)
+    options = metadata.options | {"num_warps": entry.warps}
+    return Job(metadata.target, text, options, entry.is_gluon, entry.portable_stage, variables)
+
+
+def _versions(candidates: tuple[str, ...], wanted: str | None) -> list[str | None]:
+    """None is the installed one, which needs no fetch and may be the very build that filled the cache."""
+    if wanted:
+        return [wanted]
+    with contextlib.suppress(DrydockError):
+        installed = find_toolchain(None, (), lambda message: None).release
+        if any(installed.number == Release(candidate).number for candidate in candidates):
+            return [None, *(candidate for candidate in candidates if candidate != installed.version)]
+    return list(candidates)
+
+
+def _mismatch(entry: Entry, result: Result, release: Release) -> str | None:
+    if isinstance(result, Failure):
+        return f"Triton {release.version} cannot compile its IR: {result.message.strip().splitlines()[0]}"
+    is_same = read_binary(result.binary).text == read_binary(entry.binary).text
+    if is_same and result.metadata["shared"] == entry.metadata.fields["shared"]:
+        return None
+    return f"Triton {release.version} does not reproduce its binary from its IR"
+
+
+class _Rebuild:
+    """The entries of one target and release."""
+
+    def __init__(self, wanted: dict[Entry, list[Outline]], settings: Settings, reporter: Reporter) -> None:
+        self._wanted = wanted
+        self._settings = settings
+        self._reporter = reporter
+        self._target = next(iter(wanted)).metadata.target
+        self.variants: dict[Entry, list[Variant]] = defaultdict(list)
+        self.reasons: dict[Entry, str] = {}
+
+    def run(self, candidates: tuple[str, ...]) -> None:
+        if self._target not in TARGETS:
+            self.reasons = dict.fromkeys(self._wanted, f"Drydock does not build for {self._target}")
+            return
+        target = TARGETS[self._target]
+        for version in _versions(candidates, self._settings.triton):
+            try:
+                toolchain = find_toolchain(version, (target,), self._reporter.note)
+                environment = toolchain.environment(target)
+            except DrydockError as error:
+                self.reasons = dict.fromkeys(self._wanted, str(error).splitlines()[0].rstrip(".")) | self.reasons
+                continue
+            with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder:
+                workers = Workers(self._settings.jobs, Path(folder), environment)
+                self._compile(workers, toolchain, environment)
+                workers.close()
+            if not self._wanted:
+                return
+
+    def _compile(self, workers: Workers, toolchain: Toolchain, environment: dict[str, str]) -> None:
+        checks = {entry: workers.submit(job_for(entry, _EXACT, environment)) for entry in self._wanted}
+        started: list[tuple[Entry, Outline, Job, Future[Result]]] = []
+        total, finished = len(checks) + sum(map(len, self._wanted.values())), itertools.count(1)
+        for entry, check in checks.items():
+            if reason := _mismatch(entry, check.result(), toolchain.release):
+                self.reasons[entry] = reason
+            else:
+                self.reasons.pop(entry, None)
+                for outline in self._wanted.pop(entry):
+                    job = job_for(entry, outline.tier, environment)
+                    started.append((entry, outline, job, workers.submit(job)))
+            self._reporter.progress(self._target, Progress(next(finished), total))
+        for entry, outline, job, future in started:
+            try:
+                self.variants[entry].append(self._variant(outline, job, future.result(), toolchain.release))
+            except DrydockError as error:
+                self.reasons[entry] = f"its {outline.tier} one failed: {str(error).strip().splitlines()[0]}"
+            self._reporter.progress(self._target, Progress(next(finished), total))
+
+    def _variant(self, outline: Outline, job: Job, result: Result, release: Release) -> Variant:
+        if not isinstance(result, Compiled):
+            raise DrydockError(result.message)
+        trust = self._settings.trust_release
+        variant = make_variant(outline, result, job_stages(job, {}), self._target, release, trust_release=trust)
+        if reason := shortfall(variant, result, TARGETS[self._target]):
+            raise DrydockError(reason)
+        return variant
+
+
+def build_fallbacks(plans: Sequence[Plan], settings: Settings, reporter: Reporter) -> dict[Entry, list[Variant]]:
+    batches: dict[tuple[str, tuple[str, ...]], dict[Entry, list[Outline]]] = defaultdict(dict)
+    for plan in plans:
+        for entry, outlines in _missing(plan):
+            batches[entry.metadata.target, entry.metadata.candidates][entry] = outlines
+    variants: dict[Entry, list[Variant]] = {}
+    failures: dict[str, list[str]] = defaultdict(list)
+    for (_, candidates), wanted in batches.items():
+        rebuild = _Rebuild(wanted, settings, reporter)
+        rebuild.run(candidates)
+        variants |= rebuild.variants
+        for entry, reason in rebuild.reasons.items():
+            failures[reason].append(f"{entry.name} ({entry.id})")
+    for reason, labels in failures.items():
+        reporter.note(
+            f"warning: {', '.join(labels)} will refuse calls that are less aligned than the cached ones, for want of "
+            f"fallback variants: {reason}."
+        )
+    return variants
