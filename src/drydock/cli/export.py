@@ -1,4 +1,4 @@
-"""`drydock export`."""
+"""`drydock export` and `drydock cmake-dir`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,3 +19,10 @@ def command(
     from drydock.export.api import export
 
     print(export(bundle, host, output, name=name, keep_stages=keep_stages))
+
+
+def cmake_dir() -> None:
+    """Print the folder that CMake's find_package(drydock) needs as drydock_DIR."""
+    from drydock.export.runtime import CMAKE_FOLDER
+
+    print(CMAKE_FOLDER)

@@ -6,7 +6,7 @@ from pathlib import Path
 from drydock.bundle import read_bundle
 from drydock.bundle.writer import encode_bundle
 from drydock.export.files import Files, write_files
-from drydock.export.names import export_name
+from drydock.export.names import C_HEADERS, export_name
 from drydock.model.errors import DrydockError, UsageError, suggestion
 
 # Each is a module here with `export_MODULE(contents, name, bundle_bytes) -> Files`.
@@ -17,7 +17,7 @@ def export(bundle: Path, host: str, folder: Path, *, name: str | None = None, ke
     """Write the export, and return a line that says what it is."""
     if host not in _MODULES:
         raise UsageError(f"--to {host} is not one of {', '.join(_MODULES)}.{suggestion(host, _MODULES)}")
-    name = export_name(name, bundle.stem)
+    name = export_name(name, bundle.stem, C_HEADERS if host == "c" else None)
     contents = read_bundle(bundle)
     if not contents.kernels:
         raise DrydockError(f"{bundle} holds no kernel, so there is nothing to export.")

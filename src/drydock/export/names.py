@@ -52,12 +52,24 @@ RUST = Language(
     _any_of(""),
 )
 
-# Its functions are looked up by text, but a module adds a prefix to find their metadata.
-TVM_FFI = Language(_any_of(""), _any_of("_metadata_ _doc_"))
+# Its functions are looked up by text, among the library's other symbols.
+TVM_FFI = Language(_any_of(""), _any_of("_metadata_ _doc_ _library_"))
+
+# An export's folder goes on the include path, where its header would hide one of these.
+C_HEADERS = _any_of("""
+    assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp signal stdalign stdarg stdatomic
+    stdbit stdbool stdckdint stddef stdint stdio stdlib stdnoreturn string tgmath threads time uchar wchar wctype
+    alloca dirent dlfcn elf endian error fcntl features libintl link malloc memory poll pthread sched search semaphore
+    strings syscall unistd cuda cuda_runtime (drydock|DRYDOCK)(_.*)?
+""")
+
+
+def _code(found: re.Match[str]) -> str:
+    return f"u{ord(found[0]):04x}"
 
 
 def _alone(name: str, language: Language, reserved: Collection[str]) -> str:
-    word = re.sub(r"[^A-Za-z0-9_]", lambda found: f"u{ord(found[0]):04x}", name)
+    word = re.sub(r"[^A-Za-z0-9_]", _code, name)
     if not word or word[0].isdigit() or language.prefixes.match(word):
         word = f"x{word}"
     return f"{word}_" if word in reserved or language.words.fullmatch(word) else word
@@ -83,13 +95,13 @@ def spell(
     return words
 
 
-def export_name(given: str | None, bundle_stem: str) -> str:
+def export_name(given: str | None, bundle_stem: str, unavailable: re.Pattern[str] | None = None) -> str:
     """An ASCII letter, then letters, digits and `_`. It may still be a keyword, so `spell` it where that matters."""
     if given is None:
-        word = re.sub(
-            r"[^A-Za-z0-9_]", lambda found: "_" if found[0].isascii() else f"u{ord(found[0]):04x}", bundle_stem
-        )
-        return word if word[:1].isalpha() else f"x{word}"
+        word = re.sub(r"[^A-Za-z0-9_]", lambda found: "_" if found[0].isascii() else _code(found), bundle_stem)
+        return word if word[:1].isalpha() and not (unavailable and unavailable.fullmatch(word)) else f"x{word}"
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", given):
         raise UsageError(f"--name {given!r} is no identifier. Use an ASCII letter, then letters, digits and _.")
+    if unavailable and unavailable.fullmatch(given):
+        raise UsageError(f"the name {given} would clash with a header of C, CUDA or Drydock. Choose another.")
     return given

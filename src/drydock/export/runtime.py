@@ -5,6 +5,7 @@ from pathlib import Path
 from drydock.model.errors import DrydockError
 
 _PACKAGE = Path(__file__).resolve().parent.parent
+CMAKE_FOLDER = _PACKAGE / "cmake"
 
 
 def runtime_folder() -> Path:

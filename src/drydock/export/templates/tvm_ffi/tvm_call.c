@@ -1,0 +1,316 @@
+/* Turns a TVM-FFI call into the runtime's, which does all the checking and choosing. Functions return 0, or raise an
+ * error and return -1. */
+#include "tvm_call.h"
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* No kernel takes more, so a call needs only its stack. */
+enum { MAX_VALUES = 2048, MAX_DESCRIPTORS = 32, MAX_OPTIONS = 64, MAX_NESTING = 16 };
+
+typedef struct {
+  const tvm_kernel *kernel;
+  const char *argument; /* the one being read */
+  int32_t device_type, device_id;
+  size_t value_count, descriptor_count;
+  drydock_settings settings;
+  drydock_option options[MAX_OPTIONS];
+  drydock_descriptor descriptors[MAX_DESCRIPTORS];
+  drydock_arg values[MAX_VALUES]; /* the arguments, the options, then the items of tuples */
+} tvm_call;
+
+static const struct {
+  uint8_t code, bits;
+  drydock_dtype dtype;
+  const char *name; /* as Triton prints it */
+} dtypes[] = {{DL_FLOAT, 32, DRYDOCK_FP32, "fp32"},
+              {DL_FLOAT, 16, DRYDOCK_FP16, "fp16"},
+              {DL_BFLOAT, 16, DRYDOCK_BF16, "bf16"},
+              {DL_FLOAT, 64, DRYDOCK_FP64, "fp64"},
+              {DL_INT, 8, DRYDOCK_I8, "int8"},
+              {DL_INT, 16, DRYDOCK_I16, "int16"},
+              {DL_INT, 32, DRYDOCK_I32, "int32"},
+              {DL_INT, 64, DRYDOCK_I64, "int64"},
+              {DL_UINT, 8, DRYDOCK_U8, "uint8"},
+              {DL_UINT, 16, DRYDOCK_U16, "uint16"},
+              {DL_UINT, 32, DRYDOCK_U32, "uint32"},
+              {DL_UINT, 64, DRYDOCK_U64, "uint64"},
+              {DL_BOOL, 8, DRYDOCK_U1, "int1"},
+              {DL_FLOAT8_E4M3FN, 8, DRYDOCK_FP8E4NV, "fp8e4nv"},
+              {DL_FLOAT8_E4M3FNUZ, 8, DRYDOCK_FP8E4B8, "fp8e4b8"},
+              {DL_FLOAT8_E5M2, 8, DRYDOCK_FP8E5, "fp8e5"},
+              {DL_FLOAT8_E5M2FNUZ, 8, DRYDOCK_FP8E5B16, "fp8e5b16"}};
+
+static __attribute__((cold, format(printf, 2, 3))) int raise_error(const char *kind, const char *format, ...) {
+  char message[4096];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  TVMFFIErrorSetRaisedFromCStr(kind, message);
+  return -1;
+}
+
+static int refuse(const tvm_call *call, const char *kind, const char *fault) {
+  raise_error(kind, "%s: argument %s %s", call->kernel->name, call->argument, fault);
+  return -1;
+}
+
+static int check(drydock_status status) {
+  if (!status) return 0;
+  bool is_callers = status == DRYDOCK_ERROR_REFUSED || status == DRYDOCK_ERROR_NOT_FOUND;
+  const char *kind = is_callers ? "ValueError" : status == DRYDOCK_ERROR_MEMORY ? "MemoryError" : "RuntimeError";
+  TVMFFIErrorSetRaisedFromCStr(kind, drydock_last_error());
+  return -1;
+}
+
+static const void *cell_of(const tvm_any *value) { return (const char *)value->v_ptr + TVM_OBJECT_HEADER; }
+
+static const dl_tensor *tensor_of(const tvm_any *value) {
+  return value->type_index == TVM_TENSOR          ? cell_of(value)
+         : value->type_index == TVM_DL_TENSOR_PTR ? value->v_ptr
+                                                  : NULL;
+}
+
+/* Null data if it is no string. */
+static tvm_span text_of(const tvm_any *value) {
+  switch (value->type_index) {
+  case TVM_RAW_STR: return (tvm_span){value->v_ptr, value->v_ptr ? strlen(value->v_ptr) : 0};
+  case TVM_SMALL_STR: return (tvm_span){value->v_bytes, value->small_str_len};
+  case TVM_STR: return *(const tvm_span *)cell_of(value);
+  default: return (tvm_span){NULL, 0};
+  }
+}
+
+static bool is_text(const tvm_any *value, const char *wanted) {
+  tvm_span text = text_of(value);
+  return text.data && text.size == strlen(wanted) && !memcmp(text.data, wanted, text.size);
+}
+
+static const tvm_span *items_of(const tvm_any *value) {
+  return value->type_index == TVM_ARRAY || value->type_index == TVM_LIST ? cell_of(value) : NULL;
+}
+
+/* Reads a shape or a sequence of integers. Gives how many, or 0 if it is neither or has over `most`. */
+static size_t read_integers(const tvm_any *value, int64_t *integers, size_t most) {
+  const tvm_span *span = value->type_index == TVM_SHAPE ? cell_of(value) : items_of(value);
+  if (!span || span->size > most) return 0;
+  for (size_t index = 0; index < span->size; index++) {
+    if (value->type_index == TVM_SHAPE) {
+      integers[index] = ((const int64_t *)span->data)[index];
+      continue;
+    }
+    const tvm_any *item = (const tvm_any *)span->data + index;
+    if (item->type_index != TVM_INT) return 0;
+    integers[index] = item->v_int64;
+  }
+  return span->size;
+}
+
+static int find_dtype(const tvm_call *call, dl_dtype dtype, size_t *row) {
+  for (*row = 0; dtype.lanes == 1 && *row < sizeof dtypes / sizeof *dtypes; ++*row) {
+    if (dtypes[*row].code == dtype.code && dtypes[*row].bits == dtype.bits) return 0;
+  }
+  return refuse(call, "TypeError", "has a dtype that Triton lacks. View it as one that it has.");
+}
+
+static int read_tensor(tvm_call *call, const dl_tensor *tensor, drydock_arg *arg) {
+  size_t row;
+  if (find_dtype(call, tensor->dtype, &row)) return -1;
+  bool is_empty = false;
+  for (int32_t axis = 0; !tensor->data && axis < tensor->ndim; axis++) is_empty |= !tensor->shape[axis];
+  if (!tensor->data && !is_empty) return refuse(call, "ValueError", "is a tensor with no memory. Pass a real one.");
+  *arg = drydock_pointer((uintptr_t)tensor->data + tensor->byte_offset, dtypes[row].dtype);
+  arg->device = tensor->device_id >= 0 && tensor->device_id < UINT16_MAX ? (uint16_t)tensor->device_id : UINT16_MAX;
+  switch (tensor->device_type) {
+  case DL_CUDA: arg->memory = DRYDOCK_MEMORY_CUDA; break;
+  case DL_ROCM: arg->memory = DRYDOCK_MEMORY_HIP; break;
+  case DL_CUDA_MANAGED: break;
+  case DL_CPU:
+  case DL_CUDA_HOST:
+  case DL_ROCM_HOST: arg->memory = DRYDOCK_MEMORY_HOST; return 0;
+  default: return refuse(call, "ValueError", "is on a device that is neither CUDA nor ROCm. Copy it to the GPU.");
+  }
+  if (!call->device_type) {
+    call->device_type = tensor->device_type == DL_ROCM ? DL_ROCM : DL_CUDA;
+    call->device_id = tensor->device_id;
+  }
+  return 0;
+}
+
+/* A tensor, (tensor, block) or (tensor, block, padding). */
+static int read_descriptor(tvm_call *call, const tvm_any *value, const tvm_hint *hint, drydock_arg *arg) {
+  if (call->descriptor_count == MAX_DESCRIPTORS) return refuse(call, "ValueError", "is one descriptor too many.");
+  drydock_descriptor *descriptor = &call->descriptors[call->descriptor_count++];
+  *descriptor = (drydock_descriptor){.rank = hint->count};
+  memcpy(descriptor->block, hint->block, sizeof hint->block);
+  const dl_tensor *tensor = tensor_of(value);
+  const tvm_span *span = items_of(value);
+  if (span && (span->size == 2 || span->size == 3)) {
+    const tvm_any *parts = span->data;
+    tensor = tensor_of(&parts[0]);
+    descriptor->rank = (uint32_t)read_integers(&parts[1], descriptor->block, DRYDOCK_MAX_RANK);
+    if (span->size == 3 && is_text(&parts[2], "nan")) descriptor->flags = DRYDOCK_PAD_WITH_NAN;
+    else if (span->size == 3 && !is_text(&parts[2], "zero"))
+      return refuse(call, "ValueError", "has a padding that is neither \"zero\" nor \"nan\".");
+  }
+  if (!tensor || !descriptor->rank)
+    return refuse(call, "TypeError",
+                  "is a descriptor. Pass (tensor, block_shape), or the tensor alone if one block shape was built.");
+  if (tensor->ndim != (int32_t)descriptor->rank)
+    return refuse(call, "ValueError", "is a descriptor whose tensor and block shape differ in rank.");
+  uint64_t dense = 1;
+  for (uint32_t axis = descriptor->rank; axis--; dense *= (uint64_t)tensor->shape[axis]) {
+    descriptor->shape[axis] = tensor->shape[axis];
+    descriptor->strides[axis] = tensor->strides ? tensor->strides[axis] : (int64_t)dense;
+  }
+  *arg = drydock_tensor_descriptor(descriptor);
+  return read_tensor(call, tensor, &descriptor->base);
+}
+
+/* Its words are signed and the least significant comes first. */
+static int read_big_integer(const tvm_call *call, const tvm_any *value, drydock_arg *arg) {
+  uint64_t words[2] = {0, 1};
+  tvm_span content = TVMFFIBigIntGetContentByteArray ? TVMFFIBigIntGetContentByteArray(value) : (tvm_span){NULL, 0};
+  if (content.size == sizeof words) memcpy(words, content.data, sizeof words);
+  *arg = drydock_uint(words[0]);
+  return words[1] ? refuse(call, "ValueError", "is an integer of over 64 bits.") : 0;
+}
+
+static int read_value(tvm_call *call, const tvm_any *value, const tvm_hint *hint, int depth, drydock_arg *arg);
+
+static int read_tuple(tvm_call *call, const tvm_any *value, const tvm_hint *hint, int depth, drydock_arg *arg) {
+  static const tvm_hint plain = {.form = TVM_PLAIN};
+  const tvm_span *span = cell_of(value);
+  if (depth == MAX_NESTING || span->size > MAX_VALUES - call->value_count)
+    return refuse(call, "ValueError", "is too long or nested too deeply.");
+  drydock_arg *items = &call->values[call->value_count];
+  call->value_count += span->size;
+  *arg = drydock_tuple(items, span->size);
+  for (size_t index = 0; index < span->size; index++) {
+    const tvm_hint *inner = index < hint->count ? &hint->items[index] : &plain;
+    if (value->type_index == TVM_SHAPE) items[index] = drydock_int(((const int64_t *)span->data)[index]);
+    else if (read_value(call, (const tvm_any *)span->data + index, inner, depth + 1, &items[index])) return -1;
+  }
+  return 0;
+}
+
+static int read_value(tvm_call *call, const tvm_any *value, const tvm_hint *hint, int depth, drydock_arg *arg) {
+  if (hint->form == TVM_DESCRIPTOR && value->type_index != TVM_NONE) return read_descriptor(call, value, hint, arg);
+  size_t row;
+  switch (value->type_index) {
+  case TVM_NONE: *arg = hint->form == TVM_NONE_OMITS ? drydock_omitted() : drydock_none(); return 0;
+  case TVM_INT: *arg = drydock_int(value->v_int64); return 0;
+  case TVM_BOOL: *arg = drydock_bool(value->v_int64 != 0); return 0;
+  case TVM_FLOAT: *arg = drydock_float(value->v_float64); return 0;
+  case TVM_BIG_INT: return read_big_integer(call, value, arg);
+  case TVM_SHAPE:
+  case TVM_ARRAY:
+  case TVM_LIST: return read_tuple(call, value, hint, depth, arg);
+  case TVM_DATA_TYPE:
+    if (find_dtype(call, value->v_dtype, &row)) return -1;
+    *arg = drydock_string(dtypes[row].name);
+    return 0;
+  }
+  if (tensor_of(value)) return read_tensor(call, tensor_of(value), arg);
+  tvm_span text = text_of(value);
+  *arg = (drydock_arg){.kind = DRYDOCK_STRING, .as.text = text.data, .size = text.size};
+  return text.data ? 0 : refuse(call, "TypeError", "is no tensor, number, string, dtype, tuple or None.");
+}
+
+/* `args` are the parameters alone. Those left off the end are omitted, so they take their defaults. */
+static int read_call(tvm_call *call, const tvm_kernel *kernel, const tvm_any *args, size_t count) {
+  call->kernel = kernel;
+  call->device_type = call->device_id = 0;
+  call->value_count = kernel->slot_count;
+  call->descriptor_count = 0;
+  call->settings = (drydock_settings){.options = call->options};
+  size_t taken = 0;
+  for (size_t index = 0; index < kernel->slot_count; index++) {
+    const tvm_slot *slot = &kernel->slots[index];
+    drydock_arg *arg = &call->values[index];
+    *arg = slot->value;
+    call->argument = slot->name;
+    if (!slot->name || taken == count) continue;
+    if (read_value(call, &args[taken++], &slot->hint, 0, arg)) return -1;
+    if (index >= kernel->argument_count)
+      call->options[call->settings.option_count++] = (drydock_option){slot->name, *arg};
+  }
+  if (taken == count) return 0;
+  return raise_error("TypeError", "%s has %zu parameters (%s), but %zu were given. Fixed constexprs are not passed.",
+                     kernel->name, taken, kernel->signature, count);
+}
+
+int tvm_launch(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result) {
+  (void)result;
+  int64_t grid[3] = {1, 1, 1};
+  if (count > 0 && args->type_index == TVM_INT) grid[0] = args->v_int64;
+  else if (count < 1 || !read_integers(args, grid, 3))
+    return raise_error("TypeError", "%s takes (grid, %s), where the grid is an integer or a tuple of one to three.",
+                       kernel->name, kernel->signature);
+  tvm_call call;
+  const drydock_kernel *found;
+  if (read_call(&call, kernel, args + 1, (size_t)count - 1) || check(kernel->find(kernel->index, &found))) return -1;
+  void *stream = call.device_type ? TVMFFIEnvGetStream(call.device_type, call.device_id) : NULL;
+  return check(drydock_launch(found, (drydock_grid){grid[0], grid[1], grid[2]}, call.values, kernel->argument_count,
+                              stream, &call.settings));
+}
+
+static int write_value(const drydock_arg *value, tvm_any *result);
+
+static int write_tuple(const drydock_arg *tuple, tvm_any *result) {
+  static const tvm_span maker = {"ffi.Array", sizeof "ffi.Array" - 1};
+  tvm_any *items = calloc(tuple->size + 1, sizeof *items);
+  if (!items) return raise_error("MemoryError", "out of host memory");
+  void *function = NULL;
+  int failed = TVMFFIFunctionGetGlobal(&maker, &function);
+  if (!failed && !function) failed = raise_error("RuntimeError", "this TVM-FFI has no function ffi.Array");
+  for (size_t index = 0; !failed && index < tuple->size; index++)
+    failed = write_value(&tuple->as.items[index], &items[index]);
+  if (!failed) failed = TVMFFIFunctionCall(function, items, (int32_t)tuple->size, result);
+  for (size_t index = 0; index < tuple->size; index++) {
+    if (items[index].type_index >= TVM_STATIC_OBJECT_BEGIN) TVMFFIObjectDecRef(items[index].v_ptr);
+  }
+  if (function) TVMFFIObjectDecRef(function);
+  free(items);
+  return failed;
+}
+
+static int write_value(const drydock_arg *value, tvm_any *result) {
+  switch (value->kind) {
+  case DRYDOCK_NONE: *result = (tvm_any){.type_index = TVM_NONE}; return 0;
+  case DRYDOCK_BOOL: *result = (tvm_any){.type_index = TVM_BOOL, .v_int64 = value->as.i}; return 0;
+  case DRYDOCK_INT: *result = (tvm_any){.type_index = TVM_INT, .v_int64 = value->as.i}; return 0;
+  case DRYDOCK_FLOAT: *result = (tvm_any){.type_index = TVM_FLOAT, .v_float64 = value->as.f}; return 0;
+  case DRYDOCK_UINT:
+    if (!TVMFFIBigIntFromByteArray) return raise_error("ValueError", "this TVM-FFI has no integers from 2**63 up");
+    return TVMFFIBigIntFromByteArray(&(tvm_span){(uint64_t[]){value->as.u, 0}, 2 * sizeof(uint64_t)}, result);
+  case DRYDOCK_TUPLE: return write_tuple(value, result);
+  default: return TVMFFIStringFromByteArray(&(tvm_span){value->as.text, value->size}, result);
+  }
+}
+
+int tvm_constant(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result) {
+  tvm_span name = count > 0 ? text_of(args) : (tvm_span){NULL, 0}; /* every kind of string ends with a null */
+  if (!name.data || strlen(name.data) != name.size)
+    return raise_error("TypeError", "%s_constant takes (name, %s), where the name is a constexpr's or an option's.",
+                       kernel->name, kernel->signature);
+  tvm_call call;
+  const drydock_kernel *found;
+  const drydock_variant *variant;
+  drydock_arg value;
+  if (read_call(&call, kernel, args + 1, (size_t)count - 1) || check(kernel->find(kernel->index, &found)) ||
+      check(drydock_select(found, call.values, kernel->argument_count, &call.settings, &variant)) ||
+      check(drydock_variant_constant(variant, name.data, &value)))
+    return -1;
+  return write_value(&value, result);
+}
+
+int tvm_doc(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result) {
+  (void)args;
+  (void)count;
+  return TVMFFIStringFromByteArray(&(tvm_span){kernel->doc, strlen(kernel->doc)}, result);
+}
