@@ -44,7 +44,7 @@ def _json(value: object) -> bytes:
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
-def _file_parts(sections: list[tuple[bytes, bytes | bytearray, int, int]]) -> list[bytes | bytearray]:
+def file_parts(sections: list[tuple[bytes, bytes | bytearray, int, int]]) -> list[bytes | bytearray]:
     table, body = b"", list[bytes | bytearray]()
     offset = records.HEADER.size + records.CHECKSUM.size + len(sections) * records.SECTION.size
     for name, data, flags, checksum in sections:
@@ -83,7 +83,7 @@ def encode_bundle(contents: Contents, *, strip: bool = False) -> list[bytes | by
         (b"binaries", binaries.data, records.REQUIRED, 0),
         (b"notes", notes, 0, zlib.crc32(notes)),
     ]
-    return _file_parts([*sections, (b"stages", stages.data, 0, 0)] if stages.data else sections)
+    return file_parts([*sections, (b"stages", stages.data, 0, 0)] if stages.data else sections)
 
 
 def replace_file(path: Path, parts: Iterable[bytes | bytearray]) -> None:

@@ -1,0 +1,39 @@
+"""The bundles that the GPU tests launch.
+
+To build them on another machine, run `PYTHONPATH=tests python -m gpu.bundles FOLDER sm_90` there, and name the
+folder in DRYDOCK_GPU_BUNDLES here.
+"""
+
+import sys
+from pathlib import Path
+
+import harness
+
+from drydock.compiler.releases import RELEASES
+
+CASES = sorted(path.stem for path in harness.CASES.glob("*.py"))
+RECIPES = {
+    **{name: (harness.CASES / f"{name}.py",) for name in CASES},
+    **{release: (harness.SCRIPTS / "add_and_matmul.py", "--triton", release) for release in RELEASES},
+    "square": (harness.SCRIPTS / "square.py",),
+    "example": (harness.ROOT / "examples/add/add.py",),
+    "add_for_sm_80": (harness.SCRIPTS / "add_and_matmul.py", "--target", "sm_80"),
+    "descriptor_for_sm_80": (harness.CASES / "host_descriptor.py", "--target", "sm_80"),
+}
+
+
+def bundle_in(folder, name, target):
+    script, *flags = RECIPES[name]
+    path = Path(folder) / f"{name}.dock"
+    with harness.locked(path):
+        if not path.exists():
+            harness.drydock(
+                "build", script, "-o", path, "--strip", *flags, *(() if "--target" in flags else ("--target", target))
+            )
+    return path
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
+    for recipe in RECIPES:
+        bundle_in(sys.argv[1], recipe, sys.argv[2])

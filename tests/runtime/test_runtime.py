@@ -1,0 +1,158 @@
+"""The C runtime from C, under the sanitizers."""
+
+import importlib.util
+import os
+import re
+import struct
+from pathlib import Path
+
+import harness
+import pytest
+import recording
+from harness import C_FLAGS, ROOT, RUNTIME
+from samples import small_contents
+
+from drydock.bundle import write_bundle
+
+HERE = Path(__file__).parent
+MEMORY, THREADS = "address,undefined", "thread"
+
+
+@pytest.fixture(scope="session")
+def program(shared_folder):
+    """`program(source, sanitize)` is the executable, and the recording drivers that were built the same way."""
+
+    def build(source, sanitize, *linking, with_driver=True):
+        folder = shared_folder / f"runtime-{sanitize}"
+        folder.mkdir(exist_ok=True)
+        drivers = recording.build(shared_folder / "drivers", sanitize=sanitize)
+        flags = ["cc", *C_FLAGS, f"-I{RUNTIME}/include", f"-I{RUNTIME}/src", "-pthread"]
+        flags += [f"-fsanitize={sanitize}", "-fno-sanitize-recover=all"] if sanitize else []
+        executable = folder / source.stem
+        with harness.locked(folder):
+            if not list(folder.glob("*.o")):
+                harness.run([*flags, "-Wpedantic", "-Wshadow", "-c", *RUNTIME.glob("src/*.c")], cwd=folder)
+            if not executable.exists():
+                driver = [drivers.folder / "libcuda.so.1"] if with_driver else []
+                harness.run(
+                    [
+                        *flags,
+                        *drivers.include_flags,
+                        source,
+                        *folder.glob("*.o"),
+                        *driver,
+                        *linking,
+                        "-ldl",
+                        "-o",
+                        executable,
+                    ]
+                )
+        return executable, drivers
+
+    return build
+
+
+@pytest.fixture
+def scenario(program, sampler, tmp_path):
+    def run(name, sanitize=MEMORY):
+        executable, drivers = program(HERE / "api.c", sanitize)
+        # Older sanitizers cannot cope with all the address randomisation of newer kernels.
+        harness.run(
+            ["setarch", "-R", executable, name, sampler], env=drivers.environment("sm_90,sm_90", log=tmp_path / "log")
+        )
+        return recording.read_launches(tmp_path / "log")
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["misuse", "describing"])
+def test_what_launches_nothing(scenario, name):
+    assert scenario(name) == []
+
+
+def test_a_bundle_in_memory_launches_with_options_on_a_stream(scenario):
+    (launch,) = scenario("from_memory")
+    assert (launch.symbol, launch.grid, launch.block, launch.stream) == ("bump", (4, 3, 2), (64, 1, 1), 0x5000)
+
+
+def test_the_contract_is_enough_for_another_launcher(scenario):
+    theirs, ours = scenario("own_launcher")
+    assert theirs == ours
+
+
+def test_modules_are_kept_by_context_id(scenario):
+    assert len({launch.context for launch in scenario("contexts")}) == 5
+
+
+@pytest.mark.parametrize("sanitize", [MEMORY, THREADS])
+def test_sixteen_threads_load_and_launch_together(scenario, sanitize):
+    assert len(scenario("threads", sanitize)) == 3200
+
+
+def test_each_driver_call_fails_in_turn_by_name_and_a_later_launch_works(scenario):
+    assert len(scenario("failing_driver")) > 60
+
+
+def test_a_warm_launch_takes_no_memory_and_no_lock(program, sampler):
+    executable, drivers = program(
+        HERE / "warm_launch.c", "", "-Wl,--wrap=malloc,--wrap=calloc,--wrap=pthread_mutex_lock"
+    )
+    harness.run([executable, sampler], env=drivers.environment())
+
+
+def test_with_no_driver_a_launch_is_an_error(program, sampler):
+    executable, _ = program(HERE / "no_driver.c", MEMORY, with_driver=False)
+    harness.run(["setarch", "-R", executable, sampler], env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+
+
+def test_every_truncation_and_every_changed_byte(program, tmp_path):
+    executable, _ = program(HERE / "damaged.c", MEMORY, with_driver=False)
+    write_bundle(tmp_path / "small.dock", small_contents())
+    harness.run(["setarch", "-R", executable, tmp_path / "small.dock"])
+
+
+def test_the_example_launches(program, sampler, tmp_path):
+    executable, drivers = program(ROOT / "examples/add/launch.c", "")
+    done = harness.run([executable, sampler], env=drivers.environment(log=tmp_path / "log"), status=1)
+    assert done.stderr == "the result is wrong\n"  # the recording driver computes nothing
+    assert recording.read_launches(tmp_path / "log")[0].parameters[3] == struct.pack("<i", 1001)
+
+
+def test_our_declarations_agree_with_the_vendors_headers(drivers):
+    dlpack = Path(importlib.util.find_spec("torch").origin).parent / "include/ATen/dlpack.h"
+    flags = [f'-DDLPACK_HEADER="{dlpack}"', f"-I{RUNTIME}/src", *drivers.include_flags]
+    harness.run(["cc", *C_FLAGS, *flags, "-fsyntax-only", HERE / "vendor_headers.c"])
+
+
+def test_the_header_is_also_cpp():
+    harness.run(
+        [
+            "c++",
+            "-std=c++17",
+            "-Wall",
+            "-Wextra",
+            "-Wpedantic",
+            "-Werror",
+            "-fsyntax-only",
+            "-xc++",
+            RUNTIME / "include/drydock.h",
+        ]
+    )
+
+
+def test_the_library_exports_its_api_alone_needs_only_libc_and_never_prints_or_exits(tmp_path):
+    harness.run(["cmake", "-S", RUNTIME, "-B", tmp_path, "-DDRYDOCK_WERROR=ON", "-DCMAKE_BUILD_TYPE=Release"])
+    harness.run(["cmake", "--build", tmp_path])
+    library = tmp_path / "libdrydock.so"
+
+    def symbols(flag):
+        return sorted(
+            line.split()[-1].partition("@")[0] for line in harness.run(["nm", "-D", flag, library]).stdout.splitlines()
+        )
+
+    assert symbols("--defined-only") == (HERE / "exports.txt").read_text().split()
+    assert not {"abort", "exit", "_exit", "printf", "fprintf", "puts", "perror", "write", "__assert_fail"} & set(
+        symbols("-u")
+    )
+    needed = re.findall(r"NEEDED.*\[(?:lib)?([a-z]+)", harness.run(["readelf", "-d", library]).stdout)
+    assert "c" in needed and set(needed) <= {"c", "dl", "pthread", "ld"}
