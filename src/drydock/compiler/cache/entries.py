@@ -50,7 +50,7 @@ class Entry:
 
     @property
     def is_gluon(self) -> bool:
-        return self.declared.warps is not None
+        return self.declared.count("warps") is not None
 
     @property
     def portable_stage(self) -> str:
@@ -102,17 +102,19 @@ def _read_entry(folder: Path, stem: str, files: Mapping[str, Path]) -> Entry:
     binary = _content(file("cubin" if is_cuda else "hsaco"))
     has_source = metadata.release.number >= (3, 4)
     declared = _parsed(file("source" if has_source else "ttir"), Module)
-    portable = _parsed(file("ttir"), Module) if has_source and declared.warps is None else declared
+    portable = _parsed(file("ttir"), Module) if has_source and declared.count("warps") is None else declared
     placed = _parsed(file("ttgir"), Module)
     parameters = read_parameters(declared, portable, metadata.release, is_cuda)
     # A lost hint would be a lost guard, and the binary cannot show it.
     if _divisors(placed) != _divisors(portable) or {declared.symbol, portable.symbol, placed.symbol} != {symbol}:
         raise DrydockError("its files disagree on its signature")
+    if placed.count("ctas") not in (None, metadata.fields["num_ctas"]):
+        raise DrydockError("its files disagree on num_ctas")
     name = symbol if len(stem) == _LONGEST_STEM and symbol.startswith(stem) else stem
     if not name.isprintable() or "@" in name:
         raise DrydockError("its name is not that of a function")
     identity = hashlib.sha256(binary + _content(files["json"]) + declared.text.encode()).hexdigest()[:8]
-    warps = placed.warps or metadata.fields["num_warps"]
+    warps = placed.count("warps") or metadata.fields["num_warps"]
     written = files["json"].stat().st_mtime
     return Entry(identity, name, folder, written, files, metadata, parameters, warps, declared, portable, binary)
 

@@ -134,10 +134,9 @@ class Module:
         shapes = set(re.findall(r"tensor<(\d{1,9}(?:x\d{1,9}){0,7})x", self.text))
         return sorted(shapes, key=lambda shape: (-math.prod(map(int, shape.split("x"))), shape))
 
-    @property
-    def warps(self) -> int | None:
-        """As many as were asked for; warp specialisation adds more later."""
-        found = re.search(r'^module .*\.num-warps" = (\d{1,2}) :', self.text, re.MULTILINE)
+    def count(self, what: str) -> int | None:
+        """Of `warps` or `ctas`, in a stage with layouts. Warp specialisation adds more warps later."""
+        found = re.search(rf'^module .*\.num-{what}" = (\d{{1,2}}) :', self.text, re.MULTILINE)
         return int(found[1]) if found else None
 
     @property
