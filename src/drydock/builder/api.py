@@ -51,6 +51,7 @@ class Recipe:
     options: Mapping[str, Any] = field(default_factory=dict)
     exact_only: bool = False
     all_configs: bool = False
+    data: bool = True
     kernel: str | None = None
     signatures: Sequence[str] = ()
     trust_release: bool = False
@@ -135,6 +136,7 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
                 options=dict(recipe.options),
                 exact_only=recipe.exact_only,
                 all_configs=recipe.all_configs,
+                data=recipe.data,
                 trust_release=recipe.trust_release,
                 kernel=recipe.kernel,
                 signatures=tuple(recipe.signatures),
@@ -165,6 +167,7 @@ def build(
     options: Mapping[str, Any] | None = None,
     exact_only: bool = False,
     configs: Literal["first", "all"] = "first",
+    data: bool = True,
     kernel: str | None = None,
     signatures: str | Sequence[str] = (),
     strip: bool = False,
@@ -185,6 +188,7 @@ def build(
         options=options or {},
         exact_only=exact_only,
         all_configs=configs == "all",
+        data=data,
         kernel=kernel,
         signatures=[signatures] if isinstance(signatures, str) else signatures,
         trust_release=trust_release,

@@ -19,6 +19,7 @@ class Order:
     exact_only: bool = False
     all_configs: bool = False
     trust_release: bool = False
+    data: bool = True
     kernel: str | None = None
     signatures: tuple[str, ...] = ()
 

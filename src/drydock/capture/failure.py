@@ -1,16 +1,22 @@
 """The message for a script that failed."""
 
 import itertools
+import linecache
 import traceback
 
-from drydock.capture.files import is_capture, is_drydock
+from drydock.capture.files import is_capture, is_drydock, is_installed, is_user_code
 from drydock.capture.journal import journal
 
 
-def describe_failure(error: BaseException, script: str) -> str:
+def describe_failure(error: BaseException, script: str, with_traceback: bool) -> str:
     if isinstance(error, SyntaxError) and error.filename and not error.filename.startswith("<"):
         return _describe_syntax_error(error, error.filename)
-    message = _describe_exit(error, script) if isinstance(error, SystemExit) else _format_traceback(error)
+    if not with_traceback:
+        message = _as_diagnostics(error, script)
+    else:
+        message = _describe_exit(error, script) if isinstance(error, SystemExit) else _format_traceback(error)
+    if journal.last_left_out:
+        message += f"\n{journal.last_left_out}: note: the script had read made-up values here, of a large tensor."
     if journal.last_read:
         message += (
             f"\n{journal.last_read}: note: the script had read data here that no kernel computed, since kernels do not"
@@ -20,13 +26,34 @@ def describe_failure(error: BaseException, script: str) -> str:
     return message
 
 
+def _as_diagnostics(error: BaseException, script: str) -> str:
+    """As a compiler would put it: the innermost line of the user's code, then its callers."""
+    summary = f"{type(error).__name__}: {error}".removesuffix(": ")
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_user_code(frame.filename)]
+    # An error inside an installed library is marked at the script's call of it.
+    frames = [frame for frame in frames if not is_installed(frame.filename)] or frames
+    if not frames:
+        return f"{script}:1:1: error: {summary}"
+    callers = [_at_frame(frame, "note: called from here") for frame in reversed(frames[:-1])]
+    return "\n".join([_at_frame(frames[-1], f"error: {summary}"), *dict.fromkeys(callers)])
+
+
+def _at_frame(frame: traceback.FrameSummary, message: str) -> str:
+    line = linecache.getline(frame.filename, frame.lineno or 0).rstrip()
+    offset = getattr(frame, "colno", None)  # in bytes; Python 3.10 has none
+    column = len(line) - len(line.lstrip()) if offset is None else len(line.encode()[:offset].decode(errors="ignore"))
+    return f"{journal.place(frame.filename, frame.lineno)}:{column + 1}: {message}{_marked(line, column)}"
+
+
+def _marked(line: str, column: int) -> str:
+    margin = "".join(character if character == "\t" else " " for character in line[:column])
+    return f"\n{line}\n{margin}^" if line.strip() else ""
+
+
 def _describe_syntax_error(error: SyntaxError, filename: str) -> str:
     column = max(error.offset or 1, 1)
     message = f"{journal.place(filename, error.lineno or 1)}:{column}: error: {error.msg}"
-    if error.text and (line := error.text.splitlines()[0]).strip():
-        margin = "".join(character if character == "\t" else " " for character in line[: column - 1])
-        message += f"\n{line}\n{margin}^"
-    return message
+    return message + _marked(error.text.splitlines()[0] if error.text else "", column - 1)
 
 
 def _describe_exit(error: SystemExit, script: str) -> str:

@@ -22,9 +22,12 @@ def is_capture(filename: str) -> bool:
     return filename.startswith(_CAPTURE)
 
 
+def is_installed(filename: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(filename.split(os.sep))
+
+
 def is_standard(filename: str) -> bool:
-    installed = {"site-packages", "dist-packages"}.intersection(filename.split(os.sep))
-    return filename.startswith(_STANDARD_LIBRARY) and not installed
+    return filename.startswith(_STANDARD_LIBRARY) and not is_installed(filename)
 
 
 @functools.cache

@@ -16,6 +16,7 @@ class Journal:
     warnings: dict[str, None] = field(default_factory=dict)
     # The last place where data that no kernel computed was read for more than printing or a check.
     last_read: str | None = None
+    last_left_out: str | None = None  # likewise, of data that the mode without data left out
 
     def restart(self) -> None:
         vars(self).update(vars(Journal()))

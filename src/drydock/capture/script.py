@@ -31,22 +31,33 @@ class ScriptRun:
     namespace: dict[str, Any]
 
 
-def run_script(path: Path, arguments: Sequence[str], target: Target, *, run_name: str = "__main__") -> ScriptRun:
-    """Run the script on a stand-in for `target`. Its failure is raised as a `DrydockError`."""
+def run_script(
+    path: Path,
+    arguments: Sequence[str],
+    target: Target,
+    *,
+    run_name: str = "__main__",
+    data: bool = True,
+    tracebacks: bool = True,
+) -> ScriptRun:
+    """Run the script on a stand-in for `target`. Its failure is raised as a `DrydockError`.
+
+    Without `data`, large tensors hold none. Without `tracebacks`, a failure reads `file:line:column: error:`.
+    """
     try:
         source = path.read_bytes()
     except OSError as error:
         raise DrydockError(f"cannot read {path}: {error.strerror}") from None
     filename = os.path.abspath(path)
     modules_before, sources_before = set(sys.modules), len(imports.loaded_sources)
-    _prepare_process(target)
+    _prepare_process(target, data)
     module = _become_script(path, arguments, run_name)
     try:
         _execute(source, filename, module)
     except DrydockError:
         raise
     except (Exception, SystemExit) as error:
-        raise DrydockError(describe_failure(error, str(path))) from None
+        raise DrydockError(describe_failure(error, str(path), tracebacks)) from None
     files = _imported_files(modules_before, imports.loaded_sources[sources_before:]) - {filename}
     return ScriptRun(
         waived_checks=tuple(journal.waived_checks),
@@ -56,11 +67,11 @@ def run_script(path: Path, arguments: Sequence[str], target: Target, *, run_name
     )
 
 
-def _prepare_process(target: Target) -> None:
+def _prepare_process(target: Target, data: bool) -> None:
     def stand_in_for_gpu(_torch: ModuleType) -> None:
         from drydock.capture.gpu import install
 
-        install(target)
+        install(target, data)
 
     journal.restart()
     install_waivers()

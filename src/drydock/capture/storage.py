@@ -1,6 +1,7 @@
 """What is known of each tensor's storage: where it claims to be, and whether its data is real.
 
-Data is "uncomputed" if a kernel was given it, or it was derived from such data.
+Data is "uncomputed" if a kernel was given it, or it was derived from such data. In the mode without data it is also
+"left out" if it belongs to a large tensor, or was derived from one.
 """
 
 import sys
@@ -33,6 +34,8 @@ class StorageState:
         self.on_gpu = False
         self.pinned = False
         self.uncomputed = False
+        self.left_out = False
+        self.is_hollow = False  # address space with no memory behind it
         self._counted = 0
         self._memory = gpu_memory
 
@@ -40,6 +43,11 @@ class StorageState:
         rounded = -(-size // _ALLOCATION_UNIT) * _ALLOCATION_UNIT
         self._memory.add(rounded - self._counted)
         self.on_gpu, self._counted = True, rounded
+
+    def inherit(self, sources: Iterable["StorageState"]) -> None:
+        for source in sources:
+            self.uncomputed |= source.uncomputed
+            self.left_out |= source.left_out
 
     def place_on_host(self) -> None:
         self._memory.add(-self._counted)

@@ -41,6 +41,7 @@ def command(
     option: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A compile option; repeat it.")] = None,
     exact_only: Annotated[bool, Option("--exact-only", help="Build no fallback variants.")] = False,
     configs: Annotated[Configs, Option(help="Autotune configs: the first that fits, or all that do.")] = Configs.FIRST,
+    no_data: Annotated[bool, Option("--no-data", help="Keep no data in tensors over 1 MiB.")] = False,
     kernel: Annotated[str | None, Option(metavar="NAME", help="Build only this kernel.")] = None,
     signature: Annotated[
         list[str] | None, Option(metavar="TYPES", help='With --kernel: "*fp32:16, i32, 1024".')
@@ -72,6 +73,7 @@ def command(
         options=parse_assignments("--option", option or []),
         exact_only=exact_only,
         all_configs=configs == Configs.ALL,
+        data=not no_data,
         kernel=kernel,
         signatures=signature or (),
         trust_release=trust_release,

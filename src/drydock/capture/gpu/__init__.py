@@ -3,17 +3,19 @@
 import functools
 import os
 
-from drydock.capture.gpu import autocast, compilation, device, generators, legacy, libraries, modes, streams
+from drydock.capture.gpu import autocast, compilation, dataless, device, generators, legacy, libraries, modes, streams
 from drydock.model.target import Target
 
 
-def install(target: Target) -> None:
+def install(target: Target, data: bool) -> None:
     # For C code alone, which must find no GPU; the script still sees its own `os.environ`.
     os.putenv("CUDA_VISIBLE_DEVICES", "")
     os.putenv("HIP_VISIBLE_DEVICES", "")
     device.install(target)
     _install_for_any_target()
     generators.seed()
+    if not data:
+        dataless.install()
 
 
 @functools.cache

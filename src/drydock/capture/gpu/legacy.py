@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 
+from drydock.capture.checks.reads import note_uncomputed_read
+from drydock.capture.gpu import dataless
 from drydock.capture.gpu.patching import GPU, names_gpu, replace
 from drydock.capture.storage import state_of, state_of_storage
 
@@ -24,6 +26,9 @@ class _GpuTensorType(type):
 
 
 def _location_of(storage: Any) -> str | None:
+    if state_of_storage(storage).left_out:
+        dataless.check_readable(storage.nbytes(), "saving")
+        note_uncomputed_read(left_out=True)
     return str(GPU) if state_of_storage(storage).on_gpu else None
 
 

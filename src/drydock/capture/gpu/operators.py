@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from drydock.capture.checks.reads import note_uncomputed_read
-from drydock.capture.gpu import execution
+from drydock.capture.gpu import dataless, execution
 from drydock.capture.gpu.patching import names_gpu
 from drydock.capture.gpu.placement import destination
 from drydock.capture.journal import journal
@@ -51,27 +51,36 @@ def run_operator(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     inputs = list(tensors_in((*args, *kwargs.values())))
     states = [state_of(tensor) for tensor in inputs]
     uncomputed = any(state.uncomputed for state in states[traits.ignores_first_values :])
+    left_out = any(state.left_out for state in states[traits.ignores_first_values :])
     on_gpu = destination.on_gpu
     if on_gpu is None:
         on_gpu = any(state.on_gpu for state in states) if states else destination.on_gpu_without_inputs
     if names_gpu(kwargs.get("device")):
         on_gpu, kwargs = True, kwargs | {"device": torch.device("cpu")}
 
+    substitute = dataless.leave_out(operator, args, kwargs, inputs)
+    if substitute:
+        uncomputed = left_out = True
+
     if uncomputed and traits.returns_host_value:
-        note_uncomputed_read()
-    elif traits.shape_depends_on_data and holds_uncomputed(_shape_deciders(traits, inputs, kwargs)):
-        note_uncomputed_read(decides_shape=True)
+        note_uncomputed_read(left_out=left_out)
+    elif traits.shape_depends_on_data and holds_uncomputed(deciders := _shape_deciders(traits, inputs, kwargs)):
+        note_uncomputed_read(decides_shape=True, left_out=any(state_of(tensor).left_out for tensor in deciders))
 
     size_before = _size_of(args[0]) if traits.name in _RESIZES else 0
     if uncomputed and traits.name in _DEVICE_ASSERTS:
         return _waive_failure(operator, args, kwargs)
-    result, computed = execution.execute(operator, args, kwargs, on_gpu=on_gpu, uncomputed=uncomputed)
-    if traits.name in _UNINITIALISED or traits.name in _RESIZES:
-        execution.zero_storage(storage_of(result), size_before)
+    if substitute:
+        (result,) = substitute
+    else:
+        result, computed = execution.execute(operator, args, kwargs, on_gpu=on_gpu, uncomputed=uncomputed)
+        uncomputed |= not computed
+        if traits.name in _UNINITIALISED or traits.name in _RESIZES:
+            execution.zero_storage(storage_of(result), size_before)
 
-    uncomputed |= not computed
     created = [tensor for tensor in tensors_in([result]) if state_of(tensor) not in states]
     written = list(tensors_in(args[at] if at < len(args) else kwargs.get(name) for at, name in traits.written))
+    dataless.count_memory(created)
     for tensor in created:
         if on_gpu:
             place(tensor, True)
@@ -79,8 +88,9 @@ def run_operator(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         state = state_of(tensor)
         if uncomputed:
             state.uncomputed = True
+            state.left_out |= left_out
         elif traits.name in _OVERWRITES and tensor.is_contiguous() and tensor.nbytes == _size_of(tensor):
-            state.uncomputed = False
+            state.uncomputed = state.left_out = False
         for capture in graph_captures:
             capture.append(state)
     return result
@@ -91,7 +101,7 @@ def run_higher_order(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     result = operator(*args, **kwargs)
     for tensor in tensors_in([result]):
         place(tensor, any(state.on_gpu for state in states))
-        state_of(tensor).uncomputed |= any(state.uncomputed for state in states)
+        state_of(tensor).inherit(states)
     return result
 
 

@@ -10,6 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from drydock.capture.checks.reads import note_uncomputed_read
+from drydock.capture.gpu import dataless
 from drydock.capture.gpu.patching import GPU, names_gpu, native
 from drydock.capture.storage import place, state_of, storage_of, tensors_in
 
@@ -48,13 +49,22 @@ class PlacementMode(TorchFunctionMode):
         if func in _UNAFFECTED:
             return func(*args, **kwargs)
         if func in _READS and state_of(args[0]).uncomputed:
-            note_uncomputed_read()
+            _note_read(func, args[0])
+        elif func in _PRINTS and state_of(args[0]).left_out:
+            note_uncomputed_read(left_out=True)
         if any(map(_has_own_handler, types)) and native._is_torch_function_enabled():
             # The subclass goes first, so that its code too runs under this mode.
             return NotImplemented
         if handler := _HANDLERS.get(func):
             return handler(func, *args, **kwargs)
         return _call(func, *args, **kwargs)
+
+
+def _note_read(func: Function, tensor: Any) -> None:
+    state = state_of(tensor)
+    if state.is_hollow:
+        dataless.check_readable(tensor.nbytes, "tolist" if func is Tensor.tolist else "conversion to an array")
+    note_uncomputed_read(left_out=state.left_out)
 
 
 def _has_own_handler(kind: Any) -> bool:
@@ -158,14 +168,17 @@ def _from_data(func: Function, /, *args: Any, **kwargs: Any) -> Any:
             place(result, on_gpu)
     state = state_of(result)
     state.pinned |= pinned
-    state.uncomputed |= any(state_of(source).uncomputed for source in sources)
+    state.inherit(map(state_of, sources))
     return result
 
 
 def _deepcopy(func: Function, tensor: Any, memo: Any) -> Any:
+    if state_of(tensor).is_hollow:  # torch would allocate the copy below the operators
+        storage = storage_of(tensor)
+        memo.setdefault("torch", {}).setdefault(storage._cdata, dataless.reserve(storage.nbytes()))
     result = _call(func, tensor, memo)
     place(result, state_of(tensor).on_gpu)
-    state_of(result).uncomputed = state_of(tensor).uncomputed
+    state_of(result).inherit([state_of(tensor)])
     return result
 
 
@@ -213,6 +226,7 @@ _UNAFFECTED = {
 }
 # These reach the data without an operator.
 _READS = {Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__}
+_PRINTS = {Tensor.__repr__, Tensor.__format__}
 _HANDLERS: dict[Function, Function] = {
     Tensor.to: _to,
     Tensor.cuda: _cuda,
