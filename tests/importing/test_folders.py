@@ -8,6 +8,7 @@ import shutil
 import harness
 import pytest
 
+from drydock.binary import read_binary
 from drydock.builder import toolchain
 from drydock.bundle import read_bundle
 from drydock.model.errors import DrydockError
@@ -153,6 +154,25 @@ def test_no_fallback_is_built_from_ir_that_is_not_the_binarys(command, entry, tm
     replace_in(entry / "gather.ttir", "tt.store %x,", "tt.store %1,")
     assert "does not reproduce its binary" in command("cache", "-o", "out.dock").stderr
     assert tiers(tmp_path) == ["exact"]
+
+
+def test_the_same_ptx_is_proof_enough_but_draws_a_warning(command, entry, tmp_path):
+    binary = (entry / "gather.cubin").read_bytes()
+    text = read_binary(binary).text
+    (entry / "gather.cubin").write_bytes(binary.replace(text, text[:-1] + b"\x55"))
+    assert "the cached PTX but to other machine code" in command("cache", "-o", "out.dock").stderr
+    assert tiers(tmp_path) == ["exact", "general"]
+
+
+def test_one_code_compiled_twice_is_a_rival_only_if_the_machine_code_differs(command, entry, tmp_path):
+    twin = shutil.copytree(entry, entry.with_name("twin"))
+    replace_in(twin / "gather.source", "rivals.py", "moved.py")
+    command("cache", *EXACT)
+    assert tiers(tmp_path) == ["exact"]
+    binary = (twin / "gather.cubin").read_bytes()
+    text = read_binary(binary).text
+    (twin / "gather.cubin").write_bytes(binary.replace(text, text[:-1] + b"\x55"))
+    assert "compiled in different ways" in command("cache", *EXACT, status=1).stderr
 
 
 def test_a_release_that_cannot_be_fetched_costs_only_the_fallbacks(command, entry, monkeypatch, tmp_path):

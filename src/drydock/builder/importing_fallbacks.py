@@ -80,12 +80,20 @@ def _versions(candidates: tuple[str, ...], wanted: str | None) -> list[str | Non
     return list(candidates)
 
 
-def _mismatch(entry: Entry, result: Result, release: Release) -> str | None:
+def _mismatch(entry: Entry, result: Result, release: Release, reporter: Reporter) -> str | None:
     if isinstance(result, Failure):
         return f"Triton {release.version} cannot compile its IR: {result.message.strip().splitlines()[0]}"
-    is_same = read_binary(result.binary).text == read_binary(entry.binary).text
-    if is_same and result.metadata["shared"] == entry.metadata.fields["shared"]:
-        return None
+    if result.metadata["shared"] == entry.metadata.fields["shared"]:
+        if read_binary(result.binary).text == read_binary(entry.binary).text:
+            return None
+        # For some kernels, warp-specialised ones among them, ptxas gives other code from one run to the next.
+        ptx = entry.compiled.stages.get("ptx")
+        if ptx and ptx == result.stages.get("ptx") and not entry.metadata.fields.get("ptx_options"):
+            reporter.note(
+                f"warning: {entry.name} ({entry.id}) compiles to the cached PTX but to other machine code. Either "
+                "ptxas varies for this kernel, or the cached cubin is damaged."
+            )
+            return None
     return f"Triton {release.version} does not reproduce its binary from its IR"
 
 
@@ -124,7 +132,7 @@ class _Rebuild:
         started: list[tuple[Entry, Outline, Job, Future[Result]]] = []
         total, finished = len(checks) + sum(map(len, self._wanted.values())), itertools.count(1)
         for entry, check in checks.items():
-            if reason := _mismatch(entry, check.result(), toolchain.release):
+            if reason := _mismatch(entry, check.result(), toolchain.release, self._reporter):
                 self.reasons[entry] = reason
             else:
                 self.reasons.pop(entry, None)
