@@ -1,0 +1,247 @@
+"""A build that fails says why, and leaves the old bundle and no process."""
+
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import harness
+import pytest
+
+from drydock import DrydockError
+from drydock.binary import read_binary
+from drydock.builder.contract import check_contract
+from drydock.bundle import read_bundle
+from drydock.compiler.releases import Release
+
+HEAD = """\
+import triton
+import triton.language as tl
+from recording.arrays import ExchangeArray
+
+x = ExchangeArray(1024)
+
+"""
+GOOD_KERNEL = """
+@triton.jit
+def put(x, n):
+    tl.store(x, n)
+
+put[(1,)](x, 16)
+"""
+
+
+@pytest.fixture
+def build(tmp_path):
+    """Builds HEAD and the text, which starts on line 7, over an old bundle."""
+
+    def run(text, *flags, status=1):
+        (tmp_path / "script.py").write_text(HEAD + textwrap.dedent(text).lstrip("\n"))
+        (tmp_path / "out.dock").write_text("old")
+        done = harness.drydock(
+            "build", "script.py", "-o", "out.dock", "--target", "sm_90", *flags, cwd=tmp_path, status=status
+        )
+        assert ((tmp_path / "out.dock").read_bytes() == b"old") == bool(status)
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["out.dock", "script.py"]
+        assert "src/drydock" not in done.stderr
+        return done.stderr
+
+    return run
+
+
+def test_a_kernel_error_is_at_its_true_line_and_column(build):
+    errors = build(
+        """
+        class Holder:
+            @staticmethod
+            @triton.heuristics({
+                "N": lambda args: 3,
+            })
+            @triton.jit
+            def outer(x, N: tl.constexpr):
+                é = 1; inner(x, N)
+
+        @triton.jit
+        def inner(x, N: tl.constexpr):
+            tl.store(x + tl.arange(0, N), 0)
+
+        Holder.outer[(1,)](x)
+        """
+    )
+    assert errors.splitlines() == [
+        "script.py:18:18: error: ValueError: arange's range must be a power of 2",
+        "    tl.store(x + tl.arange(0, N), 0)",
+        "                 ^",
+        "script.py:14:16: note: called from here",
+        "        é = 1; inner(x, N)",
+        "               ^",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("tl.store(x, missing)", "script.py:9:17: error: NameError: missing is not defined"),
+        ("tl.static_assert(False, 'too big')", "script.py:9:5: error: static assertion failed: too big"),
+        ("tl.store(x, tl.sum(tl.arange(0, 4), 3))", "script.py:9:17: error: "),
+        (
+            "tl.store(x, tl.inline_asm_elementwise('bad $0;', '=r', [], tl.int32, True, 1))",
+            "script.py:8:1: error: PTXAS error",
+        ),
+    ],
+)
+def test_errors_of_each_stage_are_located(build, body, message):
+    assert build(f"@triton.jit\ndef kernel(x):\n    {body}\n\nkernel[(1,)](x)\n").startswith(message)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "script.py launched no Triton kernel"),
+        (GOOD_KERNEL + "assert x.shape == (3,)", 'script.py", line 12'),
+        (GOOD_KERNEL + "raise SystemExit(3)", "status 3"),
+        (GOOD_KERNEL + "import os; os._exit(0)", "exited with status 0 before its kernels were built"),
+        (GOOD_KERNEL + "import ctypes; ctypes.string_at(0)", "was killed by SIGSEGV"),
+        (GOOD_KERNEL + "put[(1,)](x, 16, num_wraps=8)", "Did you mean num_warps?"),
+        (GOOD_KERNEL + "put[(1,)](x)", "put: missing a required argument: 'n'"),
+        (GOOD_KERNEL + "put[lambda meta: (meta['n'] / 2,)](x, 16)", "the grid of put is (8.0,)"),
+        (GOOD_KERNEL + "put[(1,)](x, 16, num_warps=64)", "script.py:8:1: error: "),
+        ("def broken(:\n", "script.py:7:12: error: "),
+    ],
+)
+def test_a_script_that_fails(build, text, message):
+    assert message in build(text)
+
+
+def test_a_fallback_that_cannot_compile_is_a_warning(build, tmp_path):
+    text = """
+        @triton.jit
+        def put(x, n):
+            tl.static_assert(n == 1)
+            tl.store(x, n)
+
+        put[(1,)](x, 1)
+    """
+    assert build(text, status=0).startswith("script.py:9:5: warning: the general fallback of put is left out")
+    assert [variant.tier for variant in read_bundle(tmp_path / "out.dock").kernels[0].variants] == ["exact"]
+
+
+def test_a_crash_of_the_front_end_costs_one_job(build, tmp_path):
+    text = """
+        import os
+
+        @tl.core.builtin
+        def crash_if(condition, _semantic=None):
+            return os.abort() if condition else 0
+
+        @triton.autotune([triton.Config({"N": 1}), triton.Config({"N": 2})], key=[])
+        @triton.jit
+        def put(x, N: tl.constexpr):
+            tl.store(x, crash_if(N == 1))
+
+        put[(1,)](x)
+    """
+    assert "warning: an autotune config of put is skipped: the Triton compiler crashed with SIGABRT" in build(
+        text, status=0
+    )
+    assert read_bundle(tmp_path / "out.dock").kernels[0].variants[0].guards[1].value.plain == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["absent.py"], "there is no script absent.py"),
+        (["script.py", "--target", "sm_91"], "unknown target 'sm_91'. Did you mean sm_90?"),
+        (["script.py", "-o", "script.py"], "would overwrite a script"),
+        (["script.py", "-o", "absent/out.dock"], "there is no folder absent"),
+        (["script.py", "-j", "0"], "must be at least 1"),
+        (["script.py", "--option", "num_warps"], "Write --option NAME=VALUE"),
+        (["script.py", "--signature", "i32"], "--signature needs --kernel"),
+    ],
+)
+def test_a_wrong_command_line_exits_with_2(tmp_path, flags, message):
+    (tmp_path / "script.py").write_text(HEAD)
+    assert message in harness.drydock("build", *flags, cwd=tmp_path, status=2).stderr
+    assert (tmp_path / "script.py").read_text() == HEAD
+
+
+def test_a_full_disk_leaves_the_old_bundle(sampler, tmp_path):
+    (tmp_path / "out.dock").write_text("old")
+    code = """
+        import pathlib, resource, signal, sys
+        from drydock.bundle import read_bundle, write_bundle
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        write_bundle(pathlib.Path("out.dock"), read_bundle(sys.argv[1]))
+    """
+    assert (
+        "DrydockError: cannot write out.dock: File too large"
+        in harness.python(code, sampler, cwd=tmp_path, status=1).stderr
+    )
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.dock", "old")]
+
+
+def test_a_script_that_hangs_is_stopped_by_the_timeout(build):
+    assert "took over 1 s, and was stopped" in build("import time; time.sleep(600)", "--timeout", "1")
+
+
+def processes_marked(mark):
+    def is_marked(folder):
+        try:
+            return mark.encode() in (folder / "environ").read_bytes()
+        except OSError:
+            return False
+
+    return [folder.name for folder in Path("/proc").glob("[0-9]*") if is_marked(folder)]
+
+
+def heed_interrupts():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it ignored
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_build_that_is_stopped_leaves_no_process_or_file(tmp_path, signal_number):
+    waiting = "put[(1,)](x, 16).asm\nopen('ready', 'w')\nimport time\ntime.sleep(600)"
+    (tmp_path / "script.py").write_text(HEAD + GOOD_KERNEL + waiting)
+    (scratch := tmp_path / "scratch").mkdir()
+    env = harness.with_tests_on_path() | {"TMPDIR": str(scratch), "MARK": str(scratch)}
+    with subprocess.Popen(
+        [sys.executable, "-m", "drydock", "build", "script.py"],
+        cwd=tmp_path,
+        env=env,
+        stderr=subprocess.PIPE,
+        preexec_fn=heed_interrupts,
+    ) as builder:
+        try:
+            wait_until(lambda: (tmp_path / "ready").exists() or builder.poll() is not None)
+            assert len(processes_marked(f"MARK={scratch}")) >= 3
+        finally:
+            builder.send_signal(signal_number)
+        assert b"Traceback" not in builder.stderr.read()
+    wait_until(lambda: not processes_marked(f"MARK={scratch}"))
+    assert builder.returncode and not list(scratch.iterdir()) and not (tmp_path / "script.dock").exists()
+
+
+def test_a_contract_that_the_binary_contradicts_is_refused(sampler):
+    variant = read_bundle(sampler).kernels[0].variants[0]
+    contract, facts, release = variant.contract, read_binary(variant.binary.read()), Release(variant.triton)
+    check_contract(contract, facts, release)
+    wide = replace(contract.params[3], size=8)
+    for what, wrong in [
+        ("parameter sizes", replace(contract, params=contract.params[:-1])),
+        ("parameter sizes", replace(contract, params=(*contract.params[:3], wide, *contract.params[4:]))),
+        ("threads", replace(contract, threads=256)),
+        ("symbol", replace(contract, symbol="add_0d1d2")),
+    ]:
+        with pytest.raises(DrydockError, match=f"the binary disagrees .* on its {what}"):
+            check_contract(wrong, facts, release)
