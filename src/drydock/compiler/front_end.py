@@ -38,11 +38,11 @@ def _portable_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str
     return portable_options, files
 
 
-def _parse(adapter: Adapter, request: Request, log: Path) -> Parsed | Failure:
+def _parse(adapter: Adapter, request: Request, log: Path, portable: bool) -> Parsed | Failure:
     try:
         send_errors_to(log)
         with placeholders():
-            text, paths = with_portable_paths(adapter.front_end(request))
+            text, paths = with_portable_paths(adapter.front_end(request), keep_plain=not portable)
         options, files = _portable_options(request.options)
         sources = {name: Path(path).read_bytes() for name, path in paths.items()}
     except Exception as error:
@@ -53,12 +53,12 @@ def _parse(adapter: Adapter, request: Request, log: Path) -> Parsed | Failure:
     )
 
 
-def _parse_all(adapter: Adapter, requests: Sequence[Request], pipe: int, log: Path) -> NoReturn:
+def _parse_all(adapter: Adapter, requests: Sequence[Request], pipe: int, log: Path, portable: bool) -> NoReturn:
     status = 1
     try:
         with open(pipe, "wb") as results:
             for request in requests:
-                pickle.dump(_parse(adapter, request, log), results)
+                pickle.dump(_parse(adapter, request, log, portable), results)
                 results.flush()
         sys.stdout.flush()  # tl.static_print
         status = 0
@@ -67,7 +67,9 @@ def _parse_all(adapter: Adapter, requests: Sequence[Request], pipe: int, log: Pa
 
 
 class FrontEnds:
-    def __init__(self, adapter: Adapter, folder: Path, most_at_once: int) -> None:
+    def __init__(self, adapter: Adapter, folder: Path, most_at_once: int, *, portable: bool = True) -> None:
+        """Unless `portable`, the IR names each source by its real path."""
+        self._portable = portable
         self._adapter = adapter
         self._folder = folder
         self._room = threading.Semaphore(most_at_once)
@@ -83,7 +85,8 @@ class FrontEnds:
             reading, writing = os.pipe()
             process = os.fork()
             if not process:
-                _parse_all(self._adapter, [request for request, _ in jobs], writing, self._log_of(os.getpid()))
+                requests = [request for request, _ in jobs]
+                _parse_all(self._adapter, requests, writing, self._log_of(os.getpid()), self._portable)
             os.close(writing)
         receivers = [receiver for _, receiver in jobs]
         threading.Thread(target=self._collect, args=(process, os.fdopen(reading, "rb"), receivers), daemon=True).start()

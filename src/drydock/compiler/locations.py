@@ -16,7 +16,7 @@ from drydock.compiler.jobs import Failure, Fault
 
 _ROOT = "/drydock/"
 _LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"(:\d+:\d+)?')
-_DIAGNOSTIC = re.compile(r'^(?:loc\(.*?)?"?(/drydock/.+?)"?:(\d+):(\d+).*?: (error|note): (.*)$', re.MULTILINE)
+_DIAGNOSTIC = re.compile(r'^(?:loc\(.*?)?"?(/.+?)"?:(\d+):(\d+).*?: (error|note): (.*)$', re.MULTILINE)
 _START_FOLDER = os.getcwd()
 
 
@@ -41,8 +41,8 @@ def _portable_name(path: str) -> str:
     return _ROOT + re.sub(r"[^\w./+ -]", "_", package_relative(path), flags=re.ASCII)
 
 
-def with_portable_paths(text: str) -> tuple[str, dict[str, str]]:
-    """Return the IR with its paths replaced, and the real path of each name."""
+def with_portable_paths(text: str, *, keep_plain: bool = False) -> tuple[str, dict[str, str]]:
+    """Return the IR with its paths replaced, and the real path of each name. `keep_plain` spares those that it can."""
     names: dict[str, str] = {}
 
     def replace(found: re.Match[str]) -> str:
@@ -52,7 +52,7 @@ def with_portable_paths(text: str) -> tuple[str, dict[str, str]]:
             # Asserts hold a path without a position.
             if not (position or (path.endswith(".py") and os.path.isabs(path))) or not os.path.isfile(path):
                 return found[0]
-            name = _portable_name(path)
+            name = path if keep_plain and path == literal and os.path.isabs(path) else _portable_name(path)
             names[literal] = f"{_ROOT}{len(names)}/{name.removeprefix(_ROOT)}" if name in names.values() else name
         return f'"{names[literal]}"{position}'
 

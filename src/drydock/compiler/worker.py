@@ -15,7 +15,7 @@ from drydock.compiler.companions import placeholders
 from drydock.compiler.isolation import printed_in, send_errors_to
 from drydock.compiler.jobs import Compiled, Failure, Fault, Job
 from drydock.compiler.pass_dumps import dumping_passes
-from drydock.model.target import TARGETS
+from drydock.model.target import any_target
 
 
 def _local_options(job: Job, folder: Path) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def compile_job(job: Job) -> Compiled:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "kernel").write_text(job.text)
-        adapter = adapter_for(TARGETS[job.target])
+        adapter = adapter_for(any_target(job.target))
         options = _local_options(job, folder)
         dumps: dict[str, str] = {}
         with dumping_passes(adapter, folder, dumps) if job.dump_passes else contextlib.nullcontext():

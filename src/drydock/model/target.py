@@ -1,7 +1,7 @@
 """The GPUs that a bundle can be built for."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from drydock.model.errors import UsageError, suggestion
 
@@ -83,12 +83,30 @@ _PRODUCTS = {
 _TARGET_OF_PRODUCT = {product: name for name, products in _PRODUCTS.items() for product in products.split()}
 
 
-def parse_target(text: str) -> Target:
-    """Read any usual spelling: `90`, `sm90`, `SM_90`, `sm_90a`, `9.0`, `cuda:90:32`, `H100`, `hip:gfx942:64`."""
+def _target_name(text: str) -> str:
     word = re.sub(r"^(?:cuda|hip):([^:]+)(?::\d+)?$", r"\1", text.strip().lower())
     if numbered := re.fullmatch(r"(?:sm_?)?(\d+)\.?(\d)a?", word):
         word = f"sm_{numbered[1]}{numbered[2]}"
-    word = _TARGET_OF_PRODUCT.get(word.replace(" ", ""), word)
+    return _TARGET_OF_PRODUCT.get(word.replace(" ", ""), word)
+
+
+def parse_target(text: str) -> Target:
+    """Read any usual spelling: `90`, `sm90`, `SM_90`, `sm_90a`, `9.0`, `cuda:90:32`, `H100`, `hip:gfx942:64`."""
+    word = _target_name(text)
     if word not in TARGETS:
         raise UsageError(f"unknown target {text!r}.{suggestion(word, TARGETS)} The targets are {', '.join(TARGETS)}.")
     return TARGETS[word]
+
+
+def any_target(text: str) -> Target:
+    """Also an architecture that is only to be compiled for. Its device borrows the nearest target's sizes."""
+    name = _target_name(text)
+    if name in TARGETS:
+        return TARGETS[name]
+    if not (found := re.fullmatch(r"sm_([1-9]\d?)(\d)|gfx([1-9]\d?)(\d)[\da-f]", name)):
+        raise UsageError(f"{text!r} is no architecture. Write it as 90 or sm_90 for NVIDIA, and as gfx942 for AMD.")
+    major, minor = map(int, filter(None, found.groups()))
+    kin = (target for target in TARGETS.values() if target.backend == backend_of(name))
+    nearest = min(kin, key=lambda other: (abs(other.capability[0] - major), abs(other.capability[1] - minor)))
+    device, wave = f"{nearest.device.split()[0]} {name}", 64 if found[3] and major < 10 else 32
+    return replace(nearest, name=name, device=device, capability=(major, minor), warp_size=wave)
