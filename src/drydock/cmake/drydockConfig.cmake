@@ -61,10 +61,13 @@ function(drydock_add_kernels target script)
   set(bundle "${folder}/${name}.dock")
   file(MAKE_DIRECTORY "${folder}")
   list(TRANSFORM given_TARGETS PREPEND "--target=")
+  # For Make, CMake adds each depfile to all the earlier ones, so a module that was deleted would rebuild it for ever.
+  set(earlier_imports "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${library}.dir/compiler_depend.internal")
   add_custom_command(
     OUTPUT "${bundle}"
     COMMAND "${drydock_EXECUTABLE}" build "${script}" -o "${bundle}" --depfile "${bundle}.d" ${given_TARGETS}
             ${given_OPTIONS} -- ${given_ARGS}
+    COMMAND "${CMAKE_COMMAND}" -E rm -f "${earlier_imports}"
     DEPENDS "${script}" "${drydock_EXECUTABLE}" ${given_DEPENDS}
     DEPFILE "${bundle}.d"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"

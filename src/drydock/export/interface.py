@@ -46,6 +46,7 @@ class Type:
     blocks: tuple[tuple[int, ...], ...] = ()  # of a descriptor: the block shapes that were built
     items: tuple["Type", ...] = ()  # of a tuple
     choices: tuple[Value, ...] = ()  # if only certain constants were built, those; for documentation
+    alternatives: tuple["Type", ...] = ()  # the types that made it ANY; for documentation
 
 
 @dataclass(frozen=True)
@@ -129,11 +130,16 @@ def _takes_negatives(guard: Guard) -> bool:
     return guard.value.number < 0 if guard.kind == GuardKind.CONSTANT else guard.dtype.startswith("i")
 
 
+def _layout(guard: Guard) -> object:
+    form = _form(guard)
+    return (len(_items(guard)), guard.fields or guard.value.number) if form == Form.TUPLE else form
+
+
 def _common_form(guards: Sequence[Guard]) -> Form:
     forms = set(map(_form, guards))
     if forms == {Form.INT, Form.UINT} and not any(map(_takes_negatives, guards)):
         return Form.UINT
-    if forms == {Form.TUPLE} and len({(len(_items(one)), one.fields or one.value.number) for one in guards}) > 1:
+    if forms == {Form.TUPLE} and len(set(map(_layout, guards))) > 1:
         return Form.ANY
     return Form.ANY if len(forms) > 1 else next(iter(forms), Form.NONE)
 
@@ -165,6 +171,10 @@ class _Typer:
             optional=len(present) < len(guards) and form not in (Form.ANY, Form.NONE),
             choices=tuple(dict.fromkeys(one.value for one in guards if one.value != OMITTED)) if all_constant else (),
         )
+        if form == Form.ANY and not all_constant:
+            layouts = dict.fromkeys(map(_layout, guards))
+            kinds = ([guard for guard in guards if _layout(guard) == layout] for layout in layouts)
+            return replace(found, alternatives=tuple(map(_Typer().type_of, kinds)))
         if form == Form.TUPLE:
             rows = [_items(guard) if guard else () for guard in column]
             columns = [[row[at] if row else None for row in rows] for at in range(len(_items(present[0])))]

@@ -18,6 +18,8 @@ def describe(of: Type) -> str:
     """What may be passed."""
     if of.choices:
         return either(of.choices)
+    if of.alternatives:
+        return either(dict.fromkeys(map(describe, of.alternatives)))
     if of.form == Form.POINTER:
         text = f"{either(of.dtypes)} in GPU memory"
     elif of.form == Form.DESCRIPTOR:
@@ -26,7 +28,7 @@ def describe(of: Type) -> str:
         text = f"({'; '.join(map(describe, of.items))})"
     else:
         words = {Form.BOOL: "a bool", Form.INT: "an integer", Form.UINT: "an integer from 0", Form.FLOAT: "a float"}
-        text = (words | {Form.NONE: "None"}).get(of.form, "of several types, which `drydock inspect` lists")
+        text = (words | {Form.NONE: "None"}).get(of.form, "one of the values that `drydock inspect` lists")
     return f"{text}, or None" if of.optional else text
 
 
