@@ -70,3 +70,9 @@ def _triple(kernel: dict[str, Any], key: str) -> tuple[int, int, int] | None:
         case [int(x), int(y), int(z)]:
             return x, y, z
     raise MalformedError(f"its metadata has no valid {key}")
+
+
+def scalar_registers(hsaco: bytes) -> int | None:
+    """Found without parsing the file, as `inspect` asks it of thousands. The count is one MessagePack byte."""
+    found = re.search(rb"\xab\.sgpr_count([\x00-\x7f])", hsaco)
+    return found[1][0] if found else None

@@ -42,7 +42,7 @@ def read_passes(compiled: Compiled) -> list[Pass]:
     *passes, last = (
         Pass(name, stage, before, after) for (stage, name, before), after in zip(dumps, results, strict=True)
     )
-    return [*passes, replace(last, name=f"{last.name}, then LLVM")]
+    return [*passes, replace(last, name=f"{last.name}, then LLVM", leaves_mlir=True)]
 
 
 def _warn(message: str) -> None:

@@ -52,7 +52,10 @@ def _switches(variant: Variant) -> dict[str, str]:
 def job_of(variant: Variant) -> Job:
     """The job that made the variant. That of an edited variant starts from the edited stage."""
     record = stored_object(variant, "job")
-    stage, options = record.get("after_stage", "source"), record.get("options")
+    earliest = next(
+        (stage for stage in TEXT_STAGES if stage in variant.stages), None
+    )  # an imported one may start later
+    stage, options = record.get("after_stage", earliest), record.get("options")
     if stage not in TEXT_STAGES or stage not in variant.stages or not isinstance(options, dict):
         raise DrydockError("the bundle is damaged: a variant's compiler input is incomplete. Build it again.")
     if variant.target not in TARGETS:
@@ -88,3 +91,8 @@ def recompile(work: Sequence[tuple[Variant, Job]], on_fetch: Note, processes: in
             results |= {index: future.result() for index, future in futures.items()}
             workers.close()
     return [results[index] for index in range(len(work))]
+
+
+def tools_of(release: str, on_fetch: Note) -> Path | None:
+    """The folder of a release's own tools, fetched if need be. None means the installed Triton's."""
+    return find_toolchain(release, (), on_fetch).folder

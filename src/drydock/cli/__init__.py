@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from drydock.cli import build, export, import_cache, inspect
+from drydock.cli import build, diff, export, import_cache, inspect, resume, show
 from drydock.model.errors import DrydockError, UsageError
 
 app = typer.Typer(
@@ -22,6 +22,9 @@ app = typer.Typer(
 app.command("build")(build.command)
 app.command("import")(import_cache.command)
 app.command("inspect")(inspect.command)
+app.command("show")(show.command)
+app.command("resume")(resume.command)
+app.command("diff")(diff.command)
 app.command("export")(export.command)
 app.command("cmake-dir")(export.cmake_dir)
 

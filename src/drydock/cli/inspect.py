@@ -11,7 +11,7 @@ def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE")],
     as_json: Annotated[bool, Option("--json", help="Print every contract as JSON.")] = False,
 ) -> None:
-    """List a bundle's kernels, and the calls that each variant takes."""
+    """List a bundle's kernels, with each variant's resources and the calls that it takes."""
     from drydock.bundle import read_bundle
     from drydock.views.facts import bundle_facts
 
@@ -19,10 +19,7 @@ def command(
     if as_json:
         print(json.dumps(bundle_facts(contents), indent=2))
         return
-    from drydock.cli.terminal import results
-    from drydock.views import tables
+    from drydock.views import listing, tables
 
-    console = results()
-    console.print(tables.totals(contents, str(bundle), bundle.stat().st_size), soft_wrap=True)
-    for part in tables.details(contents):
-        console.print(part)
+    print(tables.totals(contents, str(bundle), bundle.stat().st_size).plain)
+    listing.print_kernels(contents)

@@ -26,7 +26,8 @@ _PLACES = ("backends/nvidia/bin/nvdisasm", "third_party/cuda/bin/nvdisasm")
 _INSTRUCTION = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/(.*)$", re.MULTILINE)
 # The instructions whose last operand is an address in the code, which nvdisasm counts from the start of the batch.
 _JUMP = re.compile(
-    r"(\s*(?:@!?\w+\s+)?(?:BRA|BSSY|CALL\.REL|RET\.REL|LEPC|WARPSYNC\.COLLECTIVE)\b[^;]*?)(?<![\w-])(0x[0-9a-f]+)(\s*;.*)"
+    r"(\s*(?:@!?\w+\s+)?(?:BRA|BSSY|CALL\.REL|RET\.REL|LEPC|WARPSYNC\.COLLECTIVE)\b[^;]*?)"
+    r"(?<![\w-])(0x[0-9a-f]+)(\s*[;&?].*)"
 )
 
 

@@ -39,12 +39,22 @@ def _local_options(job: Job, folder: Path) -> dict[str, Any]:
     return options
 
 
+def _register_llvm_targets() -> None:
+    """From 3.0 only the llir stage does it, and the later stages crash without."""
+    from triton._C import libtriton
+
+    if hasattr(libtriton, "llvm"):
+        libtriton.llvm.init_targets()
+
+
 def compile_job(job: Job) -> Compiled:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "kernel").write_text(job.text)
+        (folder / "kernel").write_text(job.text, encoding="utf-8")
         adapter = adapter_for(any_target(job.target))
         options = _local_options(job, folder)
+        if job.after_stage in ("llir", "amdgcn"):
+            _register_llvm_targets()
         dumps: dict[str, str] = {}
         with dumping_passes(adapter, folder, dumps) if job.dump_passes else contextlib.nullcontext():
             compiled = adapter.back_end(str(folder / "kernel"), job.after_stage, job.is_gluon, options)

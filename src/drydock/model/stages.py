@@ -1,9 +1,13 @@
 """The compiler's stages, and the passes within them."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 MLIR_STAGES = ("source", "ttir", "glir", "ttgir")
 TEXT_STAGES = (*MLIR_STAGES, "llir", "ptx", "sass", "amdgcn")
+EDITABLE_STAGES = ("ttir", "glir", "ttgir", "llir", "ptx", "amdgcn")
+EDITED_TIER = "edited"
 
 Place = tuple[str, int]  # a file as the IR names it, and a line
 Origin = tuple[Place, ...]  # innermost first, then the calls that it was inlined through
@@ -17,7 +21,23 @@ class Pass:
     stage: str
     before: str
     after: str
+    leaves_mlir: bool = False  # the last pass, whose result is only known once it is LLVM IR
 
     @property
     def changed(self) -> bool:
         return self.before != self.after
+
+
+_LOCATION_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![\w.#%@])loc\(|[()]')
+
+
+def location_spans(line: str) -> Iterator[tuple[int, int]]:
+    """Where each `loc(...)` starts and ends in a line of MLIR."""
+    start = depth = 0
+    for token in _LOCATION_TOKEN.finditer(line) if "loc(" in line else ():
+        if depth:
+            depth += token[0].endswith("(") - (token[0] == ")")
+            if not depth:
+                yield start, token.end()
+        elif token[0] == "loc(":
+            start, depth = token.start(), 1

@@ -6,6 +6,7 @@ from typing import Any
 from drydock import _native
 from drydock.model.kernel import Argument, ArgumentFlag, Contents, Guard, GuardFlag, GuardKind, Kernel, Variant
 from drydock.model.values import Kind, Value
+from drydock.views.resources import resource_facts
 
 
 def json_value(value: Value) -> Any:
@@ -34,6 +35,38 @@ def constants_of(kernel: Kernel, variant: Variant) -> dict[str, Value]:
     return {argument.name: guard.value for argument, guard in pairs if argument.flags & ArgumentFlag.CONSTEXPR}
 
 
+def declaration(label: str, kernel: Kernel) -> str:
+    def argument_text(name: str, flags: ArgumentFlag, default: str) -> str:
+        role = (
+            ": heuristic" if flags & ArgumentFlag.COMPUTED else ": constexpr" if flags & ArgumentFlag.CONSTEXPR else ""
+        )
+        return f"{'*' if flags & ArgumentFlag.VARIADIC else ''}{name}{role}{default}"
+
+    arguments = [
+        argument_text(
+            argument.name, argument.flags, "" if argument.default.kind == Kind.OMITTED else f" = {argument.default}"
+        )
+        for argument in kernel.arguments
+    ]
+    return f"{label}({', '.join(arguments)})"
+
+
+def variant_terms(kernel: Kernel, variant: Variant) -> str:
+    """What a call must look like to get the variant."""
+    terms = [
+        f"{argument.name}={guard_text(guard)}" for argument, guard in zip(kernel.arguments, variant.guards, strict=True)
+    ]
+    terms += [f"{option.name}={option.value}" for option in variant.options if option.chosen]
+    if config := variant.config:
+        terms += [
+            f"{option.name}={option.value}"
+            for option in variant.options
+            if option.name == "num_stages" and not option.chosen
+        ]
+        terms += ["(untuned)"] * config.untuned + ["(pre_hook)"] * config.pre_hook
+    return " ".join(terms)
+
+
 def _argument_facts(argument: Argument) -> dict[str, Any]:
     return {
         "name": argument.name,
@@ -58,6 +91,7 @@ def variant_facts(kernel: Kernel, variant: Variant) -> dict[str, Any]:
         "scratch_per_program": contract.scratch_per_program,
         "registers": variant.registers,
         "spill_bytes": variant.spill_bytes,
+        **resource_facts(variant),
         "binary_bytes": variant.binary.size,
         "untuned": bool(config and config.untuned),
         "pre_hook": bool(config and config.pre_hook),

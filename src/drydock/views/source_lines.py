@@ -5,7 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from drydock.model.stages import MLIR_STAGES, Origin, Place
+from drydock.model.stages import MLIR_STAGES, Origin, Place, location_spans
+
+__all__ = ["location_spans", "source_lines", "with_call_sites"]
 
 _DEEPEST = 64  # bounds what a made-up text with endless or circular locations can cost
 
@@ -13,7 +15,6 @@ _STRING = r'"((?:[^"\\]|\\.)*)"'
 _NUMBER = r"(\d{1,9})"
 _ALIAS = re.compile(r"(#loc\d*) = loc\((.*)\)\s*$")
 _LOCATION_PART = re.compile(rf"(#loc\d*)|{_STRING}(?::{_NUMBER})?")
-_LOCATION_START = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![\w.#])(loc\()')
 _METADATA = re.compile(r"!(\d+) = (?:distinct )?!DI\w+\((.*)\)\s*$")
 _FIELD = re.compile(rf"(\w+): (?:{_STRING}|!?{_NUMBER})")
 _FILE = re.compile(rf"\s*\.file\s+{_NUMBER}\s+{_STRING}(?:\s+{_STRING})?")
@@ -26,20 +27,6 @@ _SASS_PLACE = re.compile(rf'"([^"]*)", line {_NUMBER}')
 def _origin(places: Iterable[Place]) -> Origin:
     """Line 0 means none."""
     return tuple(dict.fromkeys(place for place in places if place[1]))[:_DEEPEST]
-
-
-def location_spans(line: str) -> Iterator[tuple[int, int]]:
-    """Where each `loc(...)` starts and ends in a line of MLIR."""
-    at = 0
-    while found := _LOCATION_START.search(line, at):
-        at, depth = found.end(), 1
-        if found[1]:
-            for token in re.compile(rf"{_STRING}|[()]").finditer(line, at):
-                depth += {"(": 1, ")": -1}.get(token[0], 0)
-                at = token.end()
-                if not depth:
-                    yield found.start(), at
-                    break
 
 
 def _mlir(lines: Sequence[str]) -> list[Origin]:

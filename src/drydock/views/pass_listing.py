@@ -1,0 +1,46 @@
+"""A variant's passes: the list, and then what each changed."""
+
+from collections.abc import Iterator, Sequence
+
+from drydock.model.errors import UsageError, suggestion
+from drydock.model.stages import Pass, Place
+from drydock.views.code_diff import code_diff, diff_size
+from drydock.views.source_lines import source_lines
+from drydock.views.stages import lines_from
+
+
+def chosen_passes(passes: Sequence[Pass], stage: str | None, wanted: str | None) -> dict[int, Pass]:
+    """By number, from 1. `wanted` is a number or a name."""
+    stages = list(dict.fromkeys(one.stage for one in passes))
+    if stage and stage not in stages:
+        raise UsageError(f"no MLIR pass leads to {stage}. The stages with passes are {', '.join(stages)}.")
+    chosen = {number: one for number, one in enumerate(passes, 1) if stage in (None, one.stage)}
+    if wanted is None:
+        return chosen
+    named = {number: one for number, one in chosen.items() if wanted in (str(number), one.name.partition(",")[0])}
+    if not named:
+        hint = suggestion(wanted, (one.name for one in chosen.values()))
+        raise UsageError(f"there is no pass {wanted}.{hint} --passes lists them.")
+    return named
+
+
+def _diff(one: Pass, place: Place | None) -> list[str]:
+    before, after = one.before, one.after
+    # The last pass's result is only known as LLVM IR, where every line would differ.
+    if one.leaves_mlir or not one.changed:
+        return []
+    if place:
+        before, after = (lines_from(place, text, source_lines("ttir", text)) for text in (before, after))
+    return code_diff("ttir", before, after)
+
+
+def pass_listing(passes: dict[int, Pass], place: Place | None) -> Iterator[str]:
+    diffs = {number: _diff(one, place) for number, one in passes.items()}
+    width = max(len(one.name) for one in passes.values())
+    for number, one in passes.items():
+        effect = f"changed {diff_size(diffs[number])}" if diffs[number] else "gives llir" if one.leaves_mlir else ""
+        yield f"{number:3} {one.stage:5} {one.name:{width}}  {effect}".rstrip()
+    for number, lines in diffs.items():
+        if lines:
+            yield from ("", f"--- before {number} {passes[number].name}", f"+++ after {number} {passes[number].name}")
+            yield from lines

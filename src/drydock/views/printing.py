@@ -1,0 +1,45 @@
+"""Text from a bundle on its way to a terminal."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from drydock.model.errors import DrydockError
+
+# Controls, and the characters that reorder a line or cannot be encoded. Tabs and newlines are layout.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Control characters are shown, not sent."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: object) -> str:
+    return printable(str(text)).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def warn(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def print_code(text: str, language: str) -> None:
+    """Highlighted on a terminal, and plain in a pipe. `language` is a stage, or "diff"."""
+    text = printable(text)
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+        from drydock.views.highlighting import highlighted
+
+        text = highlighted(text, language)
+    sys.stdout.write(text if text.endswith("\n") or not text else f"{text}\n")
+    sys.stdout.flush()
+
+
+@contextmanager
+def printable_errors() -> Iterator[None]:
+    """Messages quote a bundle's names, and the compiler's complaints about its text."""
+    try:
+        yield
+    except DrydockError as error:
+        raise type(error)(printable(str(error))) from None

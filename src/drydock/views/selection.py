@@ -1,0 +1,53 @@
+"""Finds the kernel and the variants that a command line means."""
+
+from collections import Counter
+
+from drydock.model.errors import UsageError, suggestion
+from drydock.model.kernel import Contents, Kernel
+from drydock.model.target import parse_target
+
+_MOST_LISTED = 20
+
+
+def kernel_labels(contents: Contents) -> list[str]:
+    """Each kernel's name, with its id where several share the name."""
+    counts = Counter(kernel.name for kernel in contents.kernels)
+    return [f"{kernel.name}@{kernel.id[:8]}" if counts[kernel.name] > 1 else kernel.name for kernel in contents.kernels]
+
+
+def listed(words: list[str]) -> str:
+    return ", ".join(words[:_MOST_LISTED]) + f" and {len(words) - _MOST_LISTED} more" * (len(words) > _MOST_LISTED)
+
+
+def find_kernel(contents: Contents, wanted: str) -> tuple[str, Kernel]:
+    """The label and the kernel for `name`, or `name@` and the start of an id."""
+    name, _, prefix = wanted.partition("@")
+    labels = kernel_labels(contents)
+    found = [
+        (label, kernel)
+        for label, kernel in zip(labels, contents.kernels, strict=True)
+        if kernel.name == name and kernel.id.startswith(prefix)
+    ]
+    if len(found) > 1:
+        raise UsageError(f"several kernels are named {name}. Name one of {listed([label for label, _ in found])}.")
+    if not found:
+        hint = suggestion(wanted, [*labels, *(kernel.name for kernel in contents.kernels)])
+        raise UsageError(f"the bundle has no kernel {wanted}.{hint} It has: {listed(labels) or 'none'}.")
+    return found[0]
+
+
+def find_variants(kernel: Kernel, number: int | None, target: str | None) -> list[int]:
+    """The numbers, as `inspect` gives them, of the variants that --variant and --target leave."""
+    numbers = list(range(len(kernel.variants)))
+    if not numbers:
+        raise UsageError(f"{kernel.name} has no variants.")
+    if number is not None and number not in numbers:
+        has = f"0 to {numbers[-1]}" if numbers[-1] else "only variant 0"
+        raise UsageError(f"{kernel.name} has no variant {number}. It has {has}; `drydock inspect` lists them.")
+    numbers = numbers if number is None else [number]
+    targets = list(dict.fromkeys(kernel.variants[at].target for at in numbers))
+    name = target if target is None or target in targets else parse_target(target).name
+    if name is not None and name not in targets:
+        subject = kernel.name if number is None else f"variant {number} of {kernel.name}"
+        raise UsageError(f"{subject} was not built for {name}, but for {listed(targets)}.")
+    return [at for at in numbers if name in (None, kernel.variants[at].target)]

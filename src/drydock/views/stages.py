@@ -1,0 +1,133 @@
+"""A variant's stages by name: those that the bundle holds, and those made on demand."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from drydock.compiler.sass import disassemble
+from drydock.model.errors import DrydockError, UsageError, suggestion
+from drydock.model.kernel import Kernel, Variant
+from drydock.model.stages import MLIR_STAGES, TEXT_STAGES, Origin, Place
+from drydock.model.target import backend_of
+from drydock.views.selection import listed
+from drydock.views.source_lines import source_lines, with_call_sites
+
+BINARY_STAGES = ("cubin", "hsaco")
+STAGES = ("python", *TEXT_STAGES, *BINARY_STAGES, "json")
+_MADE = ("python", "sass", *BINARY_STAGES)
+_BACKEND_OF = {"ptx": "cuda", "sass": "cuda", "cubin": "cuda", "amdgcn": "hip", "hsaco": "hip"}
+
+Tools = Callable[[str], Path | None]  # a release's folder, asked for only if the installed nvdisasm will not do
+
+
+def check_stage(stage: str) -> str:
+    name = stage.lower().removeprefix(".")
+    if name not in STAGES:
+        raise UsageError(f"there is no stage {stage}.{suggestion(name, STAGES)} The stages are {', '.join(STAGES)}.")
+    return name
+
+
+def source_files(variant: Variant) -> list[str]:
+    return [name.removeprefix("file:") for name in variant.stages if name.startswith("file:")]
+
+
+def stages_of(variant: Variant) -> list[str]:
+    """In the compiler's order."""
+    made = {"sass", "cubin"} if backend_of(variant.target) == "cuda" else {"hsaco"}
+    made |= {"ptx"} if variant.ptx else set()
+    made |= {"python"} if source_files(variant) else set()
+    return [stage for stage in STAGES if stage in made or (stage in variant.stages and stage not in _MADE)]
+
+
+def assembly_of(variant: Variant) -> str:
+    return "ptx" if backend_of(variant.target) == "cuda" else "amdgcn"
+
+
+def missing_stage(name: str, variant: Variant, stage: str) -> DrydockError:
+    backend = backend_of(variant.target)
+    has = f"It has {', '.join(stages_of(variant))}."
+    if not variant.stages and _BACKEND_OF.get(stage, backend) == backend:
+        return DrydockError(f"{name} has no {stage}, as the bundle is stripped. Build it without --strip. {has}")
+    return DrydockError(f"{name} has no {stage} for {variant.target} on Triton {variant.triton}. {has}")
+
+
+def own_file(kernel: Kernel, files: Sequence[str]) -> str | None:
+    """The file that defines the kernel, as the IR names it. Characters that ptxas refuses were replaced there."""
+    path = "/" + kernel.origin.rpartition(":")[0]
+
+    def is_it(file: str) -> bool:
+        ending = file[-len(path) :]
+        return len(ending) == len(path) and all(ours in ("_", real) for ours, real in zip(ending, path, strict=True))
+
+    return min(filter(is_it, files), key=len, default=None)
+
+
+def stage_bytes(kernel: Kernel, variant: Variant, stage: str) -> bytes:
+    """Any of `stages_of` but SASS. Of the Python sources, it is the kernel's own file."""
+    if stage in BINARY_STAGES:
+        return variant.binary.read()
+    if stage == "python":
+        files = source_files(variant)
+        return variant.stages[f"file:{own_file(kernel, files) or files[0]}"]
+    return variant.ptx.read() if stage not in variant.stages and variant.ptx else variant.stages[stage]
+
+
+def origins_of(variant: Variant, stage: str, text: str) -> list[Origin]:
+    """`source_lines`, with the call sites that the release dropped on the way to assembly."""
+    origins = source_lines(stage, text)
+    if stage in (*MLIR_STAGES, "llir") or "llir" not in variant.stages:
+        return origins
+    return with_call_sites(origins, source_lines("llir", variant.stages["llir"].decode(errors="replace")))
+
+
+def sass_of(variants: Sequence[Variant], tools: Tools) -> list[str]:
+    """One batch, by one nvdisasm if it can read them all, so that releases do not differ in spelling."""
+    cubins = [variant.binary.read() for variant in variants]
+    ptx = [variant.stages.get("ptx") or (variant.ptx.read() if variant.ptx else b"") for variant in variants]
+    origins = [source_lines("ptx", text.decode(errors="replace")) for text in ptx]
+    try:
+        return disassemble(cubins, ptx_origins=origins)
+    except DrydockError as error:
+        if "nvdisasm" not in str(error):
+            raise
+    texts: dict[int, str] = {}
+    for release in dict.fromkeys(variant.triton for variant in variants):
+        own = [at for at, variant in enumerate(variants) if variant.triton == release]
+        made = disassemble([cubins[at] for at in own], tools(release), ptx_origins=[origins[at] for at in own])
+        texts.update(zip(own, made, strict=True))
+    return [texts[at] for at in range(len(variants))]
+
+
+def stage_texts(wanted: Sequence[tuple[Kernel, Variant]], stage: str, tools: Tools) -> list[str]:
+    if stage == "sass":
+        return sass_of([variant for _, variant in wanted], tools)
+    return [stage_bytes(kernel, variant, stage).decode(errors="replace") for kernel, variant in wanted]
+
+
+def find_place(kernel: Kernel, wanted: str, origins: Sequence[Origin], other_files: Sequence[str] = ()) -> Place:
+    """`N` is a line of the kernel's own file, and `FILE:N` one of any file that ends so."""
+    name, _, number = wanted.rpartition(":")
+    if not (number.isascii() and number.isdigit() and len(number) < 10 and int(number)):
+        raise UsageError(f"--line {wanted} is no line. Write --line 12, or --line helpers.py:12.")
+    if not any(origins):
+        raise DrydockError(
+            "this code records no source lines. Triton 2.x drops them, and so does TRITON_DISABLE_LINE_INFO."
+        )
+    files = list(dict.fromkeys([*(file for origin in origins for file, _ in origin), *other_files]))
+    if not name:
+        outermost = Counter(origin[-1][0] for origin in origins if origin)
+        return own_file(kernel, files) or outermost.most_common(1)[0][0], int(number)
+    path = "/" + posixpath.normpath(name).lstrip("/")
+    found = [file for file in files if file == path] or [
+        file for file in files if file.endswith(path) or path.endswith(file.removeprefix("/drydock"))
+    ]
+    if len(found) != 1:
+        names = [file.removeprefix("/drydock/") for file in found or files]
+        problem = f"several files end in {name}." if found else f"no code came from {name}.{suggestion(name, names)}"
+        raise UsageError(f"{problem} Name one of {listed(names)}.")
+    return found[0], int(number)
+
+
+def lines_from(place: Place, text: str, origins: Sequence[Origin]) -> str:
+    return "".join(f"{line}\n" for line, origin in zip(text.splitlines(), origins, strict=True) if place in origin)
