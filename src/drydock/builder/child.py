@@ -6,7 +6,7 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import NoReturn
@@ -25,12 +25,12 @@ from drydock.model.errors import DrydockError
 from drydock.model.target import TARGETS
 
 
-class _Capture:
-    def __init__(self, order: Order, builder: Connection) -> None:
+class Capture:
+    def __init__(self, order: Order, tell_builder: Callable[[object], None], workers: Workers) -> None:
         self._order = order
-        self._builder = builder
+        self._tell_builder = tell_builder
         self._target = TARGETS[order.target]
-        self._workers = Workers(order.jobs, order.folder)
+        self._workers = workers
         self._process = os.getpid()
         self._hooks: tuple[Interceptor, Recorder] | None = None
         self._warnings: list[str] = []
@@ -38,7 +38,7 @@ class _Capture:
     def _intercept(self, _triton: ModuleType) -> None:
         adapter = adapter_for(self._target)
         adapter.stand_in_for_driver(driver_parts(self._target, self._foreign_launch))
-        recorder = Recorder(self._order, adapter, self._workers, lambda *counts: self._builder.send(Progress(*counts)))
+        recorder = Recorder(self._order, adapter, self._workers, lambda *counts: self._tell_builder(Progress(*counts)))
         self._hooks = (Interceptor(adapter, self, self._order.options, self._order.all_configs), recorder)
         self._hooks[0].install()
 
@@ -74,13 +74,17 @@ class _Capture:
     def fits(self, call: Call) -> bool:
         return not self._is_wanted(call) or self._recorder(call).fits(call)
 
-    def run(self) -> Captured:
-        order = self._order
+    def prepare(self) -> None:
         self._workers.warm_up()
         after_import("triton", self._intercept)
         import_legacy_triton(after_import)
+
+    def run(self) -> Captured:
+        """Once, after `prepare`, in that process or in a fork of it."""
+        order = self._order
+        self._process = os.getpid()
         run_name = order.script.stem if order.signatures else "__main__"
-        script = run_script(order.script, order.arguments, self._target, run_name=run_name)
+        script = run_script(order.script, order.arguments, self._target, run_name=run_name, data=order.data)
         if not self._hooks:
             return Captured((), script.warnings, script.waived_checks, script.imported_files)
         interceptor, recorder = self._hooks
@@ -110,16 +114,26 @@ def main() -> NoReturn:
     builder = Connection(int(sys.argv[1]))
     os.set_inheritable(builder.fileno(), False)
     order: Order = builder.recv()
-    process = os.getpid()
     threading.Thread(target=_end_with_builder, args=(builder.fileno(), order), daemon=True).start()
+    capture = Capture(order, builder.send, Workers(order.jobs, order.folder))
+
+    def work() -> Captured:
+        capture.prepare()
+        return capture.run()
+
+    finish_with(work, builder.send)
+
+
+def finish_with(work: Callable[[], Captured], report: Callable[[Captured | DrydockError], None]) -> NoReturn:
+    process = os.getpid()
     outcome: Captured | DrydockError
     try:
-        outcome = _Capture(order, builder).run()
+        outcome = work()
     except DrydockError as error:
         outcome = error
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()
     if os.getpid() == process:  # and not a fork that the script let run to its end
-        builder.send(outcome)
+        report(outcome)
     os._exit(0)  # tearing torch down takes longer than a small build

@@ -6,15 +6,30 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from multiprocessing.connection import Connection
 
 from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.processes import python_command
 from drydock.model.errors import DrydockError
 
+Runner = Callable[[Order, Mapping[str, str], float | None, Callable[[Progress], None]], Captured]
 
-def _private_environment(order: Order, environment: Mapping[str, str]) -> dict[str, str]:
+_runner: ContextVar[Runner | None] = ContextVar("runner", default=None)
+
+
+@contextlib.contextmanager
+def capturing_with(runner: Runner) -> Iterator[None]:
+    """Within this, `capture` hands its orders to `runner` and starts no process."""
+    token = _runner.set(runner)
+    try:
+        yield
+    finally:
+        _runner.reset(token)
+
+
+def private_environment(order: Order, environment: Mapping[str, str]) -> dict[str, str]:
     """Nothing that a script compiles or pretends to time may reach the user's caches."""
     private = {
         "TRITON_CACHE_DIR": str(order.folder / "triton"),
@@ -24,12 +39,39 @@ def _private_environment(order: Order, environment: Mapping[str, str]) -> dict[s
     return {name: value for name, value in environment.items() if name != "TRITON_INTERPRET"} | private
 
 
-def _ended_early(order: Order, exit_code: int) -> DrydockError:
+def ended_early(order: Order, exit_code: int) -> DrydockError:
     how = f"was killed by {signal.Signals(-exit_code).name}" if exit_code < 0 else f"exited with status {exit_code}"
     remedy = (
         "It may have run out of memory." if exit_code == -signal.SIGKILL else "Let it run to its end, or use sys.exit."
     )
     return DrydockError(f"the process that ran {order.script} {how} before its kernels were built. {remedy}")
+
+
+def timed_out(order: Order, timeout: float | None) -> DrydockError:
+    return DrydockError(
+        f"building {order.script} took over {timeout:g} s, and was stopped. Raise --timeout if it needs longer."
+    )
+
+
+def start_child(
+    module: str, order: Order, environment: Mapping[str, str]
+) -> "tuple[subprocess.Popen[bytes], Connection]":
+    """Run the module's `main` in a session of its own, with a line to it."""
+    ours, theirs = multiprocessing.Pipe()
+    with theirs:
+        child = subprocess.Popen(
+            python_command(module, "main", str(theirs.fileno())),
+            env=private_environment(order, environment),
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    return child, ours
+
+
+def end_child(child: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
 
 
 def _listen(
@@ -45,38 +87,29 @@ def _listen(
         has_ended = child.poll() is not None
         if not line.poll(0 if has_ended else 0.2):
             if has_ended:
-                raise _ended_early(order, child.returncode)
+                raise ended_early(order, child.returncode)
             continue
         try:
             message = line.recv()
         except (EOFError, OSError):
-            raise _ended_early(order, child.wait()) from None
+            raise ended_early(order, child.wait()) from None
         if isinstance(message, Captured):
             return message
         if isinstance(message, DrydockError):
             raise message
         on_progress(message)
-    raise DrydockError(
-        f"building {order.script} took over {timeout:g} s, and was stopped. Raise --timeout if it needs longer."
-    )
+    raise timed_out(order, timeout)
 
 
 def capture(
     order: Order, environment: Mapping[str, str], timeout: float | None, on_progress: Callable[[Progress], None]
 ) -> Captured:
-    ours, theirs = multiprocessing.Pipe()
-    with ours:
-        with theirs:
-            child = subprocess.Popen(
-                python_command("drydock.builder.child", "main", str(theirs.fileno())),
-                env=_private_environment(order, environment),
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+    if runner := _runner.get():
+        return runner(order, environment, timeout, on_progress)
+    child, line = start_child("drydock.builder.child", order, environment)
+    with line:
         try:
-            ours.send(order)
-            return _listen(order, child, ours, timeout, on_progress)
+            line.send(order)
+            return _listen(order, child, line, timeout, on_progress)
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
+            end_child(child)

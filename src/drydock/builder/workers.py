@@ -6,7 +6,8 @@ import pickle
 import queue
 import subprocess
 import threading
-from collections.abc import Mapping
+import weakref
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -15,6 +16,10 @@ from drydock.compiler.isolation import crash
 from drydock.compiler.jobs import Compiled, Failure, Fault, Job, compiler_environment, is_compiler_variable
 
 Result = Compiled | Failure
+
+
+def _is_crash(result: Result) -> bool:
+    return isinstance(result, Failure) and result.fault == Fault.CRASH
 
 
 class _Worker:
@@ -43,6 +48,9 @@ class _Worker:
             return crash(self._process.wait(), self._log)
         return result
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def stop(self) -> None:
         assert self._process.stdin
         self._process.kill()
@@ -65,8 +73,10 @@ class Workers:
         self._queue: queue.SimpleQueue[tuple[Job, Future[Result]] | None] = queue.SimpleQueue()
         self._futures: dict[str, Future[Result]] = {}
         self._threads: list[threading.Thread] = []
+        self._workers: weakref.WeakSet[_Worker] = weakref.WeakSet()
+        self._is_aborted = False
         self._unfinished = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def warm_up(self) -> None:
         """Start one worker now, so that it imports Triton while the script imports torch."""
@@ -84,6 +94,21 @@ class Workers:
                     self._add_thread(None)
             return self._futures[key]
 
+    def keep_only(self, keys: Collection[str]) -> None:
+        """Forget the results of all other jobs, and every crash, which may not recur. Jobs not begun are cancelled."""
+        with self._lock:
+            for key, future in list(self._futures.items()):
+                if future.cancel() or key not in keys or (future.done() and _is_crash(future.result())):
+                    del self._futures[key]
+
+    def abort(self) -> None:
+        """Stop the workers now. Unfinished jobs end as crashes."""
+        with self._lock:
+            self._is_aborted = True
+            for worker in self._workers:
+                worker.kill()
+        self.close()
+
     def close(self) -> None:
         """Finish the jobs submitted, and stop the workers."""
         for _ in self._threads:
@@ -91,24 +116,36 @@ class Workers:
         for thread in self._threads:
             thread.join()
 
+    def _start_worker(self, variables: Mapping[str, str], log: Path) -> _Worker:
+        with self._lock:
+            if self._is_aborted:
+                raise OSError("the build was stopped")
+            worker = _Worker(self._base, variables, log)
+            self._workers.add(worker)
+        return worker
+
     def _add_thread(self, variables: Mapping[str, str] | None) -> None:
         log = self._folder / f"worker-{id(self)}-{len(self._threads)}.log"
-        worker = None if variables is None else _Worker(self._base, variables, log)
+        worker = None if variables is None else self._start_worker(variables, log)
         self._threads.append(threading.Thread(target=self._serve, args=(worker, log), daemon=True))
         self._threads[-1].start()
 
     def _serve(self, worker: _Worker | None, log: Path) -> None:
         while item := self._queue.get():
             job, future = item
+            if not future.set_running_or_notify_cancel():
+                with self._lock:
+                    self._unfinished -= 1
+                continue
             if worker and worker.variables != job.environment:
                 worker.stop()
                 worker = None
             try:
-                worker = worker or _Worker(self._base, job.environment, log)
+                worker = worker or self._start_worker(job.environment, log)
                 result = worker.compile(job)
             except OSError as error:
                 result = Failure(Fault.CRASH, f"a compiler process could not be run: {error}")
-            if worker and isinstance(result, Failure) and result.fault == Fault.CRASH:
+            if worker and _is_crash(result):
                 worker.stop()
                 worker = None
             with self._lock:

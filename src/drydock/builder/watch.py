@@ -1,0 +1,85 @@
+"""Builds a script again whenever it, or a module that it imports, is saved."""
+
+import contextlib
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NoReturn, Protocol
+
+from drydock.builder.api import Recipe, Reporter, build_contents
+from drydock.builder.orders import Progress
+from drydock.builder.supervise import capturing_with
+from drydock.builder.watch_files import Inputs
+from drydock.builder.watch_runner import Superseded, WarmRunner
+from drydock.bundle import read_bundle
+from drydock.model.errors import DrydockError, UsageError
+from drydock.model.kernel import Contents
+
+
+class Audience(Protocol):
+    def building(self) -> None: ...
+
+    def built(self, contents: Contents, warnings: Sequence[str]) -> None: ...
+
+    def failed(self, message: str) -> None: ...
+
+
+class _Notes:
+    """Keeps one build's warnings, and passes on only the notes that the last build did not have."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._earlier: list[str] = []
+        self._notes: list[str] = []
+
+    def note(self, message: str) -> None:
+        self._notes.append(message)
+        if message not in self._earlier:
+            self._reporter.note(message)
+
+    def progress(self, target: str, progress: Progress) -> None:
+        """The page shows that a build is under way."""
+
+    def restart(self) -> None:
+        self._earlier, self._notes = self._notes or self._earlier, []
+
+    def warnings(self) -> list[str]:
+        return [note for note in self._notes if "warning: " in note]
+
+
+def watch_script(recipe: Recipe, reporter: Reporter, audience: Audience) -> NoReturn:
+    notes, is_first = _Notes(reporter), True
+    with (
+        tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder,
+        contextlib.closing(WarmRunner(Path(folder))) as runner,
+    ):
+        while True:
+            inputs = Inputs(recipe.script.absolute())
+            notes.restart()
+            audience.building()
+            try:
+                with capturing_with(partial(runner.capture, inputs)):
+                    contents = build_contents(recipe, notes).contents
+                inputs.close(failed=False)
+                audience.built(contents, notes.warnings())
+            except Superseded:
+                pass
+            except DrydockError as error:
+                if is_first and isinstance(error, UsageError):  # no edit can mend the command line
+                    raise
+                inputs.close(failed=True)
+                audience.failed(str(error))
+            is_first = False
+            runner.end_build()
+            inputs.wait_for_change()
+
+
+def watch_bundle(path: Path, audience: Audience) -> NoReturn:
+    while True:
+        inputs = Inputs(path)
+        try:
+            audience.built(read_bundle(path), ())
+        except DrydockError as error:
+            audience.failed(str(error))
+        inputs.wait_for_change()

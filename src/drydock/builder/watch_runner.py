@@ -1,0 +1,153 @@
+"""The builder's side of a watch: a warm capture process for each target, and compiler processes that stay."""
+
+import contextlib
+import multiprocessing
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from multiprocessing.reduction import send_handle
+from pathlib import Path
+
+from drydock.builder.orders import Captured, Order, Progress
+from drydock.builder.supervise import end_child, ended_early, private_environment, start_child, timed_out
+from drydock.builder.watch_child import Outdated, Read
+from drydock.builder.watch_files import POLL_SECONDS, Inputs
+from drydock.builder.workers import Result, Workers
+from drydock.compiler.jobs import Job
+from drydock.model.errors import DrydockError
+
+_BUILDS_REMEMBERED = 4  # so that undoing an edit, or mending an error, compiles nothing
+
+
+class Superseded(Exception):
+    """A file was saved while the build ran."""
+
+
+class _WarmChild:
+    def __init__(self, order: Order, environment: Mapping[str, str]) -> None:
+        self.process, self._control = start_child("drydock.builder.watch_child", order, environment)
+        self._control.send(order)
+        self._codes_owed = 0
+
+    @contextlib.contextmanager
+    def fork(self) -> Iterator[tuple[Connection, ThreadPoolExecutor]]:
+        """A line to a new fork, and a thread to write to it, since the fork may be writing at the same time."""
+        ours, theirs = multiprocessing.Pipe()
+        with ours, ThreadPoolExecutor(1) as sender:
+            with theirs, contextlib.suppress(ConnectionError):  # `exit_code` will say that it is gone
+                send_handle(self._control, theirs.fileno(), self.process.pid)
+            self._codes_owed += 1
+            try:
+                yield ours, sender
+            finally:
+                with socket.socket(fileno=os.dup(ours.fileno())) as end, contextlib.suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)  # ends a write that is blocked
+                with contextlib.suppress(ConnectionError):
+                    self._control.send(None)
+
+    def exit_code(self, patience: float = 0) -> int | None:
+        """That of the latest fork, if it has ended. Those of earlier forks come first."""
+        while self._control.poll(patience):
+            try:
+                code: int = self._control.recv()
+            except (EOFError, OSError):
+                return self.process.wait()
+            self._codes_owed -= 1
+            if not self._codes_owed:
+                return code
+        return None
+
+    def stop(self) -> None:
+        self._control.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(0.5)  # for it to end its fork
+        end_child(self.process)
+
+
+class WarmRunner:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._children: dict[str, _WarmChild] = {}
+        self._workers: Workers | None = None
+        self._used: deque[set[str]] = deque([set()], maxlen=_BUILDS_REMEMBERED)
+
+    def end_build(self) -> None:
+        if self._workers and self._used[-1]:
+            self._workers.keep_only(set().union(*self._used))
+            self._used.append(set())
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.abort()
+        for child in self._children.values():
+            child.stop()
+
+    def capture(
+        self,
+        inputs: Inputs,
+        order: Order,
+        environment: Mapping[str, str],
+        timeout: float | None,
+        on_progress: Callable[[Progress], None],
+    ) -> Captured:
+        if not self._workers:
+            private = private_environment(replace(order, folder=self._folder), environment)
+            self._workers = Workers(order.jobs, self._folder, private)
+            self._workers.warm_up()
+        while True:
+            child = self._children.get(order.target)
+            if not child or child.process.poll() is not None:
+                folder = Path(tempfile.mkdtemp(dir=self._folder))
+                child = self._children[order.target] = _WarmChild(replace(order, folder=folder), environment)
+            with child.fork() as (line, sender):
+                for message in self._messages(inputs, order, child, line, timeout):
+                    if isinstance(message, Captured):
+                        return message
+                    if isinstance(message, DrydockError):
+                        raise message
+                    if isinstance(message, Outdated):
+                        break
+                    if isinstance(message, Read):
+                        inputs.add(message.path, message.stamp)
+                    elif isinstance(message, Job):
+                        self._used[-1].add(key := message.key)
+                        self._workers.submit(message).add_done_callback(partial(_answer, sender, line, key))
+                    elif isinstance(message, Progress):
+                        on_progress(message)
+            self._children.pop(order.target).stop()
+
+    def _messages(
+        self, inputs: Inputs, order: Order, child: _WarmChild, line: Connection, timeout: float | None
+    ) -> Iterator[object]:
+        began = checked = time.monotonic()
+        code = None
+        while timeout is None or time.monotonic() < began + timeout:
+            if time.monotonic() > checked + POLL_SECONDS:
+                if inputs.have_changed():
+                    raise Superseded
+                checked = time.monotonic()
+            code = child.exit_code() if code is None else code
+            if wait([line], POLL_SECONDS if code is None else 0):
+                try:
+                    yield line.recv()
+                    continue
+                except (EOFError, OSError):
+                    code = child.exit_code(patience=5) if code is None else code
+                    raise ended_early(order, 1 if code is None else code) from None
+            if code is not None:
+                raise ended_early(order, code)
+        raise timed_out(order, timeout)
+
+
+def _answer(sender: ThreadPoolExecutor, line: Connection, key: str, future: "Future[Result]") -> None:
+    if not future.cancelled():
+        with contextlib.suppress(RuntimeError):  # the build that asked is over
+            sender.submit(line.send, (key, future.result()))
