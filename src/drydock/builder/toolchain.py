@@ -2,6 +2,7 @@
 
 import fcntl
 import importlib.metadata
+import importlib.util
 import os
 import re
 import shutil
@@ -15,6 +16,8 @@ from pathlib import Path
 from drydock.compiler.releases import Release, full_version
 from drydock.model.errors import DrydockError
 from drydock.model.target import Target
+
+_UV_PINS = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES")
 
 
 def cache_folder() -> Path:
@@ -35,7 +38,7 @@ class Toolchain:
         if self.folder:
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(self.folder), variables.get("PYTHONPATH"))))
         if target.backend == "hip" and self.release.oldest_lld:
-            variables["TRITON_HIP_LLD_PATH"] = _find_lld(self.release, self.release.oldest_lld)
+            variables["TRITON_HIP_LLD_PATH"] = _find_lld(self.release, self.release.oldest_lld, self.folder)
         return variables
 
 
@@ -64,8 +67,15 @@ def _fetch(version: str, folder: Path) -> None:
         "--python",
         sys.executable,
     ]
+    # Away from the user's project and its pins, which would override the version asked for.
+    variables = {name: value for name, value in os.environ.items() if name not in _UV_PINS}
     done = subprocess.run(
-        [*command, "--target", draft, f"triton=={version}"], capture_output=True, text=True, check=False
+        [*command, "--target", draft, f"triton=={version}"],
+        cwd=folder.anchor,
+        env=variables,
+        capture_output=True,
+        text=True,
+        check=False,
     )
     if done.returncode:
         shutil.rmtree(draft, ignore_errors=True)
@@ -108,10 +118,15 @@ def find_toolchain(wanted: str | None, targets: tuple[Target, ...], on_fetch: Ca
     return Toolchain(release, None if version == installed else fetched_folder(version, on_fetch))
 
 
-def _lld_candidates() -> Iterator[str]:
-    yield from filter(None, (shutil.which("/opt/rocm/llvm/bin/ld.lld"), shutil.which("ld.lld")))
+def _lld_candidates(fetched: Path | None) -> Iterator[str]:
+    # Triton's own order. The builds of it that come with torch for ROCm hold a linker.
+    spec = None if fetched else importlib.util.find_spec("triton")
+    own = [Path(spec.origin).parent / "backends" / "amd"] if spec and spec.origin else []
+    roots = [*own, Path(os.environ.get("ROCM_PATH") or "/opt/rocm")]
+    names = [*(str(root / "llvm" / "bin" / "ld.lld") for root in roots), "ld.lld"]
     for folder in os.get_exec_path():
-        yield from map(str, sorted(Path(folder).glob("ld.lld-[0-9]*"), reverse=True))
+        names += map(str, sorted(Path(folder).glob("ld.lld-[0-9]*"), reverse=True))
+    yield from filter(None, map(shutil.which, names))
 
 
 def _lld_version(path: str) -> int:
@@ -124,17 +139,21 @@ def _lld_version(path: str) -> int:
     return int(found[1]) if found else 0
 
 
-def _find_lld(release: Release, oldest: int) -> str:
-    if chosen := os.environ.get("TRITON_HIP_LLD_PATH"):
-        if not shutil.which(chosen):
-            raise DrydockError(
-                f"TRITON_HIP_LLD_PATH is {chosen}, which cannot be run. Point it at ld.lld, or unset it."
-            )
-        return chosen
-    for candidate in _lld_candidates():
-        if _lld_version(candidate) >= oldest:
-            return candidate
+def _find_lld(release: Release, oldest: int, fetched: Path | None) -> str:
+    """An absolute path: given any other, Triton quietly uses a linker of its own choice."""
+    chosen = os.environ.get("TRITON_HIP_LLD_PATH")
+    candidates = list(filter(None, [shutil.which(chosen)]) if chosen else _lld_candidates(fetched))
+    if chosen and not candidates:
+        raise DrydockError(f"TRITON_HIP_LLD_PATH is {chosen}, which cannot be run. Point it at ld.lld, or unset it.")
+    found = "none was found"
+    for candidate in candidates:
+        version = _lld_version(candidate)
+        # A wrapper that the user chose may not say what it is.
+        if version >= oldest or (chosen and not version):
+            return os.path.abspath(candidate)
+        if version:
+            found = f"{candidate} is version {version}"
     raise DrydockError(
-        f"Triton {release.version} links AMD code with ld.lld {oldest} or later, and none was found. Install it "
+        f"Triton {release.version} links AMD code with ld.lld {oldest} or later, and {found}. Install it "
         "(`apt install lld-19`), set TRITON_HIP_LLD_PATH, or pass --triton 3.5.1 or later, which need none."
     )

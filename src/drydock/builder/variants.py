@@ -1,11 +1,13 @@
 """A compiled job as a variant."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from drydock.binary import read_binary
 from drydock.builder.contract import check_rules_are_known, drivers_needed, make_contract
+from drydock.compiler.adapters.options import cluster_fault
 from drydock.compiler.calls import Slot
 from drydock.compiler.jobs import Compiled, Job
 from drydock.compiler.releases import Release
@@ -80,6 +82,8 @@ def make_variant(
 def shortfall(variant: Variant, compiled: Compiled, target: Target) -> str | None:
     """Why the variant cannot run on its target, if it cannot."""
     contract = variant.contract
+    if fault := cluster_fault(math.prod(contract.cluster), target):
+        return fault
     needs = (
         (contract.shared + contract.static_shared, target.shared_per_block, "bytes of shared memory"),
         (compiled.metadata.get("tmem_size") or 0, _TENSOR_MEMORY_COLUMNS, "columns of tensor memory"),

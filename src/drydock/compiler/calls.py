@@ -6,6 +6,7 @@ from typing import Any
 
 from drydock.compiler.adapters import Adapter, Request
 from drydock.compiler.adapters.base import Path
+from drydock.compiler.adapters.options import option_fault
 from drydock.compiler.companions import placeholders
 from drydock.compiler.stand_ins import TensorStandIn
 from drydock.model.constants import fields_checksum, to_value
@@ -129,8 +130,7 @@ class _GuardReader:
         return Guard(GuardKind.DESCRIPTOR, dtype, flags, value=to_value(tuple(value.block_shape)), layout=layout)
 
 
-def _option_guards(adapter: Adapter, call: Call, request: Request) -> Iterator[Option]:
-    defaults = adapter.parse_options({"debug": getattr(request.function, "debug", None)})
+def _option_guards(call: Call, request: Request, defaults: Mapping[str, Any]) -> Iterator[Option]:
     for name, parsed in sorted(request.options.items()):
         given = call.options.get(name)
         value, default = parsed if given is None else given, defaults.get(name)
@@ -165,13 +165,24 @@ def _ask(adapter: Adapter, call: Call, values: Mapping[str, Any]) -> Request | N
     return request
 
 
+def _values_for(call: Call, tier: str) -> dict[str, Any]:
+    return {
+        param.name: call.values[param.name] if param.is_constexpr else _stand_in(call.values[param.name], tier)
+        for param in call.function.params
+    }
+
+
+def exact_request(adapter: Adapter, call: Call) -> Request | None:
+    """What the JIT would compile, whether or not a bundle could guard it."""
+    return _ask(adapter, call, _values_for(call, TIERS[0]))
+
+
 def specialise(adapter: Adapter, call: Call, tier: str) -> Specialisation | None:
     """Ask the running release what it would compile for the call, or for one with fewer reasons for hints."""
-    params = call.function.params
-    values = {
-        param.name: call.values[param.name] if param.is_constexpr else _stand_in(call.values[param.name], tier)
-        for param in params
-    }
+    defaults = adapter.parse_options({"debug": bool(getattr(call.function, "debug", None))})
+    if fault := option_fault(call.options, defaults, adapter.target) or adapter.hook_fault():
+        raise Unsupported(fault)
+    params, values = call.function.params, _values_for(call, tier)
     request = _ask(adapter, call, values)
     if request is None:
         return None
@@ -189,4 +200,4 @@ def specialise(adapter: Adapter, call: Call, tier: str) -> Specialisation | None
     slots = [
         Slot(name, reader.types[name], guard, at) for at, (name, guard) in enumerate(walked) if name in reader.types
     ]
-    return Specialisation(tuple(guards), tuple(_option_guards(adapter, call, request)), tuple(slots), request)
+    return Specialisation(tuple(guards), tuple(_option_guards(call, request, defaults)), tuple(slots), request)

@@ -1,5 +1,6 @@
 """Some releases import torch or NumPy to answer a question that needs neither."""
 
+import functools
 import importlib.util
 import sys
 from collections.abc import Callable, Iterator
@@ -7,36 +8,57 @@ from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
+from typing import cast
 
 _ANSWERS: dict[str, dict[str, object]] = {
     "torch": {"version": SimpleNamespace(hip=None), "Tensor": type("Tensor", (), {})},
+    # Class bodies in Triton's interpreter name NumPy's types and functions, and never use them here.
     "numpy": {},
 }
 
 
 class _Placeholder(ModuleType):
+    """Whoever keeps one, or asks it more than Triton does, is passed on to the real module."""
+
     def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):
+        module = self.__name__
+        is_alone = sys.modules.get(module) in (None, self)
+        if is_alone and name in _ANSWERS[module]:
+            return _ANSWERS[module][name]
+        if is_alone and name.startswith("__") and name != "__version__":
             raise AttributeError(name)
-        # Class bodies in Triton's interpreter name NumPy's types and functions, and never use them here.
-        if self.__name__ == "numpy":
+        if is_alone and module == "numpy":
             return object
-        raise ModuleNotFoundError(f"No module named {self.__name__!r}", name=self.__name__)
+        if sys.modules.get(module) is self:
+            del sys.modules[module]
+        return getattr(importlib.import_module(module), name)
+
+
+@functools.cache
+def _numpy_imports() -> bool:
+    try:
+        importlib.import_module("numpy")
+    except ImportError:
+        return False
+    return True
 
 
 @contextmanager
 def placeholders(*, even_if_installed: bool = False) -> Iterator[None]:
-    """Within this, `import torch` and `import numpy` succeed."""
-    absent = [name for name in _ANSWERS if name not in sys.modules]
-    names = absent if even_if_installed else [name for name in absent if importlib.util.find_spec(name) is None]
-    for name in names:
-        module = sys.modules[name] = _Placeholder(name)
-        vars(module).update(_ANSWERS[name], __spec__=ModuleSpec(name, None))
+    """Within this, `import torch` and `import numpy` succeed, and torch's seconds are spent only if it is used."""
+    names = ["torch"] if not even_if_installed and _numpy_imports() else list(_ANSWERS)
+    barred = [name for name in names if name in sys.modules and sys.modules[name] is None]
+    stand_ins = {name: _Placeholder(name) for name in names if sys.modules.get(name) is None}
+    for name, module in stand_ins.items():
+        module.__spec__ = ModuleSpec(name, None)
+    sys.modules.update(stand_ins)
     try:
         yield
     finally:
-        for name in names:
-            del sys.modules[name]
+        for name, module in stand_ins.items():
+            if sys.modules.get(name) is module:
+                del sys.modules[name]
+        cast(dict[str, object], sys.modules).update(dict.fromkeys(barred))
 
 
 def import_legacy_triton(after_import: Callable[[str, Callable[[ModuleType], None]], None]) -> None:

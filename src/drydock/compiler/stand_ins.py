@@ -60,6 +60,9 @@ def driver_parts(target: Target, on_foreign_launch: Callable[[str, Iterable[obje
         load_binary=load_binary,
         unload_module=lambda module: None,
         set_printf_fifo_size=lambda size: None,
+        # So that a script with a raw descriptor gets as far as its launch, where that is refused by name.
+        fill_1d_tma_descriptor=lambda *_: None,
+        fill_2d_tma_descriptor=lambda *_: None,
     )
     return {
         "utils": utils,

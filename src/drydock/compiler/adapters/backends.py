@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -58,6 +59,14 @@ class BackendsAdapter(Adapter):
     def parse_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         return dict(vars(self._options(given)))
 
+    def hook_fault(self) -> str | None:
+        runtime_knobs = getattr(getattr(triton, "knobs", None), "runtime", None)
+        if getattr(runtime_knobs, "add_stages_inspection_hook", None):
+            return "add_stages_inspection_hook is not supported. Unset it, or pass the edited IR as ir_override"
+        if os.environ.get("TRITON_KERNEL_OVERRIDE", "").lower() in ("1", "true", "on", "yes", "y"):
+            return "TRITON_KERNEL_OVERRIDE is not supported. Unset it, or pass the edited IR as ir_override"
+        return None
+
     def read_request(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Request:
         source = args[0]
         types, constants = by_position(function, source.signature), by_position(function, source.constants)
@@ -91,6 +100,8 @@ class BackendsAdapter(Adapter):
         _call_by_name(self.backend.add_stages, stages=table, options=parsed, language=language)
 
         def read(stage: str, file: str) -> Any:
+            if stage in ("cubin", "hsaco"):
+                return Path(file).read_bytes()
             if stage not in ("source", "ttir", "glir", "ttgir"):
                 return Path(file).read_text()
             module = libtriton.ir.parse_mlir_module(file, context)

@@ -99,6 +99,10 @@ class Adapter(ABC):
         """Those of the options that the release's JIT takes at a launch."""
         return dict(options)
 
+    def hook_fault(self) -> str | None:
+        """Why the stock compiler would give other code than the back end, which sees none of the script's hooks."""
+        return None
+
     def ask(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Request | None:
         """Let the stock JIT specialise the call, and stop it where it would compile. None if a hook stopped it."""
         import triton.compiler
