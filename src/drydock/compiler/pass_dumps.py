@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from drydock.compiler.adapters import Adapter
 from drydock.compiler.adapters.base import replaced
@@ -19,6 +18,7 @@ _Stage = Callable[[Any, dict[str, Any]], Any]
 @contextmanager
 def dumping_passes(adapter: Adapter, folder: Path, dumps: dict[str, str]) -> Iterator[None]:
     """While it lasts, each stage that the adapter runs leaves its dumps in `dumps`."""
+    from unittest import mock  # it imports asyncio, which would slow the start of every worker
 
     def run_stage(name: str, stage: _Stage, module: Any, metadata: dict[str, Any]) -> Any:
         log, errors = folder / f"{name}.dumps", os.dup(2)
