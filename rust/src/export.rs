@@ -1,0 +1,47 @@
+//! What the code from `drydock export` is built on. A program has no need to call it.
+
+use std::sync::OnceLock;
+
+pub use crate::list::Join;
+use crate::{Arguments, Grid, Kernel, LaunchOption, Result, Settings, Variant};
+
+/// The value in `cell`, made at first use. A failure is not remembered, so the next call tries again.
+#[inline]
+pub fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
+    }
+}
+
+/// [`Kernel::launch`], with a grid closure that takes what `constants` makes of the selected variant.
+///
+/// # Safety
+/// The terms are those of [`Kernel::launch`].
+#[inline]
+pub unsafe fn launch<C>(
+    kernel: &Kernel,
+    settings: Settings<'_>,
+    grid: impl Grid<C>,
+    args: impl Arguments,
+    constants: impl FnOnce(Variant) -> Result<C>,
+) -> Result<()> {
+    // SAFETY: the terms are the same.
+    unsafe { kernel.launch_with(settings, grid, args, constants) }
+}
+
+/// Calls with `own` added to the caller's options.
+#[inline]
+pub fn with_options<T>(settings: Settings<'_>, own: &[LaunchOption<'_>], call: impl FnOnce(Settings<'_>) -> T) -> T {
+    const ON_STACK: usize = 32;
+    let count = own.len() + settings.options.len();
+    if settings.options.is_empty() {
+        return call(settings.options(own));
+    }
+    if count > ON_STACK {
+        return call(settings.options(&[own, settings.options].concat()));
+    }
+    let mut all = [settings.options[0]; ON_STACK];
+    all.iter_mut().zip(own.iter().chain(settings.options)).for_each(|(slot, option)| *slot = *option);
+    call(settings.options(&all[..count]))
+}

@@ -1,0 +1,63 @@
+//! How arguments reach the runtime with no heap: each is held on the stack, with its guard, and lends an [`Arg`].
+//!
+//! These traits cannot be named outside the crate, which seals the public ones that extend them.
+
+use crate::{Arg, Result, Settings};
+
+pub trait Hold {
+    type Held<'s>: Held
+    where
+        Self: 's;
+
+    fn hold<'s>(self, settings: &Settings<'s>) -> Result<Self::Held<'s>>
+    where
+        Self: 's;
+}
+
+pub trait Held {
+    fn arg(&mut self) -> Arg<'_>;
+}
+
+pub trait HoldList {
+    type List<'s>: HeldList
+    where
+        Self: 's;
+
+    fn hold_all<'s>(self, settings: &Settings<'s>) -> Result<Self::List<'s>>
+    where
+        Self: 's;
+}
+
+pub trait HeldList {
+    fn with_args<T>(&mut self, call: impl FnOnce(&[Arg<'_>]) -> T) -> T;
+}
+
+impl Held for Arg<'_> {
+    #[inline]
+    fn arg(&mut self) -> Arg<'_> {
+        *self
+    }
+}
+
+impl<H: Held> Held for Option<H> {
+    #[inline]
+    fn arg(&mut self) -> Arg<'_> {
+        self.as_mut().map_or(Arg::NONE, Held::arg)
+    }
+}
+
+/// Makes an argument of a type that needs no guard, by way of its `Into<Arg>`.
+macro_rules! plain_argument {
+    ($([$($generics:tt)*] $type:ty),*) => {$(
+        impl<$($generics)*> $crate::Argument for $type {}
+        impl<$($generics)*> $crate::lend::Hold for $type {
+            type Held<'s> = $crate::Arg<'s> where Self: 's;
+
+            #[inline]
+            fn hold<'s>(self, _: &$crate::Settings<'s>) -> $crate::Result<$crate::Arg<'s>> where Self: 's {
+                Ok(self.into())
+            }
+        }
+    )*};
+}
+pub(crate) use plain_argument;

@@ -1,0 +1,64 @@
+//! Launches Triton kernels with no Python, from a bundle that `drydock build` made.
+//!
+//! ```no_run
+//! use drydock::{Bundle, Ptr, Stream};
+//!
+//! # fn main() -> drydock::Result<()> {
+//! # let (x, y, out) = (Ptr::<f32>::new(0), Ptr::<f32>::new(0), Ptr::<f32>::new(0));
+//! let add = Bundle::open("add.dock")?.kernel("add")?;
+//! let n: usize = 1001;
+//! // SAFETY: each buffer holds n floats, and outlives the kernel.
+//! unsafe { add.launch(Stream::DEFAULT, n.div_ceil(1024), (x, y, out, n, 1024)) }?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! For a typed function per kernel, use [`build`] or `drydock export --to rust`.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cudarc` | cudarc's streams, slices and views, with its event tracking |
+//! | `half` | `half::f16` and `half::bf16` as [`Element`]s |
+//! | `float8` | `float8::F8E4M3` and `float8::F8E5M2` as [`Element`]s |
+//!
+//! Building needs a C compiler and no CUDA. The driver is loaded at the first launch.
+
+#![warn(missing_docs, unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
+#![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod allocator;
+mod arg;
+pub mod build;
+mod bundle;
+mod descriptor;
+mod element;
+mod error;
+pub mod export;
+mod ffi;
+mod grid;
+mod kernel;
+mod lend;
+mod list;
+mod settings;
+mod stream;
+mod sys;
+mod value;
+mod variant;
+#[cfg(feature = "cudarc")]
+mod with_cudarc;
+
+pub use allocator::Allocator;
+pub use arg::{Arg, Argument, Buffer, Float, Integer, Ptr};
+pub use bundle::Bundle;
+#[cfg(feature = "cudarc")]
+pub use cudarc;
+pub use descriptor::Descriptor;
+pub use element::{Bf16, Dtype, Element, F8E4M3Fnuz, F8E5M2Fnuz, F16, F8E4B15, F8E4M3, F8E5M2};
+pub use error::{Error, ErrorKind, Result};
+pub use grid::Grid;
+pub use kernel::{ArgumentInfo, Kernel};
+pub use list::Arguments;
+pub use settings::{LaunchOption, Settings};
+pub use stream::Stream;
+pub use value::Value;
+pub use variant::{Contract, Param, Source, Variant};
