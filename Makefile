@@ -18,7 +18,7 @@ test: .venv/.dev system-tools
 test-gpu: .venv/.dev
 	pytest -n 4 -m gpu tests/gpu
 
-lint: .venv/.dev
+lint: .venv/.dev lint-rust
 	ruff check .
 	ruff format --check .
 	mypy
@@ -26,6 +26,14 @@ lint: .venv/.dev
 
 bench: .venv/.demo
 	python benchmarks/launch.py
+
+# The tests run clippy on the example and on exported crates, which need the `drydock` command.
+.PHONY: lint-rust
+lint-rust: system-tools
+	cargo fmt --manifest-path rust/Cargo.toml --check
+	cargo fmt --manifest-path examples/rust/Cargo.toml --check
+	cargo clippy --manifest-path rust/Cargo.toml --all-targets -- -D warnings
+	cargo clippy --manifest-path rust/Cargo.toml --all-features -- -D warnings
 
 .PHONY: system-tools
 system-tools:

@@ -1,0 +1,1 @@
+"""Tests of the crate, of `--to rust` and of the build.rs helper."""

@@ -1,0 +1,42 @@
+//! Exactly the marked lines must fail to compile.
+
+use float8::{F8E4M3, F8E5M2};
+use half::{bf16, f16};
+use kernels::drydock::cudarc::driver::{CudaSlice, CudaStream};
+use kernels::drydock::{Descriptor, Ptr, F16};
+use kernels::{add, affine, convert, tiles};
+
+fn slice<T>() -> &'static CudaSlice<T> {
+    unimplemented!()
+}
+
+unsafe fn calls(on: &CudaStream, out: &mut CudaSlice<f32>) {
+    let x = slice::<f32>();
+    let _ = add(on, 1, x, &x.slice(1..), &mut out.slice_mut(1..), 3);
+    let _ = add(on, 1, slice::<f64>(), x, &mut *out, 3); // wrong
+    let _ = add(on, 1, x, slice::<u32>(), &mut *out, 3); // wrong
+    let _ = add(on, 1, x, x, Ptr::<i32>::new(0), 3); // wrong
+    let _ = add(on, 1, &[1.0_f32][..], x, &mut *out, 3); // wrong
+    let _ = add(on, 1, x, x, &mut *out, 3.0); // wrong
+    let _ = add(on, [1, 1, 1, 1], x, x, &mut *out, 3); // wrong
+
+    let _ = convert(on, 1, slice::<f16>(), x);
+    let _ = convert(on, 1, slice::<bf16>(), x);
+    let _ = convert(on, 1, slice::<F16>(), x);
+    let _ = convert(on, 1, slice::<F8E4M3>(), slice::<f16>());
+    let _ = convert(on, 1, slice::<u16>(), x); // wrong
+    let _ = convert(on, 1, slice::<F8E5M2>(), slice::<f16>()); // wrong
+    let _ = convert(on, 1, slice::<F8E4M3>(), slice::<bf16>()); // wrong
+    let _ = convert(on, 1, slice::<F8E4M3>(), x); // wrong
+
+    let _ = affine(on, 1, (x, x), Some(x), (3, 5), "keep");
+    let _ = affine(on, 1, (x, slice::<f16>()), Some(x), (3, 5), "keep"); // wrong
+    let _ = affine(on, 1, (x, x), Some(slice::<f16>()), (3, 5), "keep"); // wrong
+
+    let tile = Descriptor::new(x, [64, 32], [32, 1], [32, 32]);
+    let _ = tiles(on, 1, tile, tile);
+    let _ = tiles(on, 1, tile, Descriptor::new(slice::<f16>(), [64, 32], [32, 1], [32, 32])); // wrong
+    let _ = tiles(on, 1, tile, Descriptor::new(x, [64], [1], [32])); // wrong
+}
+
+fn main() {}
