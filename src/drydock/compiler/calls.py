@@ -158,8 +158,9 @@ def _ask(adapter: Adapter, call: Call, values: Mapping[str, Any]) -> Request | N
             kwargs.pop(name, None)
     with placeholders():
         request = adapter.ask(call.function, args, kwargs)
-    # An argument that is named like an option is that option too, when it comes by keyword.
-    late = {name: call.options[name] for name in call.options if name in values or name in call.forced_options}
+    # The JIT misses options that it overrides, that only its compiler takes, or that share a name with an argument.
+    unheard = values.keys() | call.forced_options | (call.options.keys() - kwargs.keys())
+    late = {name: value for name, value in call.options.items() if name in unheard}
     if request and late:
         request.options = adapter.parse_options({**request.options, **late})
     return request

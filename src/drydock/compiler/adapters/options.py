@@ -22,6 +22,8 @@ def cluster_fault(blocks: int, target: Target) -> str | None:
 
 def _fault(name: str, given: Any, default: Any, target: Target) -> str | None:
     value = simplified(given)
+    if name in ("arch", "backend_name", "warp_size") and value != default:
+        return f"{name} is {given!r}, and {target.name} has {default!r}. Choose the target with --target"
     if isinstance(default, bool):
         return None if isinstance(value, int) else f"{name} is {given!r}, and must be True or False"
     if (isinstance(default, int) or name in _INTEGERS_WITHOUT_DEFAULT) and not isinstance(value, int):

@@ -1,0 +1,1 @@
+"""Every Triton release, held against its own JIT and launcher."""

@@ -1,0 +1,46 @@
+"""The releases, and how a test builds with one or runs its stock JIT."""
+
+import os
+import pickle
+import sys
+from pathlib import Path
+
+import harness
+
+from drydock.builder.toolchain import find_toolchain
+from drydock.bundle import read_bundle
+from drydock.compiler.releases import RELEASES
+from drydock.model.target import TARGETS
+
+HERE = Path(__file__).parent
+MINORS = [release.rpartition(".")[0] for release in RELEASES]
+
+
+def span(first=MINORS[0], last=MINORS[-1]):
+    return MINORS[MINORS.index(first) : MINORS.index(last) + 1]
+
+
+def build(script, release, *flags, target="sm_90", output=None, **options):
+    """One compiler process, since each must import Triton."""
+    output = output or Path(script).with_suffix(".dock")
+    return harness.drydock(
+        "build", script, "-o", output, "--triton", release, "--target", target, "-j", "1", *flags, **options
+    )
+
+
+def variants_in(bundle):
+    return {kernel.name: kernel.variants for kernel in read_bundle(bundle).kernels}
+
+
+def run_beside_stock_jit(release, target, bundle, scripts, drivers, shared_folder):
+    """Each script's `twin.Outcome`, by its stem."""
+    folder = bundle.parent
+    toolchain = find_toolchain(release, (), print).environment(TARGETS[target])
+    environment = toolchain | drivers.environment(target, log=folder / "log")
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, (toolchain.get("PYTHONPATH"), str(harness.TESTS))))
+    environment |= {"TRITON_CACHE_DIR": str(shared_folder / f"stock-{release}"), "PYTHONHASHSEED": "0"}
+    code = "from releases.twin import main; main()"
+    harness.run(
+        [sys.executable, "-c", code, release, bundle, folder / "outcomes", *scripts], env=environment, cwd=folder
+    )
+    return pickle.loads((folder / "outcomes").read_bytes())

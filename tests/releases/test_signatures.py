@@ -1,0 +1,49 @@
+"""Drawn signatures and values: the built call is the stock JIT's, and any other is right or refused."""
+
+import harness
+import pytest
+import recording
+
+from drydock.binary import read_binary
+from releases import oracle
+from releases.matrix import MINORS, build, run_beside_stock_jit, span, variants_in
+from releases.signatures import Pointer, draw_samples, script_of
+
+SIZES = {"sm_90": (3, 72), "gfx942": (40,)}
+OUT = Pointer("float64", recording.made_up_address())
+
+
+@pytest.mark.parametrize(
+    ("release", "target"), [(release, "sm_90") for release in MINORS] + [(release, "gfx942") for release in span("3.0")]
+)
+def test_drawn_calls(release, target, tmp_path, drivers, shared_folder, monkeypatch):
+    if release in span("3.3", "3.5"):  # where AMD's 2 GiB range is not the default
+        monkeypatch.setenv("AMDGCN_USE_BUFFER_OPS", "1")
+    samples = list(draw_samples(release, target, SIZES[target]))
+    script = harness.write(tmp_path / "drawn.py", script_of(samples))
+    assert "warning" not in build(script, release, target=target).stderr
+    bundle = script.with_suffix(".dock")
+    outcome = run_beside_stock_jit(release, target, bundle, [script], drivers, shared_folder)["drawn"]
+    assert outcome.error is None
+    variants, probes = variants_in(bundle), iter(outcome.probes)
+    for sample, pair in zip(samples, outcome.pairs, strict=True):
+        assert pair.stock.launches
+        assert pair.differences() == {}
+        names = [f"a{at}" for at in range(len(sample.built))]
+        constexprs = {name for name, text in zip(names, sample.annotations, strict=True) if text == "tl.constexpr"}
+        for call in (sample.built, *sample.others):
+            attempt, number = next(probes)
+            assert attempt.error is None
+            (launch,), variant = attempt.launches, variants[pair.kernel][number]
+            assert launch.text_hash == recording.text_hash(read_binary(variant.binary.read()).text)
+            oracle.check_launch(launch, variant, {"out": OUT, **dict(zip(names, call, strict=True))}, constexprs)
+        for call in sample.misfits:
+            attempt, _ = next(probes)
+            (changed,) = (
+                name for name, *two in zip(names, call, sample.built, strict=True) if repr(two[0]) != repr(two[1])
+            )
+            assert not attempt.launches, f"{changed} of {call}"
+            assert f"argument {changed}" in attempt.error
+    assert {variant.tier for variant in variants[pair.kernel]} >= {"exact", "general"}
+    hints = [hints for variant in variants[pair.kernel] for _, hints in oracle.ir_parameters(variant)]
+    assert any("pointer_range" in each for each in hints) == (target == "gfx942" and release in span("3.2"))
