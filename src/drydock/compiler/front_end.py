@@ -6,6 +6,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
@@ -38,7 +39,7 @@ def _portable_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str
     return portable_options, files
 
 
-def _parse(adapter: Adapter, request: Request, log: Path, portable: bool) -> Parsed | Failure:
+def _parse(adapter: Adapter, portable: bool, dump_passes: bool, request: Request, log: Path) -> Parsed | Failure:
     try:
         send_errors_to(log)
         with placeholders():
@@ -48,17 +49,20 @@ def _parse(adapter: Adapter, request: Request, log: Path, portable: bool) -> Par
     except Exception as error:
         return front_end_failure(error, definition_of(request.function), printed_in(log))
     is_gluon = type(request.native).__name__ == "GluonASTSource"
-    return Parsed(
-        Job(adapter.target.name, text, options, is_gluon, "source", compiler_environment(), files), paths, sources
-    )
+    job = Job(adapter.target.name, text, options, is_gluon, "source", compiler_environment(), files, dump_passes)
+    if not portable and adapter.release.number == (2, 3):
+        from drydock.compiler.in_place import compile_in_place
+
+        return Parsed(job, paths, sources, compile_in_place(adapter, request, job))
+    return Parsed(job, paths, sources)
 
 
-def _parse_all(adapter: Adapter, requests: Sequence[Request], pipe: int, log: Path, portable: bool) -> NoReturn:
+def _parse_all(parse: Callable[[Request, Path], object], requests: Sequence[Request], pipe: int, log: Path) -> NoReturn:
     status = 1
     try:
         with open(pipe, "wb") as results:
             for request in requests:
-                pickle.dump(_parse(adapter, request, log, portable), results)
+                pickle.dump(parse(request, log), results)
                 results.flush()
         sys.stdout.flush()  # tl.static_print
         status = 0
@@ -67,10 +71,11 @@ def _parse_all(adapter: Adapter, requests: Sequence[Request], pipe: int, log: Pa
 
 
 class FrontEnds:
-    def __init__(self, adapter: Adapter, folder: Path, most_at_once: int, *, portable: bool = True) -> None:
-        """Unless `portable`, the IR names each source by its real path."""
-        self._portable = portable
-        self._adapter = adapter
+    def __init__(
+        self, adapter: Adapter, folder: Path, most_at_once: int, *, portable: bool = True, dump_passes: bool = False
+    ) -> None:
+        """Unless `portable`, the IR names each source by its real path, and on 2.3 too the lines reach the binary."""
+        self._parse = partial(_parse, adapter, portable, dump_passes)
         self._folder = folder
         self._room = threading.Semaphore(most_at_once)
         self._forking = threading.Lock()
@@ -85,8 +90,7 @@ class FrontEnds:
             reading, writing = os.pipe()
             process = os.fork()
             if not process:
-                requests = [request for request, _ in jobs]
-                _parse_all(self._adapter, requests, writing, self._log_of(os.getpid()), self._portable)
+                _parse_all(self._parse, [request for request, _ in jobs], writing, self._log_of(os.getpid()))
             os.close(writing)
         receivers = [receiver for _, receiver in jobs]
         threading.Thread(target=self._collect, args=(process, os.fdopen(reading, "rb"), receivers), daemon=True).start()

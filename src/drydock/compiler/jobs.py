@@ -51,6 +51,7 @@ class Parsed:
     job: Job
     paths: Mapping[str, str]
     sources: Mapping[str, bytes]
+    compiled: "Compiled | None" = None  # if the back end has run too
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pickle
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -39,12 +40,14 @@ def _local_options(job: Job, folder: Path) -> dict[str, Any]:
     return options
 
 
-def _register_llvm_targets() -> None:
-    """From 3.0 only the llir stage does it, and the later stages crash without."""
+def _set_up_llvm(job: Job) -> None:
+    """What the llir stage does to the process. Without it the later stages crash, or give other code."""
     from triton._C import libtriton
 
     if hasattr(libtriton, "llvm"):
         libtriton.llvm.init_targets()
+    if TARGETS[job.target].backend == "cuda" and hasattr(getattr(libtriton, "nvidia", None), "set_short_ptr"):
+        libtriton.nvidia.set_short_ptr()
 
 
 def compile_job(job: Job) -> Compiled:
@@ -54,13 +57,27 @@ def compile_job(job: Job) -> Compiled:
         adapter = adapter_for(any_target(job.target))
         options = _local_options(job, folder)
         if job.after_stage in ("llir", "amdgcn"):
-            _register_llvm_targets()
+            _set_up_llvm(job)
         dumps: dict[str, str] = {}
         with dumping_passes(adapter, folder, dumps) if job.dump_passes else contextlib.nullcontext():
             compiled = adapter.back_end(str(folder / "kernel"), job.after_stage, job.is_gluon, options)
     portable = {name: job.options.get(name) for name in ("extern_libs", "ir_override") if name in compiled.metadata}
     metadata = json.loads(json.dumps({**compiled.metadata, **portable}, default=str))
     return Compiled(metadata, compiled.stages, compiled.binary, dumps)
+
+
+def _assembler_errors(job: Job, log: Path) -> str:
+    """To 3.8, AMD's assembler quotes a line without its number, and the error that is raised is the linker's."""
+    if job.after_stage != "amdgcn":
+        return ""
+    lines, errors = job.text.split("\n"), []
+    expanded = [line.expandtabs() for line in lines]
+    for message, quoted, indent in re.findall(r"^error: (.*)\n(.*)\n( *)~*\^", log.read_text(errors="replace"), re.M):
+        if quoted in expanded:
+            line = lines[index := expanded.index(quoted)]
+            column = sum(len(line[:end].expandtabs()) <= len(indent) for end in range(len(line) + 1))
+            errors.append(f"kernel:{index + 1}:{column}: error: {message}")
+    return "\n".join(errors)
 
 
 def _attempt(job: Job, log: Path) -> Compiled | Failure:
@@ -72,7 +89,7 @@ def _attempt(job: Job, log: Path) -> Compiled | Failure:
     except Exception as error:
         fault = Fault.UNFIT if type(error).__name__ == "PTXASError" else Fault.ERROR
         reason = str(error).partition("Repro command:")[0].strip() or type(error).__name__
-        return Failure(fault, f"{reason}\n{printed_in(log)}".rstrip())
+        return Failure(fault, _assembler_errors(job, log) or f"{reason}\n{printed_in(log)}".rstrip())
     print(printed.getvalue(), end="", flush=True)
     return compiled
 

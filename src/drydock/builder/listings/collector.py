@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from drydock.binary import read_binary
@@ -61,7 +61,7 @@ class Collector:
         self._adapter = adapter
         self._workers = workers
         self._folder = folder
-        self._front_ends = FrontEnds(adapter, folder, jobs, portable=False)
+        self._front_ends = FrontEnds(adapter, folder, jobs, portable=False, dump_passes=with_passes)
         self._with_passes = with_passes
         self._process = os.getpid()
         self._lock = threading.Lock()
@@ -126,10 +126,11 @@ class Collector:
 
         if isinstance(parsed, Failure):
             settle(parsed)
+        elif parsed.compiled:
+            settle(parsed.compiled)
         else:
             pending.source = parsed.job.text
-            job = replace(parsed.job, dump_passes=self._with_passes)
-            self._workers.submit(job).add_done_callback(lambda done: settle(done.result()))
+            self._workers.submit(parsed.job).add_done_callback(lambda done: settle(done.result()))
 
     def finish(self) -> list[Listing]:
         listings = []

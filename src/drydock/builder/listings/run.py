@@ -1,6 +1,5 @@
 """Runs the script in this process, which must have been started for it."""
 
-import gc
 import importlib.util
 import os
 import shutil
@@ -73,7 +72,6 @@ def list_kernels(script: Path, target: Target, *, with_passes: bool) -> Listed:
 
         process = os.getpid()
         workers.warm_up()
-        gc.set_threshold(100_000)  # else a tenth of importing torch goes into looking for garbage
         try:
             after_import("triton", intercept)
             import_legacy_triton(after_import)

@@ -18,4 +18,4 @@ def linkable(message: str, script: Path, start_folder: str) -> str:
             return name + found[2]
         return f"{script}{found[2]}" if path == home else found[0]
 
-    return _PLACE.sub(rename, message)
+    return _PLACE.sub(rename, message).replace("another --triton", "another release")  # the site has no such flag
