@@ -16,7 +16,7 @@ from drydock.compiler.companions import placeholders
 from drydock.compiler.isolation import printed_in, send_errors_to
 from drydock.compiler.jobs import Compiled, Failure, Fault, Job
 from drydock.compiler.pass_dumps import dumping_passes
-from drydock.model.target import any_target
+from drydock.model.target import any_target, backend_of
 
 
 def _local_options(job: Job, folder: Path) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def _set_up_llvm(job: Job) -> None:
 
     if hasattr(libtriton, "llvm"):
         libtriton.llvm.init_targets()
-    if TARGETS[job.target].backend == "cuda" and hasattr(getattr(libtriton, "nvidia", None), "set_short_ptr"):
+    if backend_of(job.target) == "cuda" and hasattr(getattr(libtriton, "nvidia", None), "set_short_ptr"):
         libtriton.nvidia.set_short_ptr()
 
 
