@@ -1,8 +1,9 @@
-"""Builds a script again whenever it, or a module that it imports, is saved."""
+"""The contents of a script or a bundle: once, or again whenever it, or a module that it imports, is saved."""
 
 import contextlib
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn, Protocol
@@ -12,7 +13,9 @@ from drydock.builder.orders import Progress
 from drydock.builder.supervise import capturing_with
 from drydock.builder.watch_files import Inputs
 from drydock.builder.watch_runner import Superseded, WarmRunner
+from drydock.builder.workers import Workers
 from drydock.bundle import read_bundle
+from drydock.bundle.records import MAGIC
 from drydock.model.errors import DrydockError, UsageError
 from drydock.model.kernel import Contents
 
@@ -48,7 +51,7 @@ class _Notes:
         return [note for note in self._notes if "warning: " in note]
 
 
-def watch_script(recipe: Recipe, reporter: Reporter, audience: Audience) -> NoReturn:
+def _watch_script(recipe: Recipe, reporter: Reporter, audience: Audience) -> NoReturn:
     notes, is_first = _Notes(reporter), True
     with (
         tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder,
@@ -75,11 +78,38 @@ def watch_script(recipe: Recipe, reporter: Reporter, audience: Audience) -> NoRe
             inputs.wait_for_change()
 
 
-def watch_bundle(path: Path, audience: Audience) -> NoReturn:
-    while True:
-        inputs = Inputs(path)
-        try:
-            audience.built(read_bundle(path), ())
-        except DrydockError as error:
-            audience.failed(str(error))
-        inputs.wait_for_change()
+def _watch_bundle(path: Path, audience: Audience) -> NoReturn:
+    try:
+        while True:
+            inputs = Inputs(path)
+            try:
+                audience.built(read_bundle(path), ())
+            except DrydockError as error:
+                audience.failed(str(error))
+            inputs.wait_for_change()
+    finally:
+        Workers.abort_all()  # the audience may be compiling
+
+
+def _names_bundle(recipe: Recipe) -> bool:
+    path = recipe.script
+    if not path.is_file():
+        raise UsageError(f"there is no script or bundle {path}.")
+    is_bundle = path.suffix == ".dock"
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        is_bundle |= file.read(len(MAGIC)) == MAGIC
+    if is_bundle and replace(recipe, jobs=None) != Recipe(path):
+        raise UsageError(f"{path} is built already, so the options of a build do not apply. Name the script instead.")
+    return is_bundle
+
+
+def contents_of(recipe: Recipe, reporter: Reporter) -> Contents:
+    """`recipe.script` may be a bundle."""
+    return read_bundle(recipe.script) if _names_bundle(recipe) else build_contents(recipe, reporter).contents
+
+
+def watch_input(recipe: Recipe, reporter: Reporter, audience: Audience) -> NoReturn:
+    """Until the process is interrupted, after which it can compile nothing more."""
+    if _names_bundle(recipe):
+        _watch_bundle(recipe.script, audience)
+    _watch_script(recipe, reporter, audience)

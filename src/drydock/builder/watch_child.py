@@ -99,7 +99,7 @@ class _WarmProcess:
         # An empty script leaves the stand-in for the GPU waiting for torch, as it is in a cold build.
         empty = self._order.folder / "empty.py"
         empty.touch()
-        run_script(empty, (), TARGETS[self._order.target])
+        run_script(empty, (), TARGETS[self._order.target], data=self._order.data)
         self._is_prepared = True
 
     def serve(self) -> None:

@@ -85,6 +85,7 @@ class WarmRunner:
             self._used.append(set())
 
     def close(self) -> None:
+        Workers.abort_all()
         if self._workers:
             self._workers.abort()
         for child in self._children.values():

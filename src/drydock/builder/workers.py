@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from pathlib import Path
+from typing import ClassVar
 
 from drydock.builder.processes import python_command
 from drydock.compiler.isolation import crash
@@ -63,6 +64,9 @@ class _Worker:
 class Workers:
     """Its threads are daemons, which the wait for a script's own threads passes over."""
 
+    _pools: ClassVar["weakref.WeakSet[Workers]"] = weakref.WeakSet()
+    _is_aborted = False
+
     def __init__(self, count: int, folder: Path, environment: Mapping[str, str] | None = None) -> None:
         """`environment` is the workers' own, by default this process's. Each job brings the compiler's variables."""
         variables = os.environ if environment is None else environment
@@ -74,9 +78,9 @@ class Workers:
         self._futures: dict[str, Future[Result]] = {}
         self._threads: list[threading.Thread] = []
         self._workers: weakref.WeakSet[_Worker] = weakref.WeakSet()
-        self._is_aborted = False
         self._unfinished = 0
         self._lock = threading.RLock()
+        self._pools.add(self)
 
     def warm_up(self) -> None:
         """Start one worker now, so that it imports Triton while the script imports torch."""
@@ -103,11 +107,21 @@ class Workers:
 
     def abort(self) -> None:
         """Stop the workers now. Unfinished jobs end as crashes."""
+        self._kill()
+        self.close()
+
+    def _kill(self) -> None:
         with self._lock:
             self._is_aborted = True
             for worker in self._workers:
                 worker.kill()
-        self.close()
+
+    @classmethod
+    def abort_all(cls) -> None:
+        """For a process that is ending: stop the workers of every pool, and start no more."""
+        cls._is_aborted = True
+        for pool in list(cls._pools):
+            pool._kill()
 
     def close(self) -> None:
         """Finish the jobs submitted, and stop the workers."""

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from drydock.cli import build, diff, export, import_cache, inspect, resume, show
+from drydock.cli import build, diff, explore, export, import_cache, inspect, resume, run, show, tune, verify
 from drydock.model.errors import DrydockError, UsageError
 
 app = typer.Typer(
@@ -25,8 +25,12 @@ app.command("inspect")(inspect.command)
 app.command("show")(show.command)
 app.command("resume")(resume.command)
 app.command("diff")(diff.command)
+app.command("explore")(explore.command)
 app.command("export")(export.command)
 app.command("cmake-dir")(export.cmake_dir)
+app.command("run")(run.command)
+app.command("verify")(verify.command)
+app.command("tune")(tune.command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,61 @@
+"""Puts the template, the style, the scripts and the data into one file."""
+
+import base64
+import functools
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from string import Template
+
+from drydock.bundle.writer import replace_file
+from drydock.model.kernel import Contents
+from drydock.views.explorer.catalogue import Catalogue, Snapshot
+
+_SCRIPTS = ("dom", "store", "syntax", "listing", "panes", "facts", "picker", "app", "controls")
+
+
+@dataclass(frozen=True)
+class Status:
+    building: bool = False
+    error: str = ""
+    warnings: Sequence[str] = ()
+
+
+@functools.cache
+def _assets() -> tuple[Template, str, str]:
+    def read(name: str) -> str:
+        return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+    return Template(read("page.html")), read("page.css"), "\n".join(read(f"{name}.js") for name in _SCRIPTS)
+
+
+def _allowed(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def render(title: str, snapshot: Snapshot, status: Status, version: str | None = None) -> bytes:
+    """With a `version` the page asks its server for the next. Without one, its policy forbids every request."""
+    template, style, script = _assets()
+    policy = (
+        f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src {_allowed(style)}; "
+        f"script-src {_allowed(script)}" + ("; connect-src 'self'" if version else "")
+    )
+    index = {"title": title, "version": version, **vars(status), "kernels": snapshot.kernels}
+    return template.substitute(
+        policy=policy,
+        style=style,
+        script=script,
+        index=json.dumps(index, separators=(",", ":")).replace("<", "\\u003c"),
+        parts="\n".join(
+            f'<script type="text/plain" id="p{key}">{text}</script>' for key, text in snapshot.packed.items()
+        ),
+    ).encode()
+
+
+def write_page(output: Path, title: str, contents: Contents, catalogue: Catalogue) -> None:
+    for _ in catalogue.complete(contents):
+        pass
+    replace_file(output, [render(title, catalogue.snapshot(contents), Status())])
