@@ -5,17 +5,20 @@ UV := $(BIN)/uv
 export PATH := $(BIN):$(PATH)
 NATIVE := pyproject.toml CMakeLists.txt runtime/CMakeLists.txt $(wildcard runtime/*/*.[ch])
 
-.PHONY: demo test test-gpu lint bench
+.PHONY: demo test test-workloads test-gpu lint bench
 
 demo: .venv/.demo
 	drydock build examples/add/add.py -o build/add.dock
 	drydock inspect build/add.dock
 	python examples/add/launch.py build/add.dock
 
-test: .venv/.dev system-tools
-	pytest -n auto $(TESTS)
+test: .venv/.dev .venv/.workloads system-tools
+	pytest -n auto -m "not slow" $(TESTS)
 
-test-gpu: .venv/.dev
+test-workloads: .venv/.dev .venv/.workloads
+	pytest -n auto tests/workloads
+
+test-gpu: .venv/.dev .venv/.workloads
 	pytest -n 4 -m gpu tests/gpu
 
 lint: .venv/.dev lint-rust
@@ -46,4 +49,8 @@ $(UV):
 .venv/.demo .venv/.dev: .venv/.%: $(NATIVE) | $(UV)
 	mkdir -p build
 	$(UV) pip install --quiet --python $(BIN)/python --group $* --reinstall-package triton-drydock --editable .
+	touch $@
+
+.venv/.workloads: tests/workloads/requirements.txt | $(UV)
+	$(UV) pip install --quiet --python $(BIN)/python --no-deps --requirements $<
 	touch $@

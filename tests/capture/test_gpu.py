@@ -244,20 +244,3 @@ def test_random_numbers_repeat(run_with_torch):
     assert first == run_with_torch(source).succeeded().result
     # Forks would agree with each other anyway, since they inherit their generators.
     assert first[:2] + first[3:4] == pytest.approx([0.8444218, 0.5488135, 0.4962566])
-
-
-def test_compiled_function_runs_eagerly_with_a_warning(run_with_torch):
-    source = """\
-        import torch
-        unused = torch.compile(lambda: 0)
-        double = torch.compile(mode="max-autotune")(lambda x: x * 2)
-        model = torch.compile(torch.nn.Linear(2, 3).cuda())
-        x = double(torch.ones(2, device="cuda"))
-        result = [x.tolist(), len(model(x)), model.out_features]
-    """
-    outcome = run_with_torch(source).succeeded()
-    assert outcome.result == [[2, 2], 3, 3]
-    assert [warning.partition(": warning: torch.compile")[0] for warning in outcome.warnings] == [
-        "script.py:5",
-        "script.py:6",
-    ]

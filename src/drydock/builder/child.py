@@ -14,10 +14,11 @@ from typing import NoReturn
 from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.recorder import Recorder
 from drydock.builder.workers import Workers
-from drydock.capture import after_import, hand_to_kernel, run_script
+from drydock.capture import after_import, hand_to_kernel, is_on_trial, run_script
 from drydock.compiler.adapters import adapter_for
 from drydock.compiler.calls import Call
 from drydock.compiler.companions import import_legacy_triton
+from drydock.compiler.direct import intercept_compile
 from drydock.compiler.intercept import Interceptor
 from drydock.compiler.signature import call_from_signature
 from drydock.compiler.stand_ins import driver_parts
@@ -41,12 +42,13 @@ class Capture:
         recorder = Recorder(self._order, adapter, self._workers, lambda *counts: self._tell_builder(Progress(*counts)))
         self._hooks = (Interceptor(adapter, self, self._order.options, self._order.all_configs), recorder)
         self._hooks[0].install()
+        intercept_compile(adapter, self._compile)
 
     def _foreign_launch(self, name: str, arguments: Iterable[object]) -> None:
         hand_to_kernel(arguments)
         self._warnings.append(
-            f"warning: {name} was compiled by triton.compile, not launched as kernel[grid](...), "
-            "so it is not in the bundle."
+            f"warning: {name} was compiled by triton.compile in a way that a bundle cannot follow (from a file, for "
+            "another target, or before Triton 3.0), so it is left out. Launch it as kernel[grid](...)."
         )
 
     def _recorder(self, call: Call) -> Recorder:
@@ -66,6 +68,9 @@ class Capture:
             hand_to_kernel(call.values.values())
             return None
         return self._recorder(call).launch(call, is_warmup)
+
+    def _compile(self, call: Call) -> object:
+        return self._recorder(call).compile(call, keep=self._is_wanted(call) and not is_on_trial())
 
     def try_config(self, call: Call) -> None:
         if self._is_wanted(call):

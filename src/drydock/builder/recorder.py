@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -94,6 +94,22 @@ class Recorder:
             seen = self._kernel_of(call)
             pending = self._start(seen, call, self._tiers)
             seen.use(pending, call.config)
+        return self._handle(pending, hand_to_kernel)
+
+    def compile(self, call: Call, *, keep: bool) -> object:
+        """As for `triton.compile`: a kernel that does not fit the target fails the build only if it is launched."""
+        with self._recording:
+            seen = self._kernel_of(call)
+            pending = self._start(seen, call, self._tiers if keep else TIERS[:1])
+            seen.tried += [(pending, None)] if keep else []
+
+        def on_launch(arguments: Iterable[object]) -> None:
+            hand_to_kernel(arguments)
+            self.launch(call, is_warmup=True)
+
+        return self._handle(pending, on_launch)
+
+    def _handle(self, pending: dict[str, _Pending], on_launch: Callable[[Iterable[object]], None]) -> Handle | None:
         if not pending:
             return None
         exact = pending[TIERS[0]]
@@ -102,7 +118,7 @@ class Recorder:
             variant, compiled = exact.wait()
             return compiled, variant.registers, variant.spill_bytes
 
-        return Handle(wait, "cubin" if self._adapter.target.backend == "cuda" else "hsaco", hand_to_kernel)
+        return Handle(wait, "cubin" if self._adapter.target.backend == "cuda" else "hsaco", on_launch)
 
     def try_config(self, call: Call) -> None:
         with self._recording:

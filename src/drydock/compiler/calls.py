@@ -1,6 +1,6 @@
 """A launch as the script made it, and its three specialisations."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -34,6 +34,7 @@ class Call:
     forced_options: frozenset[str] = frozenset()  # by the command line, even where the JIT would ignore them
     pinned_types: Mapping[int, str] = field(default_factory=dict)  # by --signature
     pinned_constants: Mapping[int, Any] = field(default_factory=dict)
+    requests: Callable[[str], Request | None] | None = None  # by tier, if the caller specialised it and not the JIT
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,7 @@ def specialise(adapter: Adapter, call: Call, tier: str) -> Specialisation | None
     if fault := option_fault(call.options, defaults, adapter.target) or adapter.hook_fault():
         raise Unsupported(fault)
     params, values = call.function.params, _values_for(call, tier)
-    request = _ask(adapter, call, values)
+    request = call.requests(tier) if call.requests else _ask(adapter, call, values)
     if request is None:
         return None
     for index, value in call.pinned_constants.items():
@@ -195,7 +196,7 @@ def specialise(adapter: Adapter, call: Call, tier: str) -> Specialisation | None
     reader = _GuardReader(adapter, request)
     guards = []
     for index, param in enumerate(params):
-        declared = bool(getattr(param, "annotation_type", "")) or index in call.pinned_types
+        declared = bool(getattr(param, "annotation_type", "") or call.requests) or index in call.pinned_types
         guards.append(reader.guard(param.name, (index,), request.types.get((index,)), values[param.name], declared))
     walked = (named for param, guard in zip(params, guards, strict=True) for named in guard.walk(param.name))
     slots = [

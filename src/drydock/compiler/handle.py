@@ -11,6 +11,10 @@ from drydock.compiler.jobs import Compiled
 class Handle:
     """Most scripts ignore it, so it waits for the compiler only when it is asked for something."""
 
+    module = function = 1  # the driver's handles
+    packed_metadata = ()
+    n_max_threads = 1024
+
     def __init__(
         self,
         wait: Callable[[], tuple[Compiled, int, int]],
@@ -41,6 +45,17 @@ class Handle:
     @property
     def n_spills(self) -> int:
         return self._wait()[2] // 4
+
+    @property
+    def hash(self) -> str:
+        return f"{id(self):064x}"
+
+    def run(self, *args: object) -> None:
+        """The launcher itself, which takes the grid, the stream and the handles before the kernel's arguments."""
+        self._on_launch(args)
+
+    def launch_metadata(self, *_: object) -> None:
+        return None
 
     def _init_handles(self) -> None:
         self._wait()

@@ -17,6 +17,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 _JIT_OPTIONS = ("debug", "noinline", "do_not_specialize", "do_not_specialize_on_alignment")
+_GENERATED = "torch._inductor.runtime.compile_tasks."  # the modules that Inductor writes its kernels into
 _DEEPEST = 64
 _ABSENT = object()
 
@@ -35,6 +36,8 @@ def _is_jit_function(value: object) -> bool:
 
 def _is_library(module_name: object) -> bool:
     """Triton's and Python's own code is known by name: the release says the rest."""
+    if str(module_name).startswith(_GENERATED):
+        return False
     package = str(module_name).partition(".")[0]
     return package in ("triton", "torch", "numpy") or package in sys.stdlib_module_names
 

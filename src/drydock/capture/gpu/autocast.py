@@ -54,7 +54,7 @@ def _is_eligible(value: object) -> bool:
         isinstance(value, torch.Tensor)
         and value.is_floating_point()
         and value.dtype != torch.float64
-        and state_of(value).on_gpu
+        and (value.is_cuda or state_of(value).on_gpu)  # torch.compile traces with fake CUDA tensors
     )
 
 

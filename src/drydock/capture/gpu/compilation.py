@@ -1,51 +1,52 @@
-"""`torch.compile` runs its function eagerly, and says so."""
+"""Sets `torch.compile` up when a script first uses it. Dynamo and Inductor take seconds to import."""
 
 import functools
+import sys
 from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
 
 from drydock.capture.gpu.patching import replace
 from drydock.capture.imports import after_import
-from drydock.capture.journal import journal
-
-_WARNING = "torch.compile ran eagerly here, so the kernels that Inductor would generate are not in the bundle"
-
-
-class _EagerModule(torch.nn.Module):
-    """Like the module that `torch.compile` returns, it lends its attributes from `_orig_mod`."""
-
-    def __init__(self, module: torch.nn.Module, call: Callable[..., Any]) -> None:
-        super().__init__()
-        self._orig_mod, self.training = module, module.training
-        self.forward = call
-
-    def __getattr__(self, name: str) -> Any:
-        module = self._modules["_orig_mod"]
-        return module if name == "_orig_mod" else getattr(module, name)
-
-
-def _compile(model: Any = None, **options: Any) -> Any:
-    if model is None:
-        return functools.partial(_compile, **options)
-    if options.get("disable"):
-        return model
-    uses_inductor = options.get("backend", "inductor") not in ("eager", "aot_eager")
-
-    # At the call, since libraries compile many functions that a script never uses.
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if uses_inductor:
-            journal.warn(_WARNING)
-        return model(*args, **kwargs)
-
-    return _EagerModule(model, call) if isinstance(model, torch.nn.Module) else functools.wraps(model)(call)
-
-
-def _optimize(backend: object = "inductor", **options: Any) -> Any:
-    return _compile(backend=backend, **options)
 
 
 def install() -> None:
-    replace(torch, compile=_compile)
-    after_import("torch._dynamo", lambda dynamo: replace(dynamo, optimize=_optimize))
+    replace(torch, compile=_deferring(torch.compile))
+    after_import("torch._dynamo", _stand_in_for_dynamo)
+    after_import("torch._inductor.compile_fx", _stand_in_for_inductor)
+
+
+def _stand_in_for_dynamo(_module: ModuleType) -> None:
+    from drydock.capture.inductor import frames
+
+    frames.install()
+
+
+def _stand_in_for_inductor(_module: ModuleType) -> None:
+    from drydock.capture.inductor import graphs
+
+    graphs.install()
+
+
+def _deferring(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """Libraries compile many functions that a script never calls."""
+
+    @functools.wraps(stock)
+    def compile_later(model: Any = None, **options: Any) -> Any:
+        if model is None:
+            return functools.partial(compile_later, **options)
+        if not isinstance(model, FunctionType) or "torch._inductor.compile_fx" in sys.modules:
+            return stock(model, **options)
+        compiled = functools.cache(lambda: stock(model, **options))
+
+        @functools.wraps(model)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return compiled()(*args, **kwargs)
+
+        # Dynamo traces this in its place, when one compiled function calls another.
+        replace(call, _torchdynamo_inline=model)
+        return call
+
+    return compile_later

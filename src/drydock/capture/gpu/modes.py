@@ -62,6 +62,7 @@ def _is_composite(operator: Any) -> bool:
 replace(_OperatorMode, __torch_dispatch__=_dispatch)
 _PLACEMENT, _OPERATORS = PlacementMode(), _OperatorMode()  # type: ignore[no-untyped-call]
 _entered = threading.local()
+_lifts = threading.local()
 
 
 def install() -> None:
@@ -78,7 +79,9 @@ def install() -> None:
 
 def _push_missing_modes() -> list[Callable[[], object]]:
     """Return the calls that undo it."""
-    undo = []
+    undo: list[Callable[[], object]] = []
+    if are_lifted():
+        return undo
     if _PLACEMENT not in map(native._get_function_stack_at, range(native._len_torch_function_stack())):
         native._push_on_torch_function_stack(_PLACEMENT)
         undo.append(native._pop_torch_function_stack)
@@ -96,6 +99,40 @@ def _standing_in() -> Iterator[None]:
         stack.enter_context(native._EnableTorchFunction())
         stack.enter_context(placing(None))
         yield
+
+
+def are_lifted() -> bool:
+    return bool(vars(_lifts))
+
+
+@contextmanager
+def lifted() -> Iterator[None]:
+    """Take our modes off this thread, for torch's compiler, which works on fake CUDA tensors."""
+    if are_lifted():
+        yield
+        return
+    functions = [native._pop_torch_function_stack() for _ in range(native._len_torch_function_stack())][::-1]
+    operators = [native._pop_torch_dispatch_stack(None) for _ in range(native._len_torch_dispatch_stack())][::-1]
+    _set_modes(
+        [mode for mode in functions if mode is not _PLACEMENT], [mode for mode in operators if mode is not _OPERATORS]
+    )
+    _lifts.active = True
+    try:
+        yield
+    finally:
+        del _lifts.active
+        _set_modes(functions, operators)
+
+
+def _set_modes(functions: list[Any], operators: list[Any]) -> None:
+    while native._len_torch_function_stack():
+        native._pop_torch_function_stack()
+    while native._len_torch_dispatch_stack():
+        native._pop_torch_dispatch_stack(None)
+    for mode in functions:
+        native._push_on_torch_function_stack(mode)
+    for mode in operators:
+        native._push_on_torch_dispatch_stack(mode)
 
 
 def _enter_for_good() -> None:

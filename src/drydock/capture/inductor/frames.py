@@ -1,0 +1,125 @@
+"""Lets Dynamo compile a script's frames without noticing the stand-ins."""
+
+import builtins
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._dynamo import convert_frame, guards, symbolic_convert, utils
+from torch._dynamo.exc import Unsupported
+from torch._dynamo.types import ConvertFrameReturn
+from torch._subclasses import fake_tensor, meta_utils
+
+from drydock.capture.checks.rewrite import HOOK
+from drydock.capture.files import is_drydock, is_user_code
+from drydock.capture.gpu import modes
+from drydock.capture.gpu.patching import GPU, do_nothing, native, replace
+from drydock.capture.gpu.placement import PlacementMode
+from drydock.capture.inductor import attention
+from drydock.capture.inductor.backward import tracing_backward
+from drydock.capture.inductor.reports import compiling_at, may_differ, not_captured
+from drydock.capture.storage import state_of
+
+_frames = native._dynamo.eval_frame
+
+
+def install() -> None:
+    _trace_as_gpu_tensors()
+    _convert_without_stand_ins()
+    _guard_placement()
+    _notice_breaks_in_stand_ins()
+    attention.install()
+    setattr(builtins, HOOK, _TraceableAsserts(getattr(builtins, HOOK)))
+    utils.common_constant_types.add(type(torch.cuda.get_device_properties(0)))
+
+
+def _trace_as_gpu_tensors() -> None:
+    describe = meta_utils.MetaTensorDescriber.describe_tensor
+
+    def describe_tensor(describer: Any, tensor: Any, **options: Any) -> Any:
+        description = describe(describer, tensor, **options)
+        is_traced = modes.are_lifted() and description.device.type == "cpu"
+        return dataclasses.replace(description, device=GPU) if is_traced and state_of(tensor).on_gpu else description
+
+    replace(meta_utils.MetaTensorDescriber, describe_tensor=describe_tensor)
+    replace(fake_tensor, init_gpu_context=do_nothing)
+    replace(fake_tensor.FakeTensorMode, avoid_device_init=True)
+
+
+def _convert_without_stand_ins() -> None:
+    convert: Callable[..., ConvertFrameReturn] = convert_frame.CatchErrorsWrapper.__call__
+    skip = _frames._FrameAction.SKIP
+
+    def convert_lifted(converter: Any, frame: Any, *rest: Any) -> ConvertFrameReturn:
+        code = frame.f_code
+        if is_drydock(code.co_filename):
+            return ConvertFrameReturn(_frames._FrameExecStrategy(skip, skip))
+        with compiling_at(code if is_user_code(code.co_filename) else None), modes.lifted(), tracing_backward():
+            try:
+                return convert(converter, frame, *rest)
+            except Exception as error:  # if it is the script's own, running the frame raises it again
+                not_captured(error)
+                return ConvertFrameReturn()
+
+    replace(convert_frame.CatchErrorsWrapper, __call__=convert_lifted)
+
+
+def _kinds_of_modes() -> list[type]:
+    stack = map(native._get_function_stack_at, range(native._len_torch_function_stack()))
+    return [type(mode) for mode in stack if not isinstance(mode, PlacementMode)]
+
+
+def _guard_placement() -> None:
+    """Guards are checked with the stand-ins in force, on tensors that are all on the CPU."""
+    match_tensor: Callable[..., None] = guards.GuardBuilder.TENSOR_MATCH
+
+    def TENSOR_MATCH(builder: Any, guard: Any, value: Any = None) -> None:
+        match_tensor(builder, guard, value)
+        tensor = builder.get(guard) if value is None else value
+        if isinstance(tensor, torch.Tensor):
+            on_gpu = state_of(tensor).on_gpu
+            builder.get_guard_manager(guard).add_lambda_guard(
+                lambda other: state_of(other).on_gpu == on_gpu, [f"{guard.name}.is_cuda == {on_gpu}"], None
+            )
+
+    def guard_modes(root: Any, stack: list[Any], description: list[str], *rest: Any) -> None:
+        kinds = list(map(type, stack))
+        root.add_lambda_guard(lambda _: _kinds_of_modes() == kinds, description, *rest)
+
+    replace(guards.GuardBuilder, TENSOR_MATCH=TENSOR_MATCH)
+    replace(native._dynamo.guards.RootGuardManager, add_torch_function_mode_stack_guard=guard_modes)
+
+
+def _notice_breaks_in_stand_ins() -> None:
+    inline = symbolic_convert.InliningInstructionTranslator.inline_call_
+
+    def inline_call_(translator: Any) -> Any:
+        try:
+            return inline(translator)
+        except Unsupported:
+            code = translator.f_code
+            if is_drydock(code.co_filename) and code.co_filename != __file__:
+                may_differ(f"the graph breaks inside Drydock's stand-in `{code.co_name}`")
+            raise
+
+    replace(symbolic_convert.InliningInstructionTranslator, inline_call_=inline_call_)
+
+
+class _TraceableAsserts:
+    """Dynamo sees a plain `assert` where the script's was rewritten to be waivable."""
+
+    def __init__(self, stock: Any) -> None:
+        self._stock = stock
+
+    def __call__(self) -> None:
+        """Dynamo takes a builtin for a constant unless it is callable."""
+
+    def failure(self, condition: object, index: int) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            assert condition
+            return None
+        return self._stock.failure(condition, index)
+
+    def passes(self, failure: object, line: int) -> Any:
+        return failure is None or self._stock.passes(failure, line)

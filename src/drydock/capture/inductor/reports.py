@@ -1,0 +1,52 @@
+"""Says, at the line of the compiled function, where the bundle may lack what a GPU would launch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import CodeType
+
+from drydock.capture.journal import journal
+
+_place: ContextVar[str | None] = ContextVar("place", default=None)
+_on_trial: ContextVar[bool] = ContextVar("on_trial", default=False)
+
+
+@contextmanager
+def compiling_at(code: CodeType | None) -> Iterator[None]:
+    """Without code, as for torch's own modules and for backward, warnings name the script's current line."""
+    token = _place.set(code and journal.place(code.co_filename, code.co_firstlineno))
+    try:
+        yield
+    finally:
+        _place.reset(token)
+
+
+def not_captured(error: BaseException) -> None:
+    cause = getattr(error, "inner_exception", error)
+    summary = str(cause).strip().partition("\n")[0].rstrip(".")
+    journal.warn(
+        f"torch.compile failed here ({type(cause).__name__}: {summary}), so this code ran eagerly and Inductor's "
+        "kernels for it are not in the bundle. If it compiles on a GPU, build there with --on-gpu",
+        _place.get(),
+    )
+
+
+def may_differ(reason: str) -> None:
+    journal.warn(
+        f"{reason}, so on a GPU torch.compile may launch other kernels than these. Build with --on-gpu to record them",
+        _place.get(),
+    )
+
+
+@contextmanager
+def on_trial() -> Iterator[None]:
+    token = _on_trial.set(True)
+    try:
+        yield
+    finally:
+        _on_trial.reset(token)
+
+
+def is_on_trial() -> bool:
+    """Is a kernel being compiled only to see whether it fits? It then stays out of the bundle."""
+    return _on_trial.get()
