@@ -52,9 +52,8 @@ def _switches(variant: Variant) -> dict[str, str]:
 def job_of(variant: Variant) -> Job:
     """The job that made the variant. That of an edited variant starts from the edited stage."""
     record = stored_object(variant, "job")
-    earliest = next(
-        (stage for stage in TEXT_STAGES if stage in variant.stages), None
-    )  # an imported one may start later
+    # An imported variant may start later than "source".
+    earliest = next((stage for stage in TEXT_STAGES if stage in variant.stages), None)
     stage, options = record.get("after_stage", earliest), record.get("options")
     if stage not in TEXT_STAGES or stage not in variant.stages or not isinstance(options, dict):
         raise DrydockError("the bundle is damaged: a variant's compiler input is incomplete. Build it again.")
@@ -88,8 +87,10 @@ def recompile(work: Sequence[tuple[Variant, Job]], on_fetch: Note, processes: in
                 index: workers.submit(replace(job, environment={**job.environment, **present}))
                 for index, job in jobs.items()
             }
-            results |= {index: future.result() for index, future in futures.items()}
-            workers.close()
+            try:
+                results |= {index: future.result() for index, future in futures.items()}
+            finally:
+                workers.abort()
     return [results[index] for index in range(len(work))]
 
 

@@ -115,11 +115,8 @@ def _edited(
         if shared < compiled.metadata.get("shared", 0):
             note(f"warning: --shared is {shared}, and the compiler laid out {compiled.metadata['shared']} bytes.")
         metadata["shared"] = shared
-    texts = {
-        **compiled.stages,
-        file.stage: file.text,
-    }  # with the PTX, which a newer GPU may be given in place of the cubin
-    compiled = Compiled(metadata, texts, compiled.binary)
+    # Edited PTX is among the stages, since a newer GPU may be given it in place of the cubin.
+    compiled = Compiled(metadata, {**compiled.stages, file.stage: file.text}, compiled.binary)
     outline = Outline(EDITED_TIER, guards, variant.options, list(_slots(variant, guards)))
     release = Release(variant.triton)
     edited = make_variant(outline, compiled, _inputs(variant, job), variant.target, release, trust_release=True)

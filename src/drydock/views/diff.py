@@ -174,8 +174,9 @@ def compare(old: Contents, new: Contents, kernel: str | None, stage: str | None,
     for pair, diff in zip(pairs, _stage_diffs(pairs, stage, tools), strict=True):
         _compare_pair(report, *pair, stage, diff)
     report.lines += map(one_line, others)
+    unpaired = f", and {counted(len(others), 'other change')}" * bool(others)
     verdict = (
         f"{report.differing} differ{'s' * (report.differing == 1)}" if report.differing or others else "no differences"
     )
-    report.lines.append(f"{counted(report.compared, 'variant')} compared: {verdict}.")
+    report.lines.append(f"{counted(report.compared, 'variant')} compared: {verdict}{unpaired}.")
     return report

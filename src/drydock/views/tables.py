@@ -24,7 +24,7 @@ def size_text(size: int) -> str:
     return f"{size} B" if size < 1024 else f"{size / 1024:.1f} KiB" if size < 2**20 else f"{size / 2**20:.1f} MiB"
 
 
-def _table(*headings: str, numbers: Iterable[str] = ()) -> Table:
+def new_table(*headings: str, numbers: Iterable[str] = ()) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(heading, justify="right" if heading in numbers else "left", overflow="fold")
@@ -45,7 +45,7 @@ def totals(contents: Contents, path: str, size: int) -> Text:
 
 def summary(contents: Contents) -> Table:
     numbers = ("variants", "registers", "spills", "shared")
-    table = _table("kernel", "target", *numbers, numbers=numbers)
+    table = new_table("kernel", "target", *numbers, numbers=numbers)
     for label, kernel in zip(kernel_labels(contents), contents.kernels, strict=True):
         for target in dict.fromkeys(variant.target for variant in kernel.variants):
             variants = [variant for variant in kernel.variants if variant.target == target]
