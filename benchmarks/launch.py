@@ -54,14 +54,30 @@ def paths(folder):
 
         return burst
 
+    def installed(burst):
+        with drydock.install(bundle, strict=True):
+            patches = [(owner, owner.run) for owner in (triton.JITFunction, triton.runtime.Autotuner)]
+
+        def served_burst():  # installing anew would load the kernels anew, which is no part of a launch
+            stock = [(owner, owner.run) for owner, _ in patches]
+            for owner, run in patches:
+                owner.run = run
+            burst()
+            for owner, run in stock:
+                owner.run = run
+
+        return served_burst
+
     # Each with the peer that it is held against.
     bursts = {
         "C, bare cuLaunchKernelEx": (from_c(native.bare_driver), None),
         "C, drydock_launch": (from_c(native.runtime), "C, bare cuLaunchKernelEx"),
         "Python, Triton JIT": (fixed(add), None),
         "Python, drydock.load": (fixed(kernels.add), "Python, Triton JIT"),
+        "Python, drydock.install": (installed(fixed(add)), "Python, Triton JIT"),
         "Autotuned, Triton JIT": (tuned(tuned_add), None),
         "Autotuned, drydock.load": (tuned(kernels.tuned_add), "Autotuned, Triton JIT"),
+        "Autotuned, drydock.install": (installed(tuned(tuned_add)), "Autotuned, Triton JIT"),
     }
     for burst, _ in bursts.values():
         out.zero_()

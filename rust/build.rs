@@ -27,7 +27,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     for file in files.iter().filter(|file| file.extension().is_some_and(|extension| extension == "c")) {
         unit += &format!("#include \"{}\"\n", file.display());
     }
-    unit += &format!("void {prefix}drydock_abandon(drydock_bundle *bundle) {{ dd_close(bundle, false); }}\n");
     let path = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?).join("runtime.c");
     fs::write(&path, unit)?;
 

@@ -20,6 +20,7 @@ from drydock.model.kernel import (
     Source,
     TensorMap,
     Variant,
+    Win,
 )
 from drydock.model.values import OMITTED, Kind, Value
 
@@ -61,7 +62,12 @@ def small_kernel():
         tier="exact",
         guards=guards,
         options=(Option("num_warps", to_value(4)), Option("maxnreg", to_value(96), chosen=True)),
-        config=Config((*[OMITTED] * 6, to_value(64)), ((OMITTED, to_value((32, 1)), *[OMITTED] * 5),), untuned=True),
+        config=Config(
+            (*[OMITTED] * 6, to_value(64)),
+            ((OMITTED, to_value((32, 1)), *[OMITTED] * 5),),
+            untuned=True,
+            wins=(Win("H100", (OMITTED, to_value((64, 1)), *[OMITTED] * 5)),),
+        ),
         contract=Contract("sample", 128, 4096, params, scratch_per_program=128, scratch_alignment=128),
         binary=Blob.of(b"B" * 40),
         binary_driver=12000,

@@ -176,6 +176,8 @@ DRYDOCK_API drydock_status drydock_open_memory(const void *data, size_t size, dr
 /* Unloads the bundle's modules, so its launches must have finished and its graphs be gone. Modules
  * in a context that is neither current nor primary go when that context does. Takes NULL. */
 DRYDOCK_API void drydock_close(drydock_bundle *bundle);
+/* Frees the bundle but leaves its modules loaded, so queued launches and graphs stay valid. It calls no driver. */
+DRYDOCK_API void drydock_abandon(drydock_bundle *bundle);
 
 /* `name` is the Python name or, where kernels share one, "name@id" with any prefix of the id. */
 DRYDOCK_API drydock_status drydock_find_kernel(drydock_bundle *bundle, const char *name, const drydock_kernel **kernel);

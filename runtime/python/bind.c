@@ -23,7 +23,7 @@ static int bind_stream(python_call *call, PyObject *stream) {
 static int bind_keyword(python_call *call, PyObject *keyword, PyObject *value) {
   Py_ssize_t position = position_of(call->kernel, keyword);
   if (position >= 0 && call->objects[position]) {
-    PyErr_Format(DrydockError, "%U: argument %U is given twice", call->kernel->name, keyword);
+    PyErr_Format(Refusal, "%U: argument %U is given twice", call->kernel->name, keyword);
     return -1;
   }
   if (position >= 0) {
@@ -55,8 +55,8 @@ int bind_call(python_call *call, KernelObject *kernel, PyObject *const *args, Py
   Py_ssize_t declared = PyTuple_GET_SIZE(kernel->names),
              placed = count < kernel->positional ? count : kernel->positional;
   if (count > placed && kernel->variadic < 0) {
-    PyErr_Format(DrydockError, "%U takes %zd arguments by position, but %zd were given. Its arguments are %R.",
-                 kernel->name, kernel->positional, count, kernel->names);
+    PyErr_Format(Refusal, "%U takes %zd arguments by position, but %zd were given. Its arguments are %R.", kernel->name,
+                 kernel->positional, count, kernel->names);
     return -1;
   }
   for (Py_ssize_t index = 0; index < declared; index++) call->objects[index] = index < placed ? args[index] : NULL;

@@ -39,7 +39,7 @@ static PyObject *bundle_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 
 /* Collection can come at any moment, even while a captured graph holds a kernel, so it unloads nothing. */
 static void bundle_dealloc(BundleObject *self) {
-  dd_close(self->bundle, false);
+  drydock_abandon(self->bundle);
   Py_TYPE(self)->tp_free(self);
 }
 

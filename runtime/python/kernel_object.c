@@ -25,10 +25,19 @@ static int read_grid(const KernelObject *kernel, PyObject *object, drydock_grid 
   *grid = (drydock_grid){programs[0], programs[1], programs[2]};
   if (valid) return 0;
   PyErr_Clear();
-  PyErr_Format(DrydockError,
-               "%U: the grid is %R. Give a tuple of one to three integers, or a function that returns one.",
+  PyErr_Format(Refusal, "%U: the grid is %R. Give a tuple of one to three integers, or a function that returns one.",
                kernel->name, object);
   return -1;
+}
+
+static const drydock_variant *variant_for(const dd_call *read) {
+  const drydock_variant *variant;
+  drydock_status status = drydock_select(read->kernel, read->args, read->arg_count, read->settings, &variant);
+  /* A launch of nothing is refused in the same words, and logs the miss. */
+  if (status && read->kernel->bundle->miss_log && !read->settings->target)
+    dd_launch(read, (drydock_grid){0, 0, 0}, NULL, NULL, 0);
+  if (status) raise_for(status);
+  return variant;
 }
 
 /* What a grid function is given: every argument by name, omitted ones as the chosen variant fills them in. */
@@ -37,9 +46,8 @@ static PyObject *arguments_by_name(const python_call *call, const dd_call *read)
   PyObject *meta = PyDict_New();
   for (size_t index = 0; meta && index < argument_count(call); index++) {
     PyObject *value = Py_XNewRef(call->objects[index]);
-    if (!value && !variant && drydock_select(read->kernel, read->args, read->arg_count, read->settings, &variant))
-      raise_last_error();
-    else if (!value) value = value_object(dd_argument_for(read, variant, index));
+    if (!value && !variant) variant = variant_for(read);
+    if (!value && variant) value = value_object(dd_argument_for(read, variant, index));
     if (!value || PyDict_SetItem(meta, PyTuple_GET_ITEM(call->kernel->names, index), value)) Py_CLEAR(meta);
     Py_XDECREF(value);
   }
@@ -71,9 +79,9 @@ static uint64_t allocate_scratch(void *user, uint64_t size, uint64_t alignment, 
 }
 
 static int read_python_call(const python_call *call, dd_call *read) {
-  if (!dd_read_call(read, call->kernel->kernel, call->args, argument_count(call), &call->settings)) return 0;
-  raise_last_error();
-  return -1;
+  drydock_status status = dd_read_call(read, call->kernel->kernel, call->args, argument_count(call), &call->settings);
+  if (status) raise_for(status);
+  return status ? -1 : 0;
 }
 
 static int launch(python_call *call, PyObject *given_grid) {
@@ -87,7 +95,7 @@ static int launch(python_call *call, PyObject *given_grid) {
   Py_BEGIN_ALLOW_THREADS;
   status = dd_launch(&read, grid, call->stream, call->joined, call->joined_count);
   Py_END_ALLOW_THREADS;
-  if (status && !PyErr_Occurred()) raise_last_error();
+  if (status && !PyErr_Occurred()) raise_for(status);
   return status ? -1 : 0;
 }
 
@@ -137,11 +145,12 @@ static PyObject *dry_run(python_call *call, PyObject *target, PyObject *given_gr
   dd_call read;
   drydock_grid grid;
   const drydock_variant *variant;
+  const dd_device *device;
   if (target != Py_None && !(call->settings.target = PyUnicode_AsUTF8(target))) return NULL;
   if (read_python_call(call, &read) || find_grid(call, &read, given_grid, &grid)) return NULL;
   char *text = PyMem_Malloc(CAPACITY);
   if (!text) return PyErr_NoMemory();
-  PyObject *answer = dd_rehearse(&read, grid, &variant) ||
+  PyObject *answer = dd_rehearse(&read, grid, &variant, &device) ||
                              drydock_explain(read.kernel, read.args, read.arg_count, read.settings, text, CAPACITY)
                          ? raise_last_error()
                          : Py_BuildValue("n(LLL)N", (Py_ssize_t)(variant - read.kernel->variants), (long long)grid.x,
@@ -155,6 +164,26 @@ static PyObject *kernel_dry_run(KernelObject *self, PyObject *const *args, Py_ss
   if (hold_bundle(self->owner)) return NULL;
   python_call call;
   PyObject *answer = bind_call(&call, self, args + 2, count - 2, keywords) ? NULL : dry_run(&call, args[0], args[1]);
+  release_call(&call);
+  release_bundle(self->owner);
+  return answer;
+}
+
+static PyObject *selection(python_call *call) {
+  dd_call read;
+  const drydock_variant *variant;
+  const dd_device *device;
+  if (read_python_call(call, &read)) return NULL;
+  drydock_status status = dd_rehearse(&read, (drydock_grid){0, 0, 0}, &variant, &device);
+  if (status) return raise_for(status);
+  return Py_BuildValue("ndN", (Py_ssize_t)(variant - read.kernel->variants), dd_tuning_distance(&read, variant, device),
+                       text_object(device->name, strlen(device->name)));
+}
+
+static PyObject *kernel_select(KernelObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  if (hold_bundle(self->owner)) return NULL;
+  python_call call;
+  PyObject *answer = bind_call(&call, self, args, count, keywords) ? NULL : selection(&call);
   release_call(&call);
   release_bundle(self->owner);
   return answer;
@@ -243,6 +272,7 @@ static PyMemberDef kernel_members[] = {{"name", T_OBJECT, offsetof(KernelObject,
                                        {NULL, 0, 0, 0, NULL}};
 static PyMethodDef kernel_methods[] = {
     {"_dry_run", (PyCFunction)(void (*)(void))kernel_dry_run, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_select", (PyCFunction)(void (*)(void))kernel_select, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_preload", (PyCFunction)kernel_preload, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL}};
 

@@ -1,18 +1,21 @@
 #include "native.h"
 
-PyObject *DrydockError;
+PyObject *DrydockError, *Refusal;
 
 /* A damaged bundle's names may be any bytes. */
 PyObject *text_object(const char *text, size_t size) {
   return PyUnicode_DecodeUTF8(text, (Py_ssize_t)size, "backslashreplace");
 }
 
-PyObject *raise_last_error(void) {
+PyObject *raise_for(drydock_status status) {
+  bool is_refusal = status == DRYDOCK_ERROR_REFUSED || status == DRYDOCK_ERROR_TARGET;
   PyObject *message = text_object(drydock_last_error(), strlen(drydock_last_error()));
-  if (message) PyErr_SetObject(DrydockError, message);
+  if (message) PyErr_SetObject(is_refusal ? Refusal : DrydockError, message);
   Py_XDECREF(message);
   return NULL;
 }
+
+PyObject *raise_last_error(void) { return raise_for(DRYDOCK_ERROR_USAGE); }
 
 /* `format` must build a tuple. */
 PyObject *call_helper(const char *module_name, const char *function_name, const char *format, ...) {
@@ -64,8 +67,9 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "drydoc
 PyMODINIT_FUNC PyInit__native(void) {
   PyObject *errors = PyImport_ImportModule("drydock.model.errors");
   DrydockError = errors ? PyObject_GetAttrString(errors, "DrydockError") : NULL;
+  Refusal = DrydockError ? PyObject_GetAttrString(errors, "Refusal") : NULL;
   Py_XDECREF(errors);
-  PyObject *module = DrydockError ? PyModule_Create(&definition) : NULL;
+  PyObject *module = Refusal ? PyModule_Create(&definition) : NULL;
   if (module && (PyModule_AddType(module, &BundleType) || PyModule_AddType(module, &KernelType) ||
                  PyType_Ready(&LauncherType) || add_limits(module)))
     Py_CLEAR(module);

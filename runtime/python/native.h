@@ -46,12 +46,13 @@ typedef struct {
   drydock_descriptor descriptors[DD_MAX_DESCRIPTORS];
 } python_call;
 
-extern PyObject *DrydockError;
+extern PyObject *DrydockError, *Refusal;
 extern PyTypeObject BundleType, KernelType, LauncherType;
 
 /* Functions that return int give 0, or -1 with a Python error set. */
 PyObject *text_object(const char *text, size_t size);
 PyObject *raise_last_error(void);
+PyObject *raise_for(drydock_status status);
 int hold_bundle(BundleObject *bundle);
 void release_bundle(BundleObject *bundle);
 

@@ -83,7 +83,7 @@ static int refuse_unreadable(python_call *call, const char *name) {
   PyObject *type, *cause, *traceback;
   PyErr_Fetch(&type, &cause, &traceback);
   PyErr_NormalizeException(&type, &cause, &traceback);
-  PyErr_Format(DrydockError,
+  PyErr_Format(Refusal,
                "%U: argument %s is a tensor whose memory cannot be read. Pass a dense one on the GPU. (%.200S)",
                call->kernel->name, name, cause ? cause : Py_None);
   Py_XDECREF(type);
@@ -112,12 +112,20 @@ static int use_stream(python_call *call, void *stream, const char *name) {
   return 0;
 }
 
+static int launching_device(const python_call *call, const dl_tensor *tensor) {
+  if (!(call->settings.flags & DRYDOCK_ALLOW_PEERS)) return tensor->device_id;
+  const dd_driver *driver = dd_driver_of(tensor->device_type == DL_CUDA ? DD_CUDA : DD_HIP);
+  dd_context current;
+  return dd_start_driver(driver) || driver->current(&current) || current.device < 0 ? tensor->device_id
+                                                                                    : current.device;
+}
+
 static int use_current_stream(python_call *call, const dl_exchange *exchange, const dl_tensor *tensor,
                               const char *name) {
   if (tensor->device_type != DL_CUDA && tensor->device_type != DL_ROCM) return 0;
   if (exchange == call->exchange || call->stream_was_given) return 0;
   void *stream;
-  if (exchange->current_work_stream(tensor->device_type, tensor->device_id, &stream))
+  if (exchange->current_work_stream(tensor->device_type, launching_device(call, tensor), &stream))
     return refuse_unreadable(call, name);
   if (!call->exchange) call->exchange = exchange;
   return use_stream(call, stream, name);

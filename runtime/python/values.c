@@ -2,7 +2,7 @@
 #include "native.h"
 
 int refuse_value(python_call *call, const char *name, const char *fault) {
-  PyErr_Format(DrydockError, "%U: argument %s %s", call->kernel->name, name, fault);
+  PyErr_Format(Refusal, "%U: argument %s %s", call->kernel->name, name, fault);
   return -1;
 }
 

@@ -160,13 +160,17 @@ static drydock_status open_source(const char *path, const void *memory, size_t s
   bundle->memory = memory;
   bundle->size = size;
   bundle->label = strdup(path ? path : "the bundle in memory");
+  /* A set-user-ID host must not append to a file that its caller names. */
+  const char *miss_log = getuid() == geteuid() && getgid() == getegid() ? getenv("DRYDOCK_MISSES") : NULL;
+  bool logs_misses = miss_log && *miss_log;
+  if (logs_misses) bundle->miss_log = strdup(miss_log);
   dd_header header;
-  drydock_status status = bundle->label ? DRYDOCK_OK : dd_out_of_memory();
+  drydock_status status = bundle->label && (bundle->miss_log || !logs_misses) ? DRYDOCK_OK : dd_out_of_memory();
   if (!status && path) status = open_file(bundle);
   if (!status) status = read_header(bundle, &header);
   if (!status) status = read_sections(bundle, &header);
   if (!status) status = read_index(bundle);
-  if (status) dd_close(bundle, false);
+  if (status) drydock_abandon(bundle);
   else *out = bundle;
   return status;
 }
@@ -183,18 +187,20 @@ drydock_status drydock_open_memory(const void *data, size_t size, drydock_bundle
   return open_source(NULL, data, size, bundle);
 }
 
-void dd_close(drydock_bundle *bundle, bool unload) {
+static void free_bundle(drydock_bundle *bundle, bool unload) {
   if (!bundle) return;
   for (uint32_t index = 0; index < bundle->kernel_count; index++) dd_free_kernel(bundle->kernels[index], unload);
   if (bundle->file >= 0) close(bundle->file);
   pthread_mutex_destroy(&bundle->loading);
   free(bundle->kernels);
   free(bundle->index);
+  free(bundle->miss_log);
   free(bundle->label);
   free(bundle);
 }
 
-void drydock_close(drydock_bundle *bundle) { dd_close(bundle, true); }
+void drydock_close(drydock_bundle *bundle) { free_bundle(bundle, true); }
+void drydock_abandon(drydock_bundle *bundle) { free_bundle(bundle, false); }
 
 size_t drydock_kernel_count(const drydock_bundle *bundle) { return bundle ? bundle->kernel_count : 0; }
 

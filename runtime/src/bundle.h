@@ -11,8 +11,9 @@
 enum { DD_INDEX, DD_KERNELS, DD_BINARIES, DD_STAGES, DD_NOTES, DD_KNOWN_SECTIONS };
 
 struct drydock_bundle {
-  char *label; /* how messages name it */
-  int file;    /* -1 for a bundle in memory */
+  char *label;    /* how messages name it */
+  char *miss_log; /* DRYDOCK_MISSES as it was at opening, or NULL */
+  int file;       /* -1 for a bundle in memory */
   const unsigned char *memory;
   uint64_t size;
   dd_section sections[DD_KNOWN_SECTIONS]; /* all zero where absent */
@@ -29,6 +30,9 @@ struct dd_module;
 struct drydock_variant {
   const dd_variant *record;
   const drydock_kernel *kernel;
+  const dd_win *wins;
+  uint32_t win_count;
+  bool is_fallback;
   _Atomic(void *) images[2]; /* the binary and the PTX, once read */
   _Atomic(struct dd_module *) modules;
 };
@@ -53,11 +57,16 @@ struct drydock_kernel {
   const dd_guard *guards;
   const dd_param *params;
   const dd_map *maps;
+  const dd_win *wins;
   uint32_t counts[DD_TABLE_COUNT];
   drydock_variant *variants;
   dd_group *groups;
   uint32_t group_count;
   uint32_t backends; /* a bit for each one that has a variant */
+  uint32_t checksum;
+  _Atomic uint64_t *memo; /* NULL where a scan is as quick */
+  uint32_t memo_slots, greatest_divisor;
+  bool value_matters[DD_MAX_ARGUMENTS]; /* to some guard or key, beyond its type, width and divisors */
 };
 
 static inline const char *dd_argument_name(const drydock_kernel *kernel, size_t index) {
@@ -90,10 +99,9 @@ DD_PRIVATE drydock_status dd_read_section(const drydock_bundle *bundle, int sect
 DD_PRIVATE drydock_status dd_variant_image(const drydock_variant *variant, bool ptx, const void **image);
 
 DD_PRIVATE drydock_status dd_read_kernel(drydock_bundle *bundle, const dd_index_entry *entry, drydock_kernel **kernel);
+DD_PRIVATE drydock_status dd_prepare_memo(drydock_kernel *kernel);
 DD_PRIVATE void dd_free_kernel(drydock_kernel *kernel, bool unload);
 /* Returns what is wrong with a kernel's tables, or NULL. `item_counts` has room for each value. */
 DD_PRIVATE const char *dd_validate_kernel(drydock_kernel *kernel, uint32_t *item_counts);
-/* drydock_close, but with `unload` false it leaves the modules loaded and calls no driver. */
-DD_PRIVATE void dd_close(drydock_bundle *bundle, bool unload);
 
 #endif

@@ -69,6 +69,17 @@ DD_PRIVATE bool dd_group_serves(const dd_group *group, const dd_place *place, co
 DD_PRIVATE bool dd_driver_loads(const drydock_variant *variant, const dd_place *place, bool ptx);
 DD_PRIVATE drydock_status dd_choose(const dd_call *call, const dd_place *place, dd_choice *choice);
 
+/* memo.c */
+DD_PRIVATE uint64_t dd_kind_of_call(const dd_call *call, const dd_place *place);
+DD_PRIVATE bool dd_recall(const drydock_kernel *kernel, uint64_t kind, dd_choice *choice);
+DD_PRIVATE void dd_remember(const drydock_kernel *kernel, uint64_t kind, const dd_choice *choice);
+
+/* tuning.c. 1 if the variant's config won for this very key on this GPU model, and infinite if it never won. */
+DD_PRIVATE double dd_tuning_distance(const dd_call *call, const drydock_variant *variant, const dd_device *device);
+
+/* misses.c. `fallback` is NULL for a refused call. */
+DD_PRIVATE void dd_log_miss(const dd_call *call, const dd_place *place, const drydock_variant *fallback);
+
 /* wording.c */
 DD_PRIVATE const char *dd_dtype_name(uint32_t dtype);
 DD_PRIVATE void dd_append_path(dd_text *text, const drydock_kernel *kernel, const dd_path *path);
@@ -94,7 +105,8 @@ DD_PRIVATE drydock_status dd_pack(const dd_choice *choice, dd_packed *packed);
 
 /* launch.c */
 /* Checks the call and the grid as a launch would. */
-DD_PRIVATE drydock_status dd_rehearse(const dd_call *call, drydock_grid grid, const drydock_variant **variant);
+DD_PRIVATE drydock_status dd_rehearse(const dd_call *call, drydock_grid grid, const drydock_variant **variant,
+                                      const dd_device **device);
 /* The launch comes after the work queued on `joined` streams, and their later work after it. */
 DD_PRIVATE drydock_status dd_launch(const dd_call *call, drydock_grid grid, void *stream, void *const *joined,
                                     size_t joined_count);

@@ -43,7 +43,18 @@ typedef struct {
   dd_piece tables;
 } dd_index_entry;
 
-enum { DD_STRINGS, DD_VALUES, DD_ARGUMENTS, DD_OPTIONS, DD_GUARDS, DD_PARAMS, DD_MAPS, DD_VARIANTS, DD_TABLE_COUNT };
+enum {
+  DD_STRINGS,
+  DD_VALUES,
+  DD_ARGUMENTS,
+  DD_OPTIONS,
+  DD_GUARDS,
+  DD_PARAMS,
+  DD_MAPS,
+  DD_VARIANTS,
+  DD_WINS,
+  DD_TABLE_COUNT
+};
 
 typedef struct {
   uint32_t id, flags, offset, size;
@@ -111,9 +122,14 @@ typedef struct {
   dd_piece binary, ptx, details;
 } dd_variant;
 
+/* A key for which a variant's config was the fastest on a GPU model. Sorted by variant. */
+typedef struct {
+  uint32_t variant, device, key;
+} dd_win;
+
 _Static_assert(sizeof(dd_header) == 32 && sizeof(dd_section) == 40 && sizeof(dd_index_entry) == 32, "format 1");
 _Static_assert(sizeof(dd_table) == 16 && sizeof(drydock_arg) == 24 && sizeof(dd_argument) == 16, "format 1");
 _Static_assert(sizeof(dd_guard) == 20 && sizeof(dd_param) == 16 && sizeof(dd_map) == 24, "format 1");
-_Static_assert(sizeof(dd_variant) == 160, "format 1");
+_Static_assert(sizeof(dd_variant) == 160 && sizeof(dd_win) == 12, "format 1");
 
 #endif

@@ -11,7 +11,8 @@ static const uint32_t record_sizes[DD_TABLE_COUNT] = {1,
                                                       sizeof(dd_guard),
                                                       sizeof(dd_param),
                                                       sizeof(dd_map),
-                                                      sizeof(dd_variant)};
+                                                      sizeof(dd_variant),
+                                                      sizeof(dd_win)};
 
 static drydock_status damaged_kernel(const drydock_kernel *kernel, const char *fault) {
   char buffer[512];
@@ -56,6 +57,7 @@ static drydock_status check_tables(drydock_kernel *kernel) {
   kernel->guards = table_of(kernel, DD_GUARDS);
   kernel->params = table_of(kernel, DD_PARAMS);
   kernel->maps = table_of(kernel, DD_MAPS);
+  kernel->wins = table_of(kernel, DD_WINS);
   uint32_t *item_counts = malloc(((size_t)kernel->counts[DD_VALUES] + 1) * sizeof *item_counts);
   if (!item_counts) return dd_out_of_memory();
   const char *fault = dd_validate_kernel(kernel, item_counts);
@@ -77,10 +79,15 @@ static drydock_status group_variants(drydock_kernel *kernel) {
   kernel->variants = calloc(count, sizeof *kernel->variants);
   kernel->groups = calloc(group_count, sizeof *kernel->groups);
   if (!kernel->variants || !kernel->groups) return dd_out_of_memory();
+  const dd_win *win = kernel->wins;
   for (uint32_t index = 0; index < count; index++) {
     drydock_variant *variant = &kernel->variants[index];
     variant->record = &records[index];
     variant->kernel = kernel;
+    const char *tier = kernel->strings + variant->record->tier;
+    variant->is_fallback = !strcmp(tier, "aligned") || !strcmp(tier, "general");
+    for (variant->wins = win; win < kernel->wins + kernel->counts[DD_WINS] && win->variant == index; win++)
+      variant->win_count++;
     if (starts_group(records, index))
       kernel->groups[kernel->group_count++] =
           (dd_group){kernel->strings + variant->record->target, variant->record, variant, 0};
@@ -94,12 +101,14 @@ drydock_status dd_read_kernel(drydock_bundle *bundle, const dd_index_entry *entr
   drydock_kernel *kernel = calloc(1, sizeof *kernel);
   if (!kernel) return dd_out_of_memory();
   kernel->bundle = bundle;
+  kernel->checksum = entry->tables.checksum;
   kernel->name = bundle->strings + entry->name;
   kernel->id = bundle->strings + entry->id;
   drydock_status status = dd_read_piece(bundle, DD_KERNELS, entry->tables, "a kernel", &kernel->block);
   if (!status) status = find_tables(kernel, entry->tables.size);
   if (!status) status = check_tables(kernel);
   if (!status) status = group_variants(kernel);
+  if (!status) status = dd_prepare_memo(kernel);
   if (status) dd_free_kernel(kernel, false);
   else *out = kernel;
   return status;
@@ -114,6 +123,7 @@ void dd_free_kernel(drydock_kernel *kernel, bool unload) {
     free(variant->images[1]);
   }
   free(kernel->variants);
+  free(kernel->memo);
   free(kernel->groups);
   free(kernel->block);
   free(kernel);

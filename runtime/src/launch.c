@@ -94,20 +94,25 @@ static drydock_status leave_after(const dd_place *place, drydock_status status) 
 
 static bool is_empty_grid(drydock_grid grid) { return !grid.x || !grid.y || !grid.z; }
 
-static drydock_status make_plan(launch_plan *plan, const dd_call *call, drydock_grid grid) {
+static drydock_status make_plan(launch_plan *plan, const dd_call *call, drydock_grid grid, bool logs_misses) {
   const int64_t programs[3] = {grid.x, grid.y, grid.z};
   if ((grid.x | grid.y | grid.z) < 0)
     return dd_fail(DRYDOCK_ERROR_REFUSED, "%s: the grid (%" PRId64 ", %" PRId64 ", %" PRId64 ") is negative",
                    call->kernel->name, grid.x, grid.y, grid.z);
   plan->call = call;
   DD_TRY(dd_place_call(call, &plan->place));
-  DD_TRY(dd_choose(call, &plan->place, &plan->choice));
+  drydock_status status = dd_choose(call, &plan->place, &plan->choice);
+  if (logs_misses && (status ? status == DRYDOCK_ERROR_REFUSED : plan->choice.variant->is_fallback))
+    dd_log_miss(call, &plan->place, status ? NULL : plan->choice.variant);
+  DD_TRY(status);
   return plan->place.device && !is_empty_grid(grid) ? check_grid(plan, programs) : DRYDOCK_OK;
 }
 
-drydock_status dd_rehearse(const dd_call *call, drydock_grid grid, const drydock_variant **variant) {
+drydock_status dd_rehearse(const dd_call *call, drydock_grid grid, const drydock_variant **variant,
+                           const dd_device **device) {
   launch_plan plan;
-  DD_TRY(make_plan(&plan, call, grid));
+  DD_TRY(make_plan(&plan, call, grid, false));
+  *device = plan.place.device;
   *variant = plan.choice.variant;
   return DRYDOCK_OK;
 }
@@ -119,7 +124,7 @@ drydock_status dd_launch(const dd_call *call, drydock_grid grid, void *stream, v
                    call->kernel->name);
   launch_plan plan;
   plan.stream = stream;
-  DD_TRY(make_plan(&plan, call, grid));
+  DD_TRY(make_plan(&plan, call, grid, call->kernel->bundle->miss_log));
   if (is_empty_grid(grid)) return DRYDOCK_OK;
   if (plan.place.current.device == plan.place.ordinal)
     return launch_in(&plan, &plan.place.current, joined, joined_count);

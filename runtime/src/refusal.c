@@ -121,6 +121,10 @@ void dd_append_reason(dd_text *text, const dd_call *call, const drydock_variant 
     append_options(text, variant, UINT64_C(1) << failing_option(call, variant));
     break;
   case DD_TAKES_IT:
+    if (!(record->chosen_options & ~call->given_options)) {
+      dd_append(text, "another config was faster when they were tuned");
+      break;
+    }
     dd_append(text, "the call does not ask for ");
     append_options(text, variant, record->chosen_options & ~call->given_options);
   }

@@ -59,17 +59,17 @@ static bool options_agree(const drydock_variant *one, const drydock_variant *oth
   return true;
 }
 
-/* No variant has the default for every omitted option. An option with no default among them must
- * have one value, and every other must be at its default. `unavoidable` holds the former. */
-static drydock_status choose_only_built(const dd_call *call, const dd_place *place, const dd_group *group,
-                                        const drydock_variant *first, uint64_t unavoidable, dd_choice *choice) {
+/* An omitted option with no default among the takers must have one value, and every other must be at its default.
+ * `unavoidable` holds the former. Of the takers left, the best tuned runs, and among equals the first. */
+static drydock_status choose_best(const dd_call *call, const dd_place *place, const dd_group *group,
+                                  const drydock_variant *first, uint64_t unavoidable, dd_choice *choice) {
   const drydock_variant *chosen = NULL;
+  double nearest = 0;
   for (const drydock_variant *variant = first; variant < group->variants + group->count; variant++) {
-    if (unsaid_choices(call, variant) != unavoidable) continue;
-    if (chosen && options_agree(chosen, variant, unavoidable)) continue;
-    if (!takes_call(call, place, variant, choice)) continue;
-    if (chosen) return dd_refuse_ambiguous(call, place, group);
-    chosen = variant;
+    if (unsaid_choices(call, variant) != unavoidable || !takes_call(call, place, variant, choice)) continue;
+    if (chosen && !options_agree(chosen, variant, unavoidable)) return dd_refuse_ambiguous(call, place, group);
+    double distance = dd_tuning_distance(call, variant, place->device);
+    if (!chosen || distance < nearest) chosen = variant, nearest = distance;
   }
   if (!chosen) return dd_refuse_ambiguous(call, place, group);
   dd_judge(call, chosen, place->device, choice->bound);
@@ -84,17 +84,17 @@ static drydock_status choose_in(const dd_call *call, const dd_place *place, cons
   for (const drydock_variant *variant = group->variants; variant < group->variants + group->count; variant++) {
     if (!takes_call(call, place, variant, choice)) continue;
     uint64_t unsaid = unsaid_choices(call, variant);
-    if (!unsaid) {
+    if (!unsaid && !call->kernel->counts[DD_WINS]) {
       choice->variant = variant;
       return DRYDOCK_OK;
     }
     unavoidable &= unsaid;
     if (!first) first = variant;
   }
-  return first ? choose_only_built(call, place, group, first, unavoidable, choice) : DRYDOCK_OK;
+  return first ? choose_best(call, place, group, first, unavoidable, choice) : DRYDOCK_OK;
 }
 
-drydock_status dd_choose(const dd_call *call, const dd_place *place, dd_choice *choice) {
+static drydock_status choose_by_scan(const dd_call *call, const dd_place *place, dd_choice *choice) {
   const drydock_kernel *kernel = call->kernel;
   const char *target = call->settings->target;
   choice->variant = NULL;
@@ -110,6 +110,15 @@ drydock_status dd_choose(const dd_call *call, const dd_place *place, dd_choice *
     if (served) return dd_refuse(call, place, ptx);
   }
   return dd_refuse_target(kernel, place, target);
+}
+
+drydock_status dd_choose(const dd_call *call, const dd_place *place, dd_choice *choice) {
+  if (!call->kernel->memo || !place->device) return choose_by_scan(call, place, choice);
+  uint64_t kind = dd_kind_of_call(call, place);
+  if (dd_recall(call->kernel, kind, choice) && takes_call(call, place, choice->variant, choice)) return DRYDOCK_OK;
+  DD_TRY(choose_by_scan(call, place, choice));
+  dd_remember(call->kernel, kind, choice);
+  return DRYDOCK_OK;
 }
 
 static drydock_status choose_for(dd_call *call, dd_place *place, dd_choice *choice, const drydock_kernel *kernel,

@@ -166,6 +166,17 @@ static const char *check_variant(const drydock_kernel *kernel, const dd_variant 
   return check_params(kernel, variant);
 }
 
+static const char *check_wins(const drydock_kernel *kernel) {
+  for (const dd_win *win = kernel->wins; win < kernel->wins + kernel->counts[DD_WINS]; win++) {
+    REQUIRE(win->variant < kernel->counts[DD_VARIANTS] && (win == kernel->wins || win[-1].variant <= win->variant),
+            "the tuning table is out of order");
+    REQUIRE(is_string(kernel, win->device) && is_value(kernel, win->key) &&
+                is_tuple_of(&kernel->values[win->key], kernel->counts[DD_ARGUMENTS]),
+            "a tuning key does not match the arguments");
+  }
+  return NULL;
+}
+
 const char *dd_validate_kernel(drydock_kernel *kernel, uint32_t *item_counts) {
   const uint32_t *counts = kernel->counts;
   REQUIRE(counts[DD_STRINGS] && !kernel->strings[counts[DD_STRINGS] - 1], "the strings have no end");
@@ -186,5 +197,5 @@ const char *dd_validate_kernel(drydock_kernel *kernel, uint32_t *item_counts) {
     REQUIRE_SOUND(check_guard(kernel, &kernel->guards[index]));
   const dd_variant *variants = (const dd_variant *)(const void *)(kernel->block + kernel->tables[DD_VARIANTS].offset);
   for (uint32_t index = 0; index < counts[DD_VARIANTS]; index++) REQUIRE_SOUND(check_variant(kernel, &variants[index]));
-  return NULL;
+  return check_wins(kernel);
 }

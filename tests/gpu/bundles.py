@@ -12,9 +12,12 @@ import harness
 from drydock.compiler.releases import RELEASES
 
 CASES = sorted(path.stem for path in harness.CASES.glob("*.py"))
+WORKLOADS = {path.stem: path for path in sorted((harness.TESTS / "workloads/scripts").glob("*.py"))}
 RECIPES = {
     **{name: (harness.CASES / f"{name}.py",) for name in CASES},
     **{release: (harness.SCRIPTS / "add_and_matmul.py", "--triton", release) for release in RELEASES},
+    **{name: (path, "--exact-only") for name, path in WORKLOADS.items()},
+    "every_config": (harness.CASES / "reset_to_zero.py", "--configs", "all"),
     "square": (harness.SCRIPTS / "square.py",),
     "example": (harness.ROOT / "examples/add/add.py",),
     "add_for_sm_80": (harness.SCRIPTS / "add_and_matmul.py", "--target", "sm_80"),

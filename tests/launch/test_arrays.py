@@ -110,8 +110,9 @@ def test_tensors_on_two_devices_are_refused_unless_peers_are_allowed(kernels, sa
     x, y = ExchangeArray(8), ExchangeArray(8, device=1)
     assert "argument Y is on device 1, but X is on device 0" in refusal(lambda: kernels.square_kernel[(1,)](x, y, 8))
     recording.Driver().use_device(1)
+    ExchangeArray.streams.update({0: OTHER_STREAM, 1: STREAM})
     drydock.load(sampler, allow_peers=True).square_kernel[(1,)](x, y, 8)
-    assert log.last.device == 1
+    assert (log.last.device, log.last.stream) == (1, STREAM)
 
 
 def test_a_descriptor_becomes_a_tensor_map_with_its_shape_and_strides(kernels, log):

@@ -46,7 +46,6 @@ def as_c(source):
     assert len(functions) == source.count("fn drydock_")
 
     lines = ['#include "drydock.h"', "typedef __typeof__(((drydock_arg *)0)->as) payload;"]
-    lines.append("void drydock_abandon(drydock_bundle *);")  # build.rs defines it
     claims = [f"{name} == {value}" for name, value in constants]
     for keyword, name, body in records:
         fields = [(field, c_type(text)) for field, text in re.findall(r"pub (?:r#)?(\w+): (.+),", body)]

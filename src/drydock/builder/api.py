@@ -12,6 +12,7 @@ from typing import Any, Literal, Protocol
 
 from drydock import _native
 from drydock.builder.assemble import assemble
+from drydock.builder.misses import read_misses
 from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.supervise import capture
 from drydock.builder.toolchain import find_toolchain
@@ -52,6 +53,9 @@ class Recipe:
     exact_only: bool = False
     all_configs: bool = False
     data: bool = True
+    vary: Sequence[str] = ()
+    misses: Sequence[Path] = ()
+    on_gpu: bool = False
     kernel: str | None = None
     signatures: Sequence[str] = ()
     trust_release: bool = False
@@ -80,6 +84,15 @@ def _choose_targets(names: Sequence[str], reporter: Reporter) -> tuple[Target, .
     return (TARGETS[name],)
 
 
+def _gpu_to_run_on(targets: Sequence[Target]) -> str:
+    present = _native.present_target()
+    if not present:
+        raise DrydockError("--on-gpu runs the script for real, and no GPU was found. Build without it here.")
+    if [target.name for target in targets] != [present[0]]:
+        raise UsageError(f"--on-gpu builds for the GPU present, {present[0]}, alone. Leave out --target.")
+    return present[1]
+
+
 def _check(recipe: Recipe) -> None:
     if not recipe.script.is_file():
         raise UsageError(f"there is no script {recipe.script}.")
@@ -87,6 +100,8 @@ def _check(recipe: Recipe) -> None:
         raise UsageError("--signature needs --kernel, to say whose it is.")
     if recipe.jobs is not None and recipe.jobs < 1:
         raise UsageError(f"-j is {recipe.jobs}, and must be at least 1.")
+    if recipe.on_gpu and (recipe.signatures or not recipe.data):
+        raise UsageError("--on-gpu runs the script with real data, so it goes with neither --signature nor --no-data.")
     for signature in recipe.signatures:
         parse_signature(signature)
 
@@ -117,6 +132,7 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
     """Run the script once for each target, since it may choose its kernels by the device."""
     _check(recipe)
     targets = _choose_targets(recipe.targets, reporter)
+    misses, gpu = read_misses(recipe.misses), _gpu_to_run_on(targets) if recipe.on_gpu else None
     toolchain = find_toolchain(recipe.triton, targets, reporter.note)
     environments = [toolchain.environment(target) for target in targets]
     if not toolchain.release.is_known:
@@ -137,6 +153,9 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
                 exact_only=recipe.exact_only,
                 all_configs=recipe.all_configs,
                 data=recipe.data,
+                vary=tuple(recipe.vary),
+                misses=misses,
+                gpu=gpu,
                 trust_release=recipe.trust_release,
                 kernel=recipe.kernel,
                 signatures=tuple(recipe.signatures),
@@ -168,6 +187,9 @@ def build(
     exact_only: bool = False,
     configs: Literal["first", "all"] = "first",
     data: bool = True,
+    vary: str | Sequence[str] = (),
+    misses: str | os.PathLike[str] | None = None,
+    on_gpu: bool = False,
     kernel: str | None = None,
     signatures: str | Sequence[str] = (),
     strip: bool = False,
@@ -189,6 +211,9 @@ def build(
         exact_only=exact_only,
         all_configs=configs == "all",
         data=data,
+        vary=[vary] if isinstance(vary, str) else vary,
+        misses=[Path(misses)] if misses else (),
+        on_gpu=on_gpu,
         kernel=kernel,
         signatures=[signatures] if isinstance(signatures, str) else signatures,
         trust_release=trust_release,

@@ -43,7 +43,7 @@ def _order(variant: Variant) -> tuple[object, ...]:
 
 
 def _merge_twins(name: str, variants: Iterable[Variant]) -> list[Variant]:
-    """Variants that differ only in the keys of their config become one."""
+    """Variants that differ only in the keys and wins of their config become one."""
     merged: dict[object, Variant] = {}
     for variant in variants:
         config = variant.config
@@ -51,7 +51,7 @@ def _merge_twins(name: str, variants: Iterable[Variant]) -> list[Variant]:
             variant.target,
             variant.guards,
             variant.options,
-            config and (replace(config, keys=None), config.keys is None),
+            config and (replace(config, keys=None, wins=(), untuned=False), config.keys is None),
         )
         twin = merged.setdefault(key, variant)
         if twin is variant:
@@ -61,8 +61,10 @@ def _merge_twins(name: str, variants: Iterable[Variant]) -> list[Variant]:
                 f"{name} was compiled to two binaries for calls that look the same, so a bundle could not choose. "
                 "Keep the environment and the contents of extern_libs the same throughout the script."
             )
-        if twin.config and twin.config.keys and config and config.keys:
-            config = replace(config, keys=tuple(dict.fromkeys((*twin.config.keys, *config.keys))))
+        if twin.config and config:
+            keys = config.keys and tuple(dict.fromkeys((*(twin.config.keys or ()), *config.keys)))
+            wins = tuple(dict.fromkeys((*twin.config.wins, *config.wins)))
+            config = replace(config, keys=keys, wins=wins, untuned=config.untuned and twin.config.untuned)
         merged[key] = replace(twin, config=config, tier=min(twin.tier, variant.tier, key=TIERS.index))
     return list(merged.values())
 

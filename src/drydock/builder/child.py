@@ -11,14 +11,18 @@ from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import NoReturn
 
+from drydock.builder.misses import MissReplay
 from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.recorder import Recorder
+from drydock.builder.varying import Varying
 from drydock.builder.workers import Workers
 from drydock.capture import after_import, hand_to_kernel, is_on_trial, run_script
+from drydock.capture.inductor_launches import InductorLaunch, watch_inductor
 from drydock.compiler.adapters import adapter_for
-from drydock.compiler.calls import Call
+from drydock.compiler.benchmarks import stand_in_for_benchmarks
+from drydock.compiler.calls import TIERS, Call
 from drydock.compiler.companions import import_legacy_triton
-from drydock.compiler.direct import intercept_compile
+from drydock.compiler.direct import call_from, intercept_compile
 from drydock.compiler.intercept import Interceptor
 from drydock.compiler.signature import call_from_signature
 from drydock.compiler.stand_ins import driver_parts
@@ -35,14 +39,22 @@ class Capture:
         self._process = os.getpid()
         self._hooks: tuple[Interceptor, Recorder] | None = None
         self._warnings: list[str] = []
+        self._varying = Varying(order.vary)
+        self._replay = MissReplay(order.misses)
 
     def _intercept(self, _triton: ModuleType) -> None:
         adapter = adapter_for(self._target)
-        adapter.stand_in_for_driver(driver_parts(self._target, self._foreign_launch))
+        if not self._order.gpu:
+            adapter.stand_in_for_driver(driver_parts(self._target, self._foreign_launch))
         recorder = Recorder(self._order, adapter, self._workers, lambda *counts: self._tell_builder(Progress(*counts)))
-        self._hooks = (Interceptor(adapter, self, self._order.options, self._order.all_configs), recorder)
+        self._hooks = (
+            Interceptor(adapter, self, self._order.options, self._order.all_configs, self._order.gpu),
+            recorder,
+        )
         self._hooks[0].install()
-        intercept_compile(adapter, self._compile)
+        if not self._order.gpu:
+            intercept_compile(adapter, self._compile)
+            stand_in_for_benchmarks()
 
     def _foreign_launch(self, name: str, arguments: Iterable[object]) -> None:
         hand_to_kernel(arguments)
@@ -67,14 +79,39 @@ class Capture:
         if not self._is_wanted(call):
             hand_to_kernel(call.values.values())
             return None
-        return self._recorder(call).launch(call, is_warmup)
+        handle = self._recorder(call).launch(call, is_warmup)
+        self._add_variations(call)
+        return handle
+
+    def _add_variations(self, call: Call) -> None:
+        self._replay.note(call)
+        for varied in self._varying.of(call):
+            self._recorder(call).try_extra(varied, "--vary", TIERS[:1])
+
+    def _add_misses(self, recorder: Recorder) -> None:
+        for miss, call in self._replay.calls():
+            try:
+                recorder.try_extra(call, miss.place)
+            except Exception as error:  # a host may have passed anything, and Triton rejects it in its own ways
+                self._replay.skip(miss, str(error).rstrip("."))
 
     def _compile(self, call: Call) -> object:
         return self._recorder(call).compile(call, keep=self._is_wanted(call) and not is_on_trial())
 
+    def _launch_for_inductor(self, launch: InductorLaunch) -> None:
+        """On a real GPU: record the config that Inductor chose, and launch it."""
+        chosen = launch.candidates[0]
+        call = call_from(adapter_for(self._target), *launch.compile_arguments(chosen))
+        if call is None:
+            self._foreign_launch(launch.function.__name__, ())
+        elif self._is_wanted(call):
+            self._recorder(call).launch(call, is_warmup=True)
+        chosen.run()
+
     def try_config(self, call: Call) -> None:
         if self._is_wanted(call):
             self._recorder(call).try_config(call)
+            self._add_variations(call)
 
     def fits(self, call: Call) -> bool:
         return not self._is_wanted(call) or self._recorder(call).fits(call)
@@ -83,13 +120,17 @@ class Capture:
         self._workers.warm_up()
         after_import("triton", self._intercept)
         import_legacy_triton(after_import)
+        if self._order.gpu:
+            watch_inductor(self._launch_for_inductor)
 
     def run(self) -> Captured:
         """Once, after `prepare`, in that process or in a fork of it."""
         order = self._order
         self._process = os.getpid()
         run_name = order.script.stem if order.signatures else "__main__"
-        script = run_script(order.script, order.arguments, self._target, run_name=run_name, data=order.data)
+        script = run_script(
+            order.script, order.arguments, None if order.gpu else self._target, run_name=run_name, data=order.data
+        )
         if not self._hooks:
             return Captured((), script.warnings, script.waived_checks, script.imported_files)
         interceptor, recorder = self._hooks
@@ -97,14 +138,17 @@ class Capture:
             call = call_from_signature(interceptor, script.namespace, str(order.script), order.kernel or "", signature)
             try:
                 recorder.launch(call, is_warmup=True)
+                self._add_variations(call)
             except (AssertionError, ValueError) as error:  # Triton's checks of the options
                 raise DrydockError(f"{order.kernel}: {error}") from None
+        self._add_misses(recorder)
         kernels = recorder.finish()
+        self._varying.check_all_were_found()
         for option, kernel in interceptor.overruled.items():
             self._warnings.append(
                 f"warning: --option {option} does not apply where a launch sets it, as that of {kernel} does."
             )
-        warnings = (*script.warnings, *recorder.warnings, *self._warnings)
+        warnings = (*script.warnings, *recorder.warnings, *self._replay.warnings, *self._warnings)
         return Captured(tuple(kernels), tuple(dict.fromkeys(warnings)), script.waived_checks, script.imported_files)
 
 

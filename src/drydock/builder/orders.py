@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from drydock.builder.misses import Miss
 from drydock.model.kernel import Kernel
 
 
@@ -20,6 +21,9 @@ class Order:
     all_configs: bool = False
     trust_release: bool = False
     data: bool = True
+    vary: tuple[str, ...] = ()
+    misses: tuple[Miss, ...] = ()
+    gpu: str | None = None  # the model on which the script runs for real
     kernel: str | None = None
     signatures: tuple[str, ...] = ()
 

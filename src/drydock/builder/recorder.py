@@ -50,6 +50,7 @@ class _Seen:
     pending: dict[object, _Pending] = field(default_factory=dict)
     uses: dict[tuple[_Pending, Config | None], str] = field(default_factory=dict)
     tried: list[tuple[dict[str, _Pending], Config | None]] = field(default_factory=list)  # used if they fit
+    extra: list[tuple[dict[str, _Pending], Config | None, str]] = field(default_factory=list)
 
     def use(self, by_tier: dict[str, _Pending], config: Config | None) -> None:
         for tier, pending in by_tier.items():
@@ -124,6 +125,12 @@ class Recorder:
         with self._recording:
             seen = self._kernel_of(call)
             seen.tried.append((self._start(seen, call, self._tiers), call.config))
+
+    def try_extra(self, call: Call, label: str, tiers: tuple[str, ...] | None = None) -> None:
+        """A call that the script did not make. If it does not compile or fit, the build only warns."""
+        with self._recording:
+            seen = self._kernel_of(call)
+            seen.extra.append((self._start(seen, call, tiers or self._tiers), call.config, label))
 
     def fits(self, call: Call) -> bool:
         with self._recording:
@@ -222,6 +229,16 @@ class Recorder:
             return Failure(Fault.UNFIT, f"{name} cannot run: {reason}.")
         return variant, compiled
 
+    def _use_extra_calls(self, seen: _Seen) -> None:
+        configs = {config and config.values for _, config in seen.uses}
+        for by_tier, config, label in seen.extra:
+            if not by_tier or (config and config.values not in configs):  # a config that turned out not to fit
+                continue
+            if isinstance(result := by_tier[TIERS[0]].result.result(), Failure):
+                self.warnings.append(_as_warning(result, f"a variant of {seen.kernel.name} for {label} is left out"))
+            else:
+                seen.use(by_tier, config)
+
     def finish(self) -> list[Kernel]:
         """Wait for the compiler. An exact variant that failed fails the build; a fallback only warns."""
         kernels, errors = [], []
@@ -229,6 +246,7 @@ class Recorder:
             for by_tier, config in seen.tried:
                 if self._config_fits(seen.kernel.name, by_tier):
                     seen.use(by_tier, config)
+            self._use_extra_calls(seen)
             variants = []
             for (pending, config), tier in seen.uses.items():
                 result = pending.result.result()

@@ -20,6 +20,7 @@ from drydock.model.kernel import (
     Source,
     TensorMap,
     Variant,
+    Win,
 )
 from drydock.model.values import DTYPES, Kind, Value
 
@@ -47,7 +48,11 @@ class KernelDecoder:
         return tuple(Argument(self._string(name), ArgumentFlag(flags), self._value(at)) for name, flags, at in rows)
 
     def variants(self) -> tuple[Variant, ...]:
-        return tuple(map(self._variant, records.VARIANT.iter_unpack(self._tables[Table.VARIANTS])))
+        wins: dict[int, list[Win]] = {}
+        for number, device, key in records.WIN.iter_unpack(self._tables[Table.WINS]):
+            wins.setdefault(number, []).append(Win(self._string(device), self._value(key).items))
+        rows = enumerate(records.VARIANT.iter_unpack(self._tables[Table.VARIANTS]))
+        return tuple(self._variant(row, wins.get(number, ())) for number, row in rows)
 
     def _read_string(self, offset: int, size: int | None = None) -> str:
         strings = self._tables[Table.STRINGS]
@@ -103,7 +108,7 @@ class KernelDecoder:
             self._string(name), self._string(type_name), size, Source(source), _dtype(dtype), guard, index, encoding
         )
 
-    def _config(self, record: VariantRecord) -> Config | None:
+    def _config(self, record: VariantRecord, wins: Sequence[Win]) -> Config | None:
         values, keys = self._value(record.config), self._value(record.config_keys)
         if values.kind == Kind.OMITTED:
             return None
@@ -112,9 +117,10 @@ class KernelDecoder:
             None if keys.kind == Kind.OMITTED else tuple(key.items for key in keys.items),
             pre_hook=bool(record.flags & VariantFlag.PRE_HOOK),
             untuned=bool(record.flags & VariantFlag.UNTUNED),
+            wins=tuple(wins),
         )
 
-    def _variant(self, row: tuple[int, ...]) -> Variant:
+    def _variant(self, row: tuple[int, ...], wins: Sequence[Win]) -> Variant:
         record = VariantRecord(*row[:-9])
         binary, ptx, stages = Piece(*row[-9:-6]), Piece(*row[-6:-3]), Piece(*row[-3:])
         options = enumerate(zip(self._option_names, self._value(record.options).items, strict=True))
@@ -140,7 +146,7 @@ class KernelDecoder:
                 for bit, (name, value) in options
                 if value.kind != Kind.OMITTED
             ),
-            config=self._config(record),
+            config=self._config(record, wins),
             contract=contract,
             binary=self._blob(binary),
             arch_specific=bool(record.flags & VariantFlag.ARCH_SPECIFIC),

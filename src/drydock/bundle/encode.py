@@ -150,7 +150,10 @@ def encode_kernel(kernel: Kernel, store: Callable[[Variant], tuple[Piece, Piece,
         row = records.ARGUMENT.pack(encoder.strings.add(argument.name), argument.flags, encoder.value(argument.default))
         encoder.append(Table.ARGUMENTS, [row])
     encoder.append(Table.OPTIONS, [records.OPTION.pack(encoder.strings.add(name)) for name in encoder.option_names])
-    for variant in kernel.variants:
+    for number, variant in enumerate(kernel.variants):
+        for win in variant.config.wins if variant.config else ():
+            row = records.WIN.pack(number, encoder.strings.add(win.device), encoder.value(_tuple_of(win.key)))
+            encoder.append(Table.WINS, [row])
         pieces = [number for piece in store(variant) for number in piece]
         encoder.append(Table.VARIANTS, [records.VARIANT.pack(*encoder.variant_record(variant), *pieces)])
     encoder.append(Table.STRINGS, [bytes(encoder.strings.data)])

@@ -20,6 +20,7 @@ OPTION = Struct("<I")
 GUARD = Struct("<BBHHHIII")
 PARAM = Struct("<BBHHHII")
 MAP = Struct("<4B5I")
+WIN = Struct("<III")
 VARIANT = Struct("<12IQHH7IQ4IQIIQIIQII")
 
 
@@ -32,6 +33,7 @@ class Table(IntEnum):
     PARAMS = 5
     MAPS = 6
     VARIANTS = 7
+    WINS = 8
 
 
 class VariantFlag(IntFlag):

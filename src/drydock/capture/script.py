@@ -34,13 +34,13 @@ class ScriptRun:
 def run_script(
     path: Path,
     arguments: Sequence[str],
-    target: Target,
+    target: Target | None,
     *,
     run_name: str = "__main__",
     data: bool = True,
     tracebacks: bool = True,
 ) -> ScriptRun:
-    """Run the script on a stand-in for `target`. Its failure is raised as a `DrydockError`.
+    """Run the script on a stand-in for `target`, or with none on the real GPU. Its failure is a `DrydockError`.
 
     Without `data`, large tensors hold none. Without `tracebacks`, a failure reads `file:line:column: error:`.
     """
@@ -50,10 +50,11 @@ def run_script(
         raise DrydockError(f"cannot read {path}: {error.strerror}") from None
     filename = os.path.abspath(path)
     modules_before, sources_before = set(sys.modules), len(imports.loaded_sources)
-    _prepare_process(target, data)
+    if target:
+        _prepare_process(target, data)
     module = _become_script(path, arguments, run_name)
     try:
-        _execute(source, filename, module)
+        _execute(source, filename, module, waives=target is not None)
     except DrydockError:
         raise
     except (Exception, SystemExit) as error:
@@ -101,9 +102,12 @@ def _become_script(path: Path, arguments: Sequence[str], run_name: str) -> Modul
     return module
 
 
-def _execute(source: bytes, filename: str, module: ModuleType) -> None:
+def _execute(source: bytes, filename: str, module: ModuleType, waives: bool) -> None:
     try:
-        exec(compile_with_waivers(source, filename), vars(module))
+        code = (
+            compile_with_waivers(source, filename) if waives else compile(source, filename, "exec", dont_inherit=True)
+        )
+        exec(code, vars(module))
     except SystemExit as request:
         if not (request.code is None or (isinstance(request.code, int) and request.code == 0)):
             raise

@@ -42,6 +42,11 @@ def command(
     exact_only: Annotated[bool, Option("--exact-only", help="Build no fallback variants.")] = False,
     configs: Annotated[Configs, Option(help="Autotune configs: the first that fits, or all that do.")] = Configs.FIRST,
     no_data: Annotated[bool, Option("--no-data", help="Keep no data in tensors over 1 MiB.")] = False,
+    vary: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Fast variants for any value of this integer.")
+    ] = None,
+    misses: Annotated[list[Path] | None, Option(metavar="FILE", help="Add the calls logged in DRYDOCK_MISSES.")] = None,
+    on_gpu: Annotated[bool, Option("--on-gpu", help="Run the script for real, and keep its autotune winners.")] = False,
     kernel: Annotated[str | None, Option(metavar="NAME", help="Build only this kernel.")] = None,
     signature: Annotated[
         list[str] | None, Option(metavar="TYPES", help='With --kernel: "*fp32:16, i32, 1024".')
@@ -74,6 +79,9 @@ def command(
         exact_only=exact_only,
         all_configs=configs == Configs.ALL,
         data=not no_data,
+        vary=vary or (),
+        misses=misses or (),
+        on_gpu=on_gpu,
         kernel=kernel,
         signatures=signature or (),
         trust_release=trust_release,
@@ -87,4 +95,5 @@ def command(
     console = results()
     console.print(tables.summary(built.contents))
     console.print(tables.totals(built.contents, str(output), output.stat().st_size), soft_wrap=True)
-    console.print(tables.unchecked(built.waived_checks), soft_wrap=True)
+    if not on_gpu:
+        console.print(tables.unchecked(built.waived_checks), soft_wrap=True)

@@ -1,7 +1,9 @@
 """Replaces Triton's launch with a report of the call. Only ever used in the capture process."""
 
+import copy
 import functools
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,10 +11,10 @@ from typing import Any, Protocol
 
 from drydock.compiler.adapters import Adapter
 from drydock.compiler.calls import Call
+from drydock.compiler.wrappers import config_kwargs, depends_on_call, innermost, tuning_key
 from drydock.model.constants import to_value
 from drydock.model.errors import DrydockError, suggestion
-from drydock.model.kernel import Config
-from drydock.model.tensors import is_descriptor, is_tensor
+from drydock.model.kernel import Config, Win
 from drydock.model.values import OMITTED
 
 
@@ -53,34 +55,13 @@ class _Verdict(BaseException):
     """Ends a config's trial at the innermost launch."""
 
 
-def innermost(kernel: Any) -> Any:
-    """The JITFunction inside any autotuners and heuristics."""
-    while hasattr(kernel, "fn") and not hasattr(kernel, "params"):
-        kernel = kernel.fn
-    return kernel
-
-
-def _config_kwargs(config: Any) -> dict[str, Any]:
-    if hasattr(config, "all_kwargs"):
-        return dict(config.all_kwargs())
-    names = ("num_warps", "num_stages", "num_ctas", "enable_warp_specialization")
-    return {**config.kwargs, **{name: getattr(config, name) for name in names}}
-
-
-def _key_names(tuner: Any) -> list[str]:
-    return list(tuner.keys) if hasattr(tuner, "keys") else [tuner.arg_names[index] for index in tuner.key_idx]
-
-
-def _with_config(call: Call, tuner: Any, config: Any) -> Call:
-    settings = _config_kwargs(config)
+def _with_config(call: Call, tuner: Any, config: Any, won_on: str | None) -> Call:
+    settings = config_kwargs(config)
     values = tuple(to_value(settings[name]) if name in settings else OMITTED for name in call.values)
-    keys = None
-    if len(tuner.configs) > 1 and tuner.early_config_prune:
-        # A tensor in the key stands for its dtype, which has a guard of its own.
-        names = [name for name in _key_names(tuner) if name in call.values]
-        names = [name for name in names if not is_tensor(call.values[name]) and not is_descriptor(call.values[name])]
-        keys = (tuple(to_value(value) if name in names else OMITTED for name, value in call.values.items()),)
-    built = Config(values, keys, pre_hook=config.pre_hook is not None, untuned=len(tuner.configs) > 1)
+    keys = (tuning_key(tuner, call.values),) if depends_on_call(tuner) else None
+    has_rivals = len(tuner.configs) > 1
+    wins = (Win(won_on, tuning_key(tuner, call.values)),) if won_on and has_rivals else ()
+    built = Config(values, keys, pre_hook=config.pre_hook is not None, untuned=has_rivals and not wins, wins=wins)
     return replace(call, config=built, config_options=frozenset(settings) & frozenset(call.options))
 
 
@@ -91,7 +72,17 @@ def _check_grid(name: str, grid: Any, values: Mapping[str, Any]) -> None:
 
 
 class Interceptor:
-    def __init__(self, adapter: Adapter, listener: Listener, options: Mapping[str, Any], all_configs: bool) -> None:
+    def __init__(
+        self,
+        adapter: Adapter,
+        listener: Listener,
+        options: Mapping[str, Any],
+        all_configs: bool,
+        gpu: str | None = None,
+    ) -> None:
+        """With the name of a `gpu`, each launch also goes on to it, and autotuning is real."""
+        self._gpu = gpu
+        self._twins: dict[int, tuple[Any, Any]] = {}
         self._all_configs = all_configs
         self._adapter = adapter
         self._listener = listener
@@ -112,9 +103,14 @@ class Interceptor:
         def run(function: Any, /, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> object:
             return self._launch(function, args, kwargs, grid, warmup)
 
-        def bench(tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
-            return [0.0 if self._is_first_fit(tuner, config, args, kwargs) else float("inf")] * 3
+        def bench(tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> Any:
+            if not self._gpu:
+                return [0.0 if self._is_first_fit(tuner, config, args, kwargs) else float("inf")] * 3
+            with self._wrappers.within(tuner):
+                self._wrappers.stack[-1].trial = config
+                return stock_bench(tuner, *args, config=config, **kwargs)
 
+        stock_bench = autotuner.Autotuner._bench
         jit.JITFunction.run = run
         autotuner.Autotuner._bench = bench
         for wrapper in (autotuner.Autotuner, autotuner.Heuristics):
@@ -138,7 +134,7 @@ class Interceptor:
         had_fit = wrapper.found_fit
         if had_fit and not self._all_configs:
             return False
-        settings = _config_kwargs(config)
+        settings = config_kwargs(config)
         if conflicts := kwargs.keys() & config.kwargs.keys():
             raise ValueError(f"{', '.join(sorted(conflicts))}: set both by the launch and by its autotune config")
         if config.pre_hook:
@@ -154,6 +150,8 @@ class Interceptor:
 
     def bind(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         names = function.arg_names
+        if self._adapter.release.number == (2, 2):  # which alone lets a launch say where it goes
+            kwargs = {name: kwargs[name] for name in kwargs if name not in ("stream", "device", "device_type")}
         for name in kwargs.keys() - names - set(self._option_names):
             raise TypeError(
                 f"{function.__name__} has no argument or option named {name}."
@@ -171,19 +169,45 @@ class Interceptor:
         forced = frozenset(self._options.keys() - given.keys())
         return Call(function, dict(bound.arguments), {**self._options, **given}, forced_options=forced)
 
+    def _twin_of(self, function: Any) -> Any:
+        """Asking the JIT would spoil the function's own caches, and their hits would hide its answer."""
+        if id(function) not in self._twins:
+            twin = copy.copy(function)
+            fresh: dict[str, Any] = {"cache": defaultdict(dict), "binder": None}
+            vars(twin).update(
+                {"device_caches": defaultdict(twin.create_binder)} if "device_caches" in vars(twin) else fresh
+            )
+            self._twins[id(function)] = (function, twin)
+        return self._twins[id(function)][1]
+
+    def _record_real(self, call: Call, trials: Sequence[_Wrapper]) -> None:
+        if not trials:
+            self._listener.launch(call, is_warmup=True)
+        elif self._all_configs and not trials[-1].found_fit:
+            trials[-1].found_fit = True  # a config is launched many times while it is timed
+            self._listener.try_config(call)
+
     def _launch(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any, is_warmup: bool
     ) -> object:
         call = self.bind(function, args, kwargs)
         trials = []
-        for wrapper in self._wrappers.stack:
+        for wrapper in {id(wrapper.owner): wrapper for wrapper in self._wrappers.stack}.values():
             if innermost(wrapper.owner) is not function:
                 continue
             if hasattr(wrapper.owner, "configs"):
-                call = _with_config(call, wrapper.owner, wrapper.trial or wrapper.owner.best_config)
+                call = _with_config(
+                    call,
+                    wrapper.owner,
+                    wrapper.trial or wrapper.owner.best_config,
+                    None if wrapper.trial else self._gpu,
+                )
                 trials += [wrapper] if wrapper.trial else []
             else:
                 call = replace(call, computed=call.computed | frozenset(wrapper.owner.values))
+        if self._gpu:
+            self._record_real(replace(call, function=self._twin_of(function)), trials)
+            return self._adapter.stock_run(function, *args, grid=grid, warmup=is_warmup, **{**kwargs, **call.options})
         if trials:
             if self._all_configs:
                 self._listener.try_config(call)

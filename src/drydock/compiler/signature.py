@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from drydock.compiler.calls import Call
-from drydock.compiler.intercept import Interceptor, innermost
+from drydock.compiler.intercept import Interceptor
 from drydock.compiler.stand_ins import NamedDtype, TensorStandIn
+from drydock.compiler.wrappers import innermost
 from drydock.model.errors import UsageError, suggestion
 from drydock.model.tensors import dtype_name
 from drydock.model.values import DTYPES, FLOAT_DTYPES, INTEGER_DTYPES

@@ -72,3 +72,10 @@ def driver_parts(target: Target, on_foreign_launch: Callable[[str, Iterable[obje
         "get_current_stream": lambda device=None: 0,
         "get_device_capability": lambda device=None: target.capability,
     }
+
+
+def dtype_named(name: str) -> Any:
+    """Triton's dtype of that name, or None."""
+    import triton.language as tl
+
+    return tl.dtype(name) if tl.dtype.is_dtype(name) and name != "void" else None

@@ -1,1 +1,1 @@
-"""Launching from Python. Nothing here imports torch or Triton."""
+"""Launching from Python. `load` imports neither torch nor Triton; serving existing code does."""

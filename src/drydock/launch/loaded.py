@@ -11,6 +11,7 @@ from drydock.model.errors import DrydockError
 
 if TYPE_CHECKING:
     from drydock.launch.explanation import Explanation
+    from drydock.model import kernel as model
 
 Allocator = Callable[[int, int, int], Any]
 _ALLOW_PEERS, _SKIP_PRE_HOOK = 1, 2
@@ -26,14 +27,20 @@ class Kernel(_native.Kernel):
     _bundle: _native.Bundle
     _path: str
     _position: int
+    _tables: model.Kernel | None = None
 
     def explain(self, grid: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         """Say which variant the call gets and why not a faster one. Nothing is launched, and no GPU is needed."""
-        from drydock.bundle import BundleReader
         from drydock.launch.explanation import explain
 
-        kernel = BundleReader(self._bundle, self._path).kernel(self._position)
-        return explain(kernel, lambda target: self._dry_run(target, grid, *args, **kwargs))
+        return explain(self._decoded(), lambda target: self._dry_run(target, grid, *args, **kwargs))
+
+    def _decoded(self) -> model.Kernel:
+        from drydock.bundle import BundleReader
+
+        if self._tables is None:
+            self._tables = BundleReader(self._bundle, self._path).kernel(self._position)
+        return self._tables
 
     def preload(self, device: int | None = None) -> None:
         """Load its variants onto the device now, where a first launch would otherwise do it."""

@@ -10,6 +10,10 @@ class DrydockError(Exception):
     __module__ = "drydock"
 
 
+class Refusal(DrydockError):
+    """The bundle has no variant for a call. Nothing was launched."""
+
+
 class UsageError(DrydockError):
     """A wrong command line or argument; the command exits with status 2."""
 

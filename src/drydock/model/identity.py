@@ -14,7 +14,7 @@ import sys
 import textwrap
 from collections.abc import Iterator, Mapping
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 _JIT_OPTIONS = ("debug", "noinline", "do_not_specialize", "do_not_specialize_on_alignment")
 _GENERATED = "torch._inductor.runtime.compile_tasks."  # the modules that Inductor writes its kernels into
@@ -26,8 +26,29 @@ def is_constexpr(value: object) -> bool:
     return type(value).__name__ == "constexpr" and hasattr(value, "value")
 
 
+class Scope(Protocol):
+    def get(self, name: str, default: Any, /) -> Any: ...
+
+
+class Identity:
+    """A fingerprint, and the bindings that it rests on, so that a launch can cheaply see that it still holds."""
+
+    __slots__ = ("_bindings", "digest")
+
+    def __init__(self, value: object) -> None:
+        describer = _Describer()
+        self.digest = hashlib.sha256(describer.describe(value).encode(errors="backslashreplace")).hexdigest()
+        self._bindings = tuple(describer.bindings.values())
+
+    def still_holds(self) -> bool:
+        for scope, name, value in self._bindings:  # noqa: SIM110  (a generator would cost more than the checks)
+            if scope.get(name, _ABSENT) is not value:
+                return False
+        return True
+
+
 def fingerprint(value: object) -> str:
-    return hashlib.sha256(_Describer().describe(value).encode(errors="backslashreplace")).hexdigest()
+    return Identity(value).digest
 
 
 def _is_jit_function(value: object) -> bool:
@@ -71,30 +92,55 @@ def _outside_chains(source: str) -> tuple[tuple[str, ...], ...]:
     return tuple(sorted({chain for statement in body for chain in _chains_in(statement) if chain[0] not in own}))
 
 
-def _enclosed(function: FunctionType, name: str) -> Any:
-    if name not in function.__code__.co_freevars:
-        return function.__globals__.get(name, _ABSENT)
-    try:
-        return (function.__closure__ or ())[function.__code__.co_freevars.index(name)].cell_contents
-    except ValueError:  # not yet assigned
-        return _ABSENT
+class _Closure:
+    def __init__(self, function: FunctionType) -> None:
+        self._cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+    def get(self, name: str, default: Any, /) -> Any:
+        try:
+            return self._cells[name].cell_contents
+        except ValueError:  # not yet assigned
+            return default
 
 
-def _resolve(function: FunctionType, chain: tuple[str, ...]) -> Any:
-    value = _enclosed(function, chain[0])
-    for name in chain[1:]:
-        inner = getattr(value, name, _ABSENT)
-        # A method's result depends on its object, so the object is what was reached.
-        if inner is _ABSENT or inspect.ismethod(inner) or (inspect.isbuiltin(inner) and not inspect.ismodule(value)):
-            break
-        value = inner
-    return value
+class _Attributes:
+    def __init__(self, owner: object) -> None:
+        self._owner = owner
+
+    def get(self, name: str, default: Any, /) -> Any:
+        return getattr(self._owner, name, default)
+
+
+def _is_library_module(value: object) -> bool:
+    return isinstance(value, ModuleType) and _is_library(value.__name__)
 
 
 class _Describer:
     def __init__(self) -> None:
         self._described: dict[int, tuple[object, str]] = {}  # holds each object, so that no id is reused
         self._depth = 0
+        self.bindings: dict[tuple[int, str], tuple[Scope, str, object]] = {}
+
+    def _resolve(self, function: FunctionType, chain: tuple[str, ...]) -> Any:
+        scope: Scope = _Closure(function) if chain[0] in function.__code__.co_freevars else function.__globals__
+        value = scope.get(chain[0], _ABSENT)
+        if value is not _ABSENT and not _is_library_module(value):
+            self.bindings[id(function), chain[0]] = (scope, chain[0], value)
+        is_ours = True
+        for name in chain[1:]:
+            inner = getattr(value, name, _ABSENT)
+            # A method's result depends on its object, so the object is what was reached.
+            if (
+                inner is _ABSENT
+                or inspect.ismethod(inner)
+                or (inspect.isbuiltin(inner) and not inspect.ismodule(value))
+            ):
+                break
+            is_ours = is_ours and not _is_library_module(value)
+            if is_ours:
+                self.bindings[id(value), name] = (_Attributes(value), name, inner)
+            value = inner
+        return value
 
     def describe(self, value: Any) -> str:
         if value is None or isinstance(value, bool | float | bytes) or type(value) is str:
@@ -126,7 +172,7 @@ class _Describer:
         if isinstance(value, staticmethod | classmethod | property):
             return self.describe(value.fget if isinstance(value, property) else value.__func__)
         if isinstance(value, ModuleType):
-            return "module" if _is_library(value.__name__) else self._members(_public(value))
+            return "module" if _is_library_module(value) else self._members(_public(value))
         if _is_jit_function(value) or isinstance(value, FunctionType | type):
             return self._definition(value)
         shown = re.sub(r" at 0x[0-9a-f]+|<[\w.]*\.(?=\w+ object)", "", repr(value))
@@ -145,11 +191,13 @@ class _Describer:
         if function is value:
             function = inspect.unwrap(function)
             return self._function(function, _source_of(function))
+        holder = "_src" if "_src" in vars(value) else "src"  # libraries patch a kernel's source
+        self.bindings[id(value), holder] = (vars(value), holder, vars(value).get(holder, _ABSENT))
         options = [self.describe(getattr(value, name, None) or None) for name in _JIT_OPTIONS]
         return f"{options} {self._function(function, value.src)}"
 
     def _function(self, function: FunctionType, source: str) -> str:
-        reached = ((chain, _resolve(function, chain)) for chain in _outside_chains(source))
+        reached = ((chain, self._resolve(function, chain)) for chain in _outside_chains(source))
         values = {".".join(chain): value for chain, value in reached if value is not _ABSENT}
         declared = (function.__defaults__, function.__kwdefaults__, function.__annotations__)
         return f"{source.rstrip()} {self._members(values)} {self.describe(declared)}"

@@ -128,6 +128,14 @@ class Option:
 
 
 @dataclass(frozen=True)
+class Win:
+    """A key for which a config was the fastest on a GPU model."""
+
+    device: str
+    key: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
 class Config:
     """An autotune config. `values` and each key have an item for every argument, OMITTED where it says nothing."""
 
@@ -135,6 +143,7 @@ class Config:
     keys: tuple[tuple[Value, ...], ...] | None = None  # the calls for which pruning allowed it; None if unpruned
     pre_hook: bool = False
     untuned: bool = False
+    wins: tuple[Win, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

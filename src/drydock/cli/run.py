@@ -1,0 +1,24 @@
+"""`drydock run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+BundlePath = Annotated[Path, Argument(metavar="BUNDLE")]
+ScriptPath = Annotated[Path, Argument(metavar="SCRIPT", help="An ordinary script that launches Triton kernels.")]
+ScriptArguments = Annotated[list[str] | None, Argument(metavar="[-- ARGS]", help="The script's own arguments.")]
+
+
+def command(
+    bundle: BundlePath,
+    script: ScriptPath,
+    arguments: ScriptArguments = None,
+    strict: Annotated[bool, Option("--strict", help="Raise on a miss, and never fall back to the JIT.")] = False,
+) -> None:
+    """Run a script on a GPU, with its Triton launches served from the bundle."""
+    from drydock.launch.scripts import run_for_real
+    from drydock.launch.serving import install
+
+    install(bundle, strict=strict)
+    raise Exit(run_for_real(script, arguments or ()))

@@ -1,0 +1,29 @@
+"""`drydock tune`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from drydock.cli.run import BundlePath, ScriptArguments, ScriptPath
+
+
+def command(
+    bundle: BundlePath,
+    script: ScriptPath,
+    arguments: ScriptArguments = None,
+    output: Annotated[Path | None, Option("-o", "--output", help="The tuned bundle. [default: BUNDLE itself]")] = None,
+    drop_losers: Annotated[bool, Option("--drop-losers", help="Leave out the configs that never won.")] = False,
+) -> None:
+    """On a GPU, time a bundle's autotune configs on a script's arguments, and store the winners."""
+    from drydock.builder.api import check_output
+    from drydock.cli.terminal import results
+    from drydock.launch.tuning import tune
+    from drydock.views.serving import winners
+
+    check_output(output or bundle, script)
+    contests = tune(bundle, script, arguments or (), output or bundle, drop_losers)
+    console = results()
+    console.print(winners((each.kernel, each.winner, each.win, each.milliseconds) for each in contests))
+    if all(len(each.milliseconds) == 1 for each in contests):
+        console.print("Each kernel had one config to time. Build with --configs all to give tuning a choice.")

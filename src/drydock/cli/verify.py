@@ -1,0 +1,16 @@
+"""`drydock verify`."""
+
+from drydock.cli.run import BundlePath, ScriptArguments, ScriptPath
+from drydock.model.errors import DrydockError
+
+
+def command(bundle: BundlePath, script: ScriptPath, arguments: ScriptArguments = None) -> None:
+    """On a GPU, run each of a script's launches through both the JIT and the bundle, and compare."""
+    from drydock.cli.terminal import results
+    from drydock.launch.verifying import verify
+    from drydock.views.serving import outcomes
+
+    verdict = verify(bundle, script, arguments or ())
+    results().print(outcomes(verdict.counts.items()))
+    if verdict.faults:
+        raise DrydockError("\n".join([f"{bundle} failed verification:", *verdict.faults]))

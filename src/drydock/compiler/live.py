@@ -1,0 +1,82 @@
+"""The Triton of the user's own process, for `drydock.install`. Every patch made here can be undone."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from drydock.model.errors import DrydockError
+
+
+def launch_classes() -> tuple[Any, Any]:
+    """JITFunction and Autotuner."""
+    try:
+        from triton.runtime import autotuner, jit
+    except ImportError as error:
+        raise DrydockError(
+            f"existing @triton.jit code needs Triton, which cannot be imported ({error}). Without it, use drydock.load."
+        ) from None
+    return jit.JITFunction, autotuner.Autotuner
+
+
+def running_release() -> str:
+    import triton
+
+    return str(triton.__version__)
+
+
+def patch(undo: ExitStack, owner: object, name: str, value: object) -> None:
+    undo.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
+
+
+@contextmanager
+def patched(owner: object, name: str, value: object) -> Iterator[None]:
+    with ExitStack() as undo:
+        patch(undo, owner, name, value)
+        yield
+
+
+class _DeferredUtils:
+    """Triton's driver utilities are C, compiled at first use. Libraries ask them only about the device."""
+
+    def __init__(self, stock_class: Any, properties: Any) -> None:
+        self._stock_class = stock_class
+        self._properties = properties
+        self._stock: Any = None
+
+    def compiled(self) -> Any:
+        self._stock = self._stock or self._stock_class()
+        return self._stock
+
+    def get_device_properties(self, device: int) -> Any:
+        return self._properties(device) or self.compiled().get_device_properties(device)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.compiled(), name)
+
+
+def defer_c_compiler(undo: ExitStack, properties: Any) -> None:
+    """Let a CUDA driver that Triton makes from now on need no C compiler until the JIT does.
+
+    `properties(device)` answers as Triton's `get_device_properties` would, or gives None.
+    """
+    try:
+        nvidia = importlib.import_module("triton.backends.nvidia.driver")
+    except ImportError:  # 2.x
+        return
+    stock_init = nvidia.CudaDriver.__init__
+
+    def init(driver: Any) -> None:
+        utils = _DeferredUtils(nvidia.CudaUtils, properties)
+        with patched(nvidia, "CudaUtils", lambda: utils):
+            stock_init(driver)
+        stock_launcher = driver.launcher_cls
+
+        def launcher(*arguments: Any) -> Any:
+            utils.compiled()  # which defines types that a launcher needs
+            return stock_launcher(*arguments)
+
+        driver.launcher_cls = launcher
+
+    patch(undo, nvidia.CudaDriver, "__init__", init)

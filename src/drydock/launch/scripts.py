@@ -1,0 +1,39 @@
+"""Runs a script in this process as `python script.py` would, for `run`, `verify` and `tune`."""
+
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from drydock import _native
+from drydock.model.errors import DrydockError, UsageError
+
+_OUR_FILES = (str(Path(__file__).parents[1]) + os.sep, "<frozen runpy>", runpy.__file__)
+
+
+def require_gpu(command: str) -> None:
+    if not _native.present_target():
+        raise DrydockError(f"{command} launches kernels, and no GPU was found. Run it on a machine that has one.")
+
+
+def run_for_real(script: Path, arguments: Sequence[str]) -> int:
+    """Return the script's exit status, having printed its traceback if it failed."""
+    if not script.is_file():
+        raise UsageError(f"there is no script {script}.")
+    sys.argv = [str(script), *arguments]
+    sys.path[0] = str(script.resolve().parent)
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            return request.code or 0
+        print(request.code, file=sys.stderr)
+        return 1
+    except Exception as error:
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FILES)]
+        print("".join(report.format()), end="", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,35 @@
+"""The tables of `verify` and `tune`."""
+
+from collections.abc import Iterable, Sequence
+from enum import Enum
+
+from rich.table import Table
+
+from drydock.model.kernel import Kernel, Variant, Win
+from drydock.model.values import Kind, Value
+from drydock.views.tables import new_table, plain
+
+
+def outcomes(counts: Iterable[tuple[tuple[str, Enum], int]]) -> Table:
+    table = new_table("kernel", "launches", "result", numbers=["launches"])
+    for (kernel, outcome), count in sorted(counts, key=lambda item: (item[0][1].name, item[0][0])):
+        table.add_row(plain(kernel), str(count), outcome.value)
+    return table
+
+
+def _assignments(kernel: Kernel, values: Sequence[Value]) -> list[str]:
+    pairs = zip(kernel.arguments, values, strict=True)
+    return [f"{argument.name}={value}" for argument, value in pairs if value.kind != Kind.OMITTED]
+
+
+def winners(rows: Iterable[tuple[Kernel, Variant, Win, Sequence[float]]]) -> Table:
+    numbers = ("configs", "best us", "worst us")
+    table = new_table("kernel", "key", "winner", *numbers, numbers=numbers)
+    for kernel, winner, win, milliseconds in rows:
+        settings = _assignments(kernel, winner.config.values) if winner.config else []
+        settings += [
+            f"{option.name}={option.value}" for option in winner.options if option.name in ("num_warps", "num_stages")
+        ]
+        names = (kernel.name, " ".join(_assignments(kernel, win.key)), " ".join(settings))
+        table.add_row(*map(plain, names), str(len(milliseconds)), *(f"{milliseconds[at] * 1000:.1f}" for at in (0, -1)))
+    return table

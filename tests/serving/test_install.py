@@ -1,0 +1,107 @@
+"""`drydock.install` and `drydock run`."""
+
+import harness
+from serving.conftest import LIBRARY
+
+
+def test_a_script_is_served_with_no_compile_no_autotuning_and_no_c_compiler(host, first_configs):
+    done = host.drydock("run", "--strict", first_configs, LIBRARY)
+    assert (done.stdout, done.stderr) == ("0\n", "")
+    assert [(launch.symbol, launch.grid[0], launch.block[0]) for launch in host.launches] == [
+        ("scale", 8, 128),
+        ("count", 4, 64),
+        ("count", 128, 64),
+        ("fill", 4, 128),
+        ("fill", 32, 128),
+    ]
+    assert not host.cache.exists() and not host.misses.exists()
+
+
+def test_a_served_launch_is_the_jits_and_undo_gives_the_jit_back(host, first_configs):
+    host.python(
+        """
+        import os, triton
+        x, stock = Array(1024), triton.JITFunction.run
+        with drydock.install(BUNDLE, strict=True):
+            assert triton.runtime.driver.active.get_current_target().arch == 90
+            scale[(8,)](x, 1024, 128)
+            with pytest.raises(drydock.DrydockError, match="already installed"):
+                drydock.install(BUNDLE)
+        assert triton.JITFunction.run is stock and not os.path.exists(os.environ["TRITON_CACHE_DIR"])
+        scale[(8,)](x, 1024, 128)
+        """,
+        first_configs,
+        compiler=True,
+    )
+    served, jitted = host.launches
+    assert served == jitted
+
+
+def test_a_changed_kernel_never_gets_the_old_binary(host, first_configs):
+    host.python(
+        """
+        import triton.language as tl
+        drydock.install(BUNDLE, strict=True)
+        def launch():
+            scale[(8,)](Array(1024), 1024, 128)
+        def is_refused():
+            with pytest.raises(drydock.DrydockError, match="scale, or something that it uses, has changed"):
+                launch()
+        launch()
+        library.GAIN = tl.constexpr(3)
+        is_refused()
+        library.GAIN = tl.constexpr(2)
+        launch()
+        amplify._unsafe_update_src(amplify.src.replace("*", "+"))
+        is_refused()
+        """,
+        first_configs,
+    )
+    assert len(host.launches) == 2
+
+
+def test_only_configs_that_the_code_still_has_and_that_this_call_allows_are_served(host, first_configs):
+    host.python(
+        """
+        import triton
+        drydock.install(BUNDLE, strict=True)
+        fill[blocks](Array(1), 512)  # unseen, and both configs are allowed
+        fill[blocks](Array(1), 272)  # not a multiple of 256, for which only EVEN=True was built
+        assert events[-2:] == [(272, 16)] * 2  # the pre_hook, then the grid
+        with pytest.raises(drydock.DrydockError, match="argument EVEN is False"):
+            fill[blocks](Array(1), 100)
+        count.configs = [triton.Config({"BLOCK": 512})]
+        with pytest.raises(drydock.DrydockError, match="argument BLOCK is 512"):
+            count[blocks](Total(1, "int32"), 256)
+        """,
+        first_configs,
+    )
+    assert [launch.grid[0] for launch in host.launches] == [2, 17]
+
+
+def test_a_miss_falls_back_to_the_jit_and_is_logged_once(host, first_configs):
+    done = host.python(
+        """
+        drydock.install(BUNDLE)
+        for _ in range(2):
+            scale[(8,)](Array(1024, "float16"), 1024, 128)
+        count[blocks](Total(1, "int64"), 256)
+        assert scale[(8,)](Array(1024), 1024, 128).metadata.num_warps == 4
+        """,
+        first_configs,
+        compiler=True,
+    )
+    assert [launch.symbol for launch in host.launches] == ["scale"] * 2 + ["count"] * 4 + ["scale"]
+    assert [line.partition(" falling back to the JIT. ")[2][:30] for line in done.stderr.splitlines()] == [
+        "scale: argument x is *fp16, bu",
+        "count: argument total is *i64,",
+        "scale: the caller uses the com",
+    ]
+    assert len(host.misses.read_text().splitlines()) == 2
+
+
+def test_run_passes_on_the_scripts_arguments_status_and_traceback(host, first_configs, tmp_path):
+    script = harness.write(tmp_path / "script.py", "import sys\nsys.exit(int(sys.argv[2]))")
+    host.drydock("run", first_configs, script, "--", "--status", "7", status=7)
+    errors = host.drydock("run", first_configs, script, status=1).stderr
+    assert "IndexError" in errors and "drydock" not in errors and "runpy" not in errors
