@@ -241,7 +241,27 @@ def test_a_contract_that_the_binary_contradicts_is_refused(sampler):
         ("parameter sizes", replace(contract, params=contract.params[:-1])),
         ("parameter sizes", replace(contract, params=(*contract.params[:3], wide, *contract.params[4:]))),
         ("threads", replace(contract, threads=256)),
+        ("cluster", replace(contract, cluster=(2, 1, 1))),
         ("symbol", replace(contract, symbol="add_0d1d2")),
     ]:
         with pytest.raises(DrydockError, match=f"the binary disagrees .* on its {what}"):
             check_contract(wrong, facts, release)
+
+
+def test_a_hint_that_triton_misplaces_costs_the_variants_that_have_it(tmp_path):
+    text = """
+        from triton.tools.tensor_descriptor import TensorDescriptor
+
+        @triton.jit
+        def read(source, out, n):
+            tl.store(out + n + source.shape[0] + tl.arange(0, 32), source.load([0]))
+
+        read[(1,)](TensorDescriptor.from_tensor(x, [32]), x, 32)
+    """
+    (tmp_path / "script.py").write_text(HEAD + textwrap.dedent(text))
+    warnings = harness.drydock("build", "script.py", "--triton", "3.4", "--target", "sm_80", cwd=tmp_path).stderr
+    assert (
+        "the exact variant of read is left out: Triton 3.4.0 moves another argument's hint onto source.shape[0]"
+        in warnings
+    )
+    assert [variant.tier for variant in read_bundle(tmp_path / "script.dock").kernels[0].variants] == ["general"]

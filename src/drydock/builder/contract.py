@@ -121,7 +121,8 @@ def check_contract(contract: Contract, facts: BinaryFacts, release: Release) -> 
         "symbol": (contract.symbol, facts.symbol),
         "parameter sizes": (tuple(param.size for param in contract.params), facts.parameter_sizes),
         "threads": (contract.threads, facts.threads),
-        "cluster": (contract.cluster, facts.cluster),
+        # From 3.6 a cubin records its cluster, so no record means none.
+        "cluster": (contract.cluster, facts.cluster or ((1, 1, 1) if release.clusters_run_along_x else None)),
     }
     for what, (ours, binarys) in comparisons.items():
         if binarys is not None and ours != binarys:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from drydock.builder.orders import Order
-from drydock.builder.variants import Outline, job_stages, make_variant, shortfall
+from drydock.builder.variants import Outline, job_stages, make_variant, shortfall, unguarded_hint
 from drydock.builder.workers import Result, Workers
 from drydock.capture import hand_to_kernel
 from drydock.compiler.adapters import Adapter, Request
@@ -140,7 +140,7 @@ class Recorder:
 
     def _config_fits(self, name: str, pending: dict[str, _Pending]) -> bool:
         result = pending[TIERS[0]].result.result() if pending else None
-        if not isinstance(result, Failure):
+        if not isinstance(result, Failure) or result.fault == Fault.UNSOUND:
             return True
         if result.fault in (Fault.ERROR, Fault.CONTRACT):
             raise DrydockError(result.message)
@@ -225,6 +225,8 @@ class Recorder:
             )
         except DrydockError as error:
             return Failure(Fault.CONTRACT, f"{name}: {error}.")
+        if param := unguarded_hint(variant):
+            return Failure(Fault.UNSOUND, f"Triton {variant.triton} moves another argument's hint onto {param}.")
         if reason := shortfall(variant, compiled, target):
             return Failure(Fault.UNFIT, f"{name} cannot run: {reason}.")
         return variant, compiled
@@ -252,6 +254,8 @@ class Recorder:
                 result = pending.result.result()
                 if not isinstance(result, Failure):
                     variants.append(replace(result[0], tier=tier, config=config))
+                elif result.fault == Fault.UNSOUND:
+                    self.warnings.append(_as_warning(result, f"the {tier} variant of {seen.kernel.name} is left out"))
                 elif tier == TIERS[0] or result.fault == Fault.CONTRACT:
                     errors.append(result.message)
                 else:

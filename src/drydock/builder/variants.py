@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from drydock.binary import read_binary
 from drydock.builder.contract import check_rules_are_known, drivers_needed, make_contract
 from drydock.compiler.adapters.options import cluster_fault
+from drydock.compiler.cache.ir import Module
 from drydock.compiler.calls import Slot
 from drydock.compiler.jobs import Compiled, Job
 from drydock.compiler.releases import Release
 from drydock.model.errors import DrydockError
-from drydock.model.kernel import Blob, Guard, Option, Variant
+from drydock.model.kernel import Blob, Guard, GuardFlag, Option, Source, Variant
 from drydock.model.target import Target
 
 _TENSOR_MEMORY_COLUMNS = 512
@@ -77,6 +78,29 @@ def make_variant(
         spill_bytes=facts.spill_bytes,
         stages={**inputs, **{name: text.encode() for name, text in compiled.stages.items()}, "json": metadata.encode()},
     )
+
+
+def unguarded_hint(variant: Variant) -> str | None:
+    """The parameter of which the IR assumes more than its guard checks, if there is one.
+
+    When Triton takes a descriptor apart for a target without TMA, it leaves later arguments' hints at their old
+    positions, on whatever lies there now. Its own JIT launches that binary regardless.
+    """
+    params = variant.contract.params
+    if not any(param.source == Source.BASE for param in params) or "ttir" not in variant.stages:
+        return None
+    module = Module(variant.stages["ttir"].decode())
+    guards = [inner for guard in variant.guards for _, inner in guard.walk()]
+    for formal, param in zip(module.formals, params, strict=False):
+        guard = guards[param.guard]
+        checked = guard.divisor if param.source == Source.ARGUMENT else 16 if param.source == Source.BASE else 1
+        assumes_range = "tt.pointer_range" in formal.hints and formal.type.startswith("!tt.ptr")
+        assumes_more = formal.hints.get("tt.divisibility", 1) > checked or (
+            assumes_range and not guard.flags & GuardFlag.UNDER_2_GIB
+        )
+        if assumes_more and module.uses(formal):
+            return param.name
+    return None
 
 
 def shortfall(variant: Variant, compiled: Compiled, target: Target) -> str | None:

@@ -67,6 +67,7 @@ class Fault(Enum):
     ERROR = "error"
     UNFIT = "unfit"  # what Triton's autotuner skips a config for: a static assert, ptxas, too little shared memory
     CRASH = "crash"
+    UNSOUND = "unsound"  # Triton made it assume what no guard can check; a variant with fewer hints serves instead
     CONTRACT = "contract"  # it compiled, but cannot be launched safely
 
 

@@ -18,6 +18,8 @@ from drydock.compiler.jobs import Compiled, Failure, Fault, Job
 from drydock.compiler.pass_dumps import dumping_passes
 from drydock.model.target import any_target, backend_of
 
+_LONGEST_REASON = 4000  # a TypeError from Triton's C++ quotes the whole IR
+
 
 def _local_options(job: Job, folder: Path) -> dict[str, Any]:
     import triton
@@ -88,7 +90,7 @@ def _attempt(job: Job, log: Path) -> Compiled | Failure:
             compiled = compile_job(job)
     except Exception as error:
         fault = Fault.UNFIT if type(error).__name__ == "PTXASError" else Fault.ERROR
-        reason = str(error).partition("Repro command:")[0].strip() or type(error).__name__
+        reason = str(error).partition("Repro command:")[0].strip()[:_LONGEST_REASON] or type(error).__name__
         return Failure(fault, _assembler_errors(job, log) or f"{reason}\n{printed_in(log)}".rstrip())
     print(printed.getvalue(), end="", flush=True)
     return compiled
