@@ -76,7 +76,7 @@ def _guard_placement() -> None:
 
     def TENSOR_MATCH(builder: Any, guard: Any, value: Any = None) -> None:
         match_tensor(builder, guard, value)
-        tensor = builder.get(guard) if value is None else value
+        tensor = builder.get(guard)
         if isinstance(tensor, torch.Tensor):
             on_gpu = state_of(tensor).on_gpu
             builder.get_guard_manager(guard).add_lambda_guard(
