@@ -28,7 +28,8 @@ LAUNCH = """
     if "copy_tiles" in kernels:
         x, copied, out = torch.rand(3, 96, 128, device="cuda")
         kernels.copy_tiles[(3, 4)](x, copied, 96, 128)
-        source, target = (types.SimpleNamespace(base=t, shape=t.shape, strides=t.stride(), block_shape=(32, 32)) for t in (copied, out))
+        layout = dict(shape=x.shape, strides=x.stride(), block_shape=(32, 32))
+        source, target = (types.SimpleNamespace(base=base, **layout) for base in (copied, out))
         kernels.scale_tiles[(3, 4)](2.0, source, 7, target)
         torch.testing.assert_close(out, x * 2 + 7)
 """
