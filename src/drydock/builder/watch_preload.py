@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from drydock.capture.files import is_standard, is_user_code, stack
+from drydock.model.errors import DrydockError
 
 _FRAMEWORKS = ("torch", "triton", "numpy")
 _SUBMODULE_IMPORT = re.compile(rf"^\s*(?:import|from)\s+((?:{'|'.join(_FRAMEWORKS)})\.[\w.]+)", re.MULTILINE)
@@ -78,7 +79,9 @@ class Observer:
     def _noting(self, change: Callable[..., None]) -> Callable[..., None]:
         def change_and_note(name: str | bytes, *value: str | bytes) -> None:
             change(name, *value)
-            places = [(frame.f_code.co_filename, frame.f_lineno) for frame in stack()][1:]
+            places = [
+                (frame.f_code.co_filename, frame.f_lineno) for frame in stack() if frame.f_globals is not globals()
+            ]
             callers = [(path, line) for path, line in places if not path.startswith("<") and not is_standard(path)]
             if callers and is_user_code(callers[0][0]):
                 above = [(path, linecache.getlines(path)[:line]) for path, line in callers if is_user_code(path)]
@@ -99,6 +102,7 @@ class Preloads:
 
     def __init__(self) -> None:
         self._path = set(sys.path)
+        self._is_spoilt = False
         self._packages: set[str] = set()
         self._settings: list[Setting] = []
         self._texts: set[tuple[str, str]] = set()
@@ -110,18 +114,25 @@ class Preloads:
             if isinstance(step, Setting):
                 _set_variable(step.name, step.value)
             else:
-                with contextlib.suppress(Exception):  # the script will meet the error itself
-                    importlib.import_module(step)
+                self._import(step)
         for name, value in variables.items():
             _set_variable(name, value)
         self._packages |= {name for name in sys.modules.keys() - modules if "." not in name}
         self._settings = max(self._settings, lesson.settings, key=len)
         self._texts |= lesson.texts
 
+    def _import(self, name: str) -> None:
+        try:
+            importlib.import_module(name)
+        except DrydockError:  # from one of our hooks, which runs only once
+            self._is_spoilt = True
+        except Exception:  # the script will meet the error itself
+            pass
+
     def suit_sources(self) -> bool:
         """Before a run: do the files still ask for what was done ahead?"""
         texts = {path: _text_of(path) for path, _ in self._texts}
-        return all(text in texts[path] for path, text in self._texts)
+        return not self._is_spoilt and all(text in texts[path] for path, text in self._texts)
 
     def suited_run(self, lesson: Lesson, *, failed: bool) -> bool:
         """After a run: would it have imported the same modules, under the same variables?"""

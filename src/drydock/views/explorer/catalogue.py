@@ -21,6 +21,8 @@ from drydock.views.selection import kernel_labels
 PassesOf = Callable[[Sequence[Variant]], list[list[Pass]]]
 
 _PASSES_AT_ONCE = 32  # variants; the IR after every pass is megabytes for each
+# A page is read in order, so the parts that it opens with come before these.
+_LATE = {"source": 1, "llir": 1, "sass": 1, "passes": 2}
 _MOST_REMEMBERED = 256 * 2**20
 
 
@@ -31,7 +33,8 @@ class Snapshot:
 
 
 def _key(kind: str, *inputs: bytes) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(one).digest() for one in (kind.encode(), *inputs))).hexdigest()[:20]
+    digest = hashlib.sha256(b"".join(hashlib.sha256(one).digest() for one in inputs))
+    return f"{kind}-{digest.hexdigest()[:20]}"
 
 
 def _pack(part: object) -> str:
@@ -126,15 +129,18 @@ class Catalogue:
         ]
         if sum(map(len, list(self._packed.values()))) > _MOST_REMEMBERED:
             self._packed = dict(used)
-        return Snapshot(kernels, used)
+        return Snapshot(kernels, dict(sorted(used.items(), key=lambda item: _LATE.get(item[0].partition("-")[0], 0))))
 
     def _why_no_passes(self, variant: Variant) -> str | None:
         if not self._passes_of:
             return "The passes were left out with --no-passes."
         return None if "job" in variant.stages else "The bundle holds no compiler input for this variant."
 
-    def complete(self, contents: Contents, note: Callable[[str], None] = warn) -> Iterator[None]:
-        """Make the slow parts, SASS and then passes, pausing after each batch. One that fails becomes a note."""
+    def complete(self, contents: Contents, note: Callable[[str], None] = warn) -> Iterator[bool]:
+        """Make the slow parts, SASS and then passes. One that fails becomes a note.
+
+        It pauses after each part, and says whether that ends a batch.
+        """
 
         def sass(variants: Sequence[Variant]) -> Iterator[object]:
             texts = stages.sass_of(variants, self._tools)
@@ -157,7 +163,8 @@ class Catalogue:
                 try:
                     for key, made in zip(batch, make([wanted[key] for key in batch]), strict=True):
                         self._packed[key] = _pack(made)
+                        yield False
                 except DrydockError as error:
                     self._failures |= dict.fromkeys(batch, printable(f"No {what}: {error}"))
                     note(f"warning: the page has no {what} for {len(batch)} of the variants: {error}")
-                yield
+                yield True

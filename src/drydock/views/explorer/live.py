@@ -84,12 +84,15 @@ class LivePage:
             self._has_work.clear()
             contents = self._contents
             try:
-                for _ in self._catalogue.complete(contents, self._note):
+                for ends_batch in self._catalogue.complete(contents, self._note):
+                    while self._status.building and not self._closing.wait(_QUIET_SECONDS):
+                        pass  # a build gets the processor first too
                     with self._lock:
                         if self._contents is not contents or self._closing.is_set():
                             break
-                        self._snapshot = self._catalogue.snapshot(contents)
-                        self._publish()
+                        if ends_batch:
+                            self._snapshot = self._catalogue.snapshot(contents)
+                            self._publish()
             except DrydockError as error:  # the bundle was overwritten in place
                 self._note(f"warning: {error}")
             if self._closing.is_set():

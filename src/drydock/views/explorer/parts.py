@@ -39,7 +39,7 @@ def stage_part(variant: Variant, stage: str, text: str) -> dict[str, Any]:
     bare: list[int | str] = [0] * len(lines)
     for line in code_lines(stage, text):
         full = lines[line.number - 1]
-        code = full.strip() if stage == "sass" else printable(line.text)  # SASS keeps its addresses
+        code = full if stage == "sass" else printable(line.text)  # SASS keeps its addresses
         bare[line.number - 1] = len(code) if full.isascii() and full.startswith(code) else code
     return {"lines": lines, "bare": bare, **_origin_table(origins_of(variant, stage, text))}
 

@@ -28,7 +28,9 @@ const listingsShown = () => state.shown.flatMap((pane) => pane.listings).filter(
 const samePlace = (one, other) => one[1] === other[1] && one[0] === other[0];
 
 function paneNames({ variant } = state) {
-  return variant ? [...(variant.files.length ? ["python"] : []), ...Object.keys(variant.stages), "passes", "contract"] : [];
+  return variant
+    ? [...(variant.files.length ? ["python"] : []), ...Object.keys(variant.stages), "passes", "contract"]
+    : [];
 }
 
 // A stage that records no callers is matched on the innermost line alone.
@@ -62,7 +64,8 @@ function light({ scroll = [], keepFile = false } = {}) {
   const placesWithCode = allOrigins.flat();
   const related = [state.chosen, ...allOrigins.filter(isChosen)].flat(); // with inlined lines, and callers
   const litFiles = [...new Set(related.map(([file]) => file))];
-  if (!keepFile) panes.python.prefer(litFiles.toSorted((one, other) => one.includes("/triton/") - other.includes("/triton/")));
+  if (!keepFile)
+    panes.python.prefer(litFiles.toSorted((one, other) => one.includes("/triton/") - other.includes("/triton/")));
   for (const listing of panes.python.listings) {
     const linesIn = (places) => places.filter(([file]) => file === listing.content.file).map(([, line]) => line);
     const chosen = linesIn(state.chosen);
@@ -91,7 +94,9 @@ function showTrail() {
     element("button", { onclick: () => choose(state.chosen.slice(at)) }, `${shortPath(place[0])}:${place[1]}`),
   ]);
   const hasLines = listingsShown().some(({ content }) => content.origins?.length > 1);
-  const hint = hasLines ? "Choose a line in any pane to light up its lines in the others." : "No open stage records source lines.";
+  const hint = hasLines
+    ? "Choose a line in any pane to light up its lines in the others."
+    : "No open stage records source lines.";
   refill(byId("trail"), crumbs.length ? crumbs : [element("span", {}, state.variant ? hint : "")]);
 }
 
@@ -110,7 +115,9 @@ async function render({ scroll = true } = {}) {
   const turn = ++state.turn;
   const { kernel, variant } = state;
   document.body.ariaBusy = true;
-  const shown = paneNames().filter((name) => state.open.has(name)).map((name) => panes[name]);
+  const shown = paneNames()
+    .filter((name) => state.open.has(name))
+    .map((name) => panes[name]);
   const inlinedStage = variant?.stages.ttir ?? variant?.stages.ttgir;
   const [facts, files, inlined, ...data] = await Promise.all([
     variant && store.part(variant.facts),
@@ -152,7 +159,15 @@ function showHeader(facts) {
   Object.assign(byId("warnings"), { textContent: notes.join("\n"), hidden: !notes.length });
   byId("debug").ariaPressed = state.debug;
   const toggle = (name, at) =>
-    element("button", { ariaPressed: state.open.has(name), title: `${panes[name].title.textContent} (${paneKey(name, at)})`, onclick: () => togglePane(name) }, name);
+    element(
+      "button",
+      {
+        ariaPressed: state.open.has(name),
+        title: `${panes[name].title.textContent} (${paneKey(name, at)})`,
+        onclick: () => togglePane(name),
+      },
+      name,
+    );
   refill(byId("toggles"), paneNames().map(toggle));
 }
 
@@ -186,7 +201,8 @@ function pick({ kernel, variant, number }) {
 function restore({ label, name, number, variant: old }) {
   const { kernels } = store.index;
   const kernel = kernels.find((one) => one.label === label) ?? kernels.find((one) => one.name === name) ?? kernels[0];
-  const likeness = (one, at) => 4 * (one.target === old?.target) + 2 * (one.tier === old?.tier) + 2 * (one.terms === old?.terms) + (at === number);
+  const likeness = (one, at) =>
+    4 * (one.target === old?.target) + 2 * (one.tier === old?.tier) + 2 * (one.terms === old?.terms) + (at === number);
   const scores = kernel?.variants.map(likeness) ?? [];
   const best = scores.indexOf(Math.max(...scores));
   Object.assign(state, { kernel, variant: kernel?.variants[best], number: best });
@@ -197,7 +213,11 @@ function remember() {
   clearTimeout(remember.timer); // browsers limit how often the address may change
   remember.timer = setTimeout(() => {
     if (!state.kernel) return;
-    const view = new URLSearchParams({ kernel: state.kernel.label, variant: state.number, panes: [...state.open].join(" ") });
+    const view = new URLSearchParams({
+      kernel: state.kernel.label,
+      variant: state.number,
+      panes: [...state.open].join(" "),
+    });
     for (const [file, line] of state.chosen) view.append("line", `${shortPath(file)}:${line}`);
     history.replaceState(null, "", `#${view}`);
   }, 150);
@@ -208,7 +228,10 @@ function recall() {
   restore({ label: view.get("kernel"), number: Number(view.get("variant")) });
   if (view.has("panes")) state.open = new Set(view.get("panes").split(" "));
   if (state.variant && !paneNames().some((name) => state.open.has(name))) state.open = new Set(paneNames());
-  const places = view.getAll("line").map((text) => /^(.*):(\d+)$/.exec(text)).filter(Boolean);
+  const places = view
+    .getAll("line")
+    .map((text) => /^(.*):(\d+)$/.exec(text))
+    .filter(Boolean);
   state.chosen = places.map(([, file, line]) => [file.startsWith("/") ? file : `/drydock/${file}`, Number(line)]);
 }
 

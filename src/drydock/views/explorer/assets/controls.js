@@ -16,7 +16,10 @@ function move(direction) {
 }
 
 function stepPane(direction) {
-  const stops = [...listingsShown().map(({ view }) => view), ...(state.shown.includes(panes.contract) ? [panes.contract.body] : [])];
+  const stops = [
+    ...listingsShown().map(({ view }) => view),
+    ...(state.shown.includes(panes.contract) ? [panes.contract.body] : []),
+  ];
   const at = stops.indexOf(document.activeElement);
   stops.at(at < 0 ? 0 : (at + direction) % stops.length)?.focus();
 }
@@ -64,7 +67,9 @@ function search(text) {
 
 function switchTheme() {
   const root = document.documentElement;
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = isDark ? "light" : "dark";
   withStorage((storage) => storage.setItem("drydock-theme", root.dataset.theme));
 }
@@ -92,19 +97,32 @@ function togglePaneByKey(key) {
   if (name) togglePane(name);
 }
 
-const stepFound = (direction) => (state.query ? stepMatch(direction) : inListing((listing) => listing.stepLit(direction)));
+const stepFound = (direction) =>
+  state.query ? stepMatch(direction) : inListing((listing) => listing.stepLit(direction));
 
 // Each entry: its label, its text, the keys for back and for forward, and the action, which gets -1 or 1.
 const KEYS = [
   ["↑ ↓ k j", "Choose the line above or below", ["ArrowUp", "k"], ["ArrowDown", "j"], move],
-  ["PgUp PgDn", "The same, by a page", ["PageUp"], ["PageDown"], (way) => inListing((one) => one.step(way * one.rowsInView))],
+  [
+    "PgUp PgDn",
+    "The same, by a page",
+    ["PageUp"],
+    ["PageDown"],
+    (way) => inListing((one) => one.step(way * one.rowsInView)),
+  ],
   ["Home End", "The first or last line", ["Home"], ["End"], (way) => inListing((one) => one.choose(way * Infinity))],
   ["h l", "The pane to the left or right", ["h"], ["l"], stepPane],
   ["N n", "The previous or next match, or else run of lit lines", ["N"], ["n"], stepFound],
   ["[ ]", "The previous or next variant", ["["], ["]"], stepVariant],
   ["{ }", "The previous or next kernel", ["{"], ["}"], stepKernel],
   [", .", "The previous or next pass that changed the IR", [","], ["."], stepPass],
-  ["1…8 p c", "Show or hide a stage, the passes, the contract", [], [..."12345678pc"], (_, key) => togglePaneByKey(key)],
+  [
+    "1…8 p c",
+    "Show or hide a stage, the passes, the contract",
+    [],
+    [..."12345678pc"],
+    (_, key) => togglePaneByKey(key),
+  ],
   ["f", "The next inlined file", [], ["f"], () => panes.python.nextFile()],
   ["/", "Search the open panes; Enter goes to the next match", [], ["/"], () => focusField("search")],
   ["v", "Filter the variants; Enter picks the first", [], ["v"], () => focusField("filter")],
@@ -117,10 +135,12 @@ const KEYS = [
 function onFieldKey(event) {
   const isSearch = event.target === byId("search");
   if (event.key === "Enter" && isSearch) stepMatch(event.shiftKey ? -1 : 1);
-  else if (!isSearch && (event.key === "ArrowDown" || event.key === "ArrowUp")) stepVariant(event.key === "ArrowUp" ? -1 : 1);
+  else if (!isSearch && (event.key === "ArrowDown" || event.key === "ArrowUp"))
+    stepVariant(event.key === "ArrowUp" ? -1 : 1);
   else if (event.key === "Enter" || event.key === "Escape") {
     const choices = variantsMatching(byId("filter").value);
-    if (event.key === "Enter" && choices.length && !choices.some(({ variant }) => variant === state.variant)) pick(choices[0]);
+    if (event.key === "Enter" && choices.length && !choices.some(({ variant }) => variant === state.variant))
+      pick(choices[0]);
     event.target.blur();
     (listingsShown().find(({ cursor }) => cursor >= 0) ?? listingsShown()[0])?.view.focus();
   } else return;
@@ -143,7 +163,17 @@ function start() {
   withStorage((storage) => {
     if (storage.getItem("drydock-theme")) document.documentElement.dataset.theme = storage.getItem("drydock-theme");
   });
-  const keyRow = ([label, text]) => element("tr", {}, element("th", {}, label.split(" ").map((key) => element("kbd", {}, key))), element("td", {}, text));
+  const keyRow = ([label, text]) =>
+    element(
+      "tr",
+      {},
+      element(
+        "th",
+        {},
+        label.split(" ").map((key) => element("kbd", {}, key)),
+      ),
+      element("td", {}, text),
+    );
   byId("help").append(element("h2", {}, "Keys"), element("table", {}, KEYS.map(keyRow)));
   byId("help").onclick = () => byId("help").close();
   byId("keys").onclick = () => byId("help").showModal();

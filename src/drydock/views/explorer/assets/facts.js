@@ -28,7 +28,12 @@ class ContractPane extends Pane {
   }
 
   show(facts, { kernel }) {
-    const row = (cells) => element("tr", {}, cells.map((cell, at) => element(at ? "td" : "th", {}, String(cell))));
+    const row = (cells) =>
+      element(
+        "tr",
+        {},
+        cells.map((cell, at) => element(at ? "td" : "th", {}, String(cell))),
+      );
     const table = (title, rows) => (rows.length ? [element("h3", {}, title), element("table", {}, rows.map(row))] : []);
     const yesOrNo = (flag) => (flag ? "yes" : "no");
     const limit = `${counted(facts.blocks_per_multiprocessor ?? 0, "block")}, limited by ${facts.occupancy_limit}`;
@@ -56,9 +61,15 @@ class ContractPane extends Pane {
         ["dependent launch", yesOrNo(facts.dependent_launch)],
         ["scratch a program", `${facts.scratch_per_program} B`],
       ]),
-      ...table("The binary's parameters", facts.params.map(({ name, type, size }) => [name, type, `${size} B`])),
+      ...table(
+        "The binary's parameters",
+        facts.params.map(({ name, type, size }) => [name, type, `${size} B`]),
+      ),
       ...table("Guards", Object.entries(facts.guards)),
-      ...table("Options", facts.options.map(([name, value, isChosen]) => [name, isChosen ? `${value} (chosen)` : value])),
+      ...table(
+        "Options",
+        facts.options.map(([name, value, isChosen]) => [name, isChosen ? `${value} (chosen)` : value]),
+      ),
     );
   }
 

@@ -33,7 +33,7 @@ class Listing {
     this.cursor = -1;
     const { lines, numbers } = content;
     this.quotes = content.file ? openQuotes(lines) : [];
-    const digits = content.isDiff ? 1 : Math.max(2, String(numbers?.at(-1) ?? lines.length).length);
+    const digits = content.isDiff ? 1 : Math.max(2, String(numbers?.findLast(Boolean) ?? lines.length).length);
     const width = lines.reduce((most, line) => Math.max(most, line.length + 3 * (line.split("\t").length - 1)), 0);
     this.sheet.style.cssText = `height: ${lines.length * ROW_HEIGHT}px; --digits: ${digits}; --columns: ${width}`;
     this.draw();
@@ -147,6 +147,8 @@ class Listing {
         return tick;
       });
     const scrolls = this.content.lines.length > this.rowsInView;
-    this.ruler.replaceChildren(...(scrolls ? [...ticks([...this.lit.keys()], "on"), ...ticks(this.matches, "hit")] : []));
+    this.ruler.replaceChildren(
+      ...(scrolls ? [...ticks([...this.lit.keys()], "on"), ...ticks(this.matches, "hit")] : []),
+    );
   }
 }

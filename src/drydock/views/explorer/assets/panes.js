@@ -18,7 +18,12 @@ class Pane {
     this.detail = element("span.detail");
     this.note = element("p.note", { hidden: true });
     this.title = element("h2", {}, title);
-    this.root = element("section.pane", { id: `pane-${name}` }, element("div.bar", {}, this.title, this.detail), this.note);
+    this.root = element(
+      "section.pane",
+      { id: `pane-${name}` },
+      element("div.bar", {}, this.title, this.detail),
+      this.note,
+    );
   }
 
   listing(name, onChoose) {
@@ -36,6 +41,13 @@ class Pane {
     this.note.hidden = !text;
     this.note.textContent = text ?? "";
   }
+}
+
+// nvdisasm's margin is wider than a narrow pane.
+function withAddressesAsNumbers(content) {
+  const found = content.lines.map((line) => /^\s*\/\*(\w+)\*\/\s*(@\S+)?\s*(.*)/.exec(line));
+  const lines = found.map((parts, at) => (parts ? `${(parts[2] ?? "").padStart(4)} ${parts[3]}` : content.lines[at]));
+  return { ...content, lines, numbers: found.map((parts) => parts?.[1] ?? "") };
 }
 
 class StagePane extends Pane {
@@ -59,18 +71,21 @@ class StagePane extends Pane {
   content({ lines, bare, origins, from }, debug) {
     if (debug) return { language: this.name, lines, origins, from };
     const kept = [...lines.keys()].filter((at) => bare[at]);
-    return {
+    const content = {
       language: this.name,
       lines: kept.map((at) => (typeof bare[at] === "string" ? bare[at] : lines[at].slice(0, bare[at]))),
       numbers: kept.map((at) => at + 1),
       origins,
       from: kept.map((at) => from[at]),
     };
+    return this.name === "sass" ? withAddressesAsNumbers(content) : content;
   }
 
   describe() {
     const { lit, content } = this.code;
-    this.detail.textContent = this.note.hidden ? (lit.size ? `${lit.size} of ` : "") + counted(content.lines.length, "line") : "";
+    this.detail.textContent = this.note.hidden
+      ? (lit.size ? `${lit.size} of ` : "") + counted(content.lines.length, "line")
+      : "";
   }
 }
 
@@ -82,7 +97,12 @@ class PythonPane extends Pane {
     this.own = this.listing("The kernel's file", onChoose);
     this.other = this.listing("An inlined file", onChoose);
     this.tabs = element("div.tabs");
-    this.lower = element("div.lower", {}, element("div.bar", {}, element("h2", {}, "Inlined"), this.tabs), this.other.root);
+    this.lower = element(
+      "div.lower",
+      {},
+      element("div.bar", {}, element("h2", {}, "Inlined"), this.tabs),
+      this.other.root,
+    );
     this.root.append(this.own.root, this.lower);
     this.files = [];
   }
@@ -99,9 +119,10 @@ class PythonPane extends Pane {
     const [own, ...others] = this.files;
     this.detail.textContent = shortPath(own.file);
     this.own.show(own);
-    if (this.kernel !== kernel.label) this.own.reveal(Number(kernel.origin.split(":").at(-1)) - 1);
-    this.kernel = kernel.label;
     this.lower.hidden = !others.length;
+    const definition = Number(kernel.origin.split(":").at(-1));
+    if (this.kernel !== kernel.label) this.own.view.scrollTop = (definition - 3) * ROW_HEIGHT;
+    this.kernel = kernel.label;
     this.other.show(others.find(({ file }) => file === this.other.content.file) ?? others[0] ?? { lines: [] });
   }
 
@@ -160,7 +181,9 @@ class PassesPane extends Pane {
     this.buttons = passes.map((pass, at) => {
       const [added, removed] = counts[at];
       const bars = [element("i.plus"), element("i.minus")];
-      bars.forEach((bar, side) => (bar.style.width = `${(100 * counts[at][side]) / Math.sqrt(most * (added + removed || 1))}%`));
+      bars.forEach(
+        (bar, side) => (bar.style.width = `${(100 * counts[at][side]) / Math.sqrt(most * (added + removed || 1))}%`),
+      );
       return element(
         `button.pass.${pass.lines.length ? "changed" : ""}`,
         { tabIndex: -1, onclick: () => this.choose(at) },
@@ -170,10 +193,18 @@ class PassesPane extends Pane {
         element("span.bars", {}, bars),
       );
     });
-    const heading = (at) => (passes[at].stage === passes[at - 1]?.stage ? [] : [element("h3", {}, `to ${passes[at].stage}`)]);
+    const heading = (at) =>
+      passes[at].stage === passes[at - 1]?.stage ? [] : [element("h3", {}, `to ${passes[at].stage}`)];
     this.timeline.replaceChildren(...this.buttons.flatMap((button, at) => [...heading(at), button]));
     const same = passes[this.at]?.name === chosen ? this.at : passes.findIndex(({ name }) => name === chosen);
-    this.select(same >= 0 ? same : Math.max(0, passes.findIndex(({ lines }) => lines.length)));
+    this.select(
+      same >= 0
+        ? same
+        : Math.max(
+            0,
+            passes.findIndex(({ lines }) => lines.length),
+          ),
+    );
   }
 
   select(at) {
@@ -181,7 +212,9 @@ class PassesPane extends Pane {
     if (at !== this.at) this.diff.view.scrollTop = 0;
     this.at = at;
     this.chosenName = pass.name;
-    this.buttons.forEach((button, index) => Object.assign(button, { ariaCurrent: index === at, tabIndex: index === at ? 0 : -1 }));
+    this.buttons.forEach((button, index) =>
+      Object.assign(button, { ariaCurrent: index === at, tabIndex: index === at ? 0 : -1 }),
+    );
     this.buttons[at].scrollIntoView({ block: "nearest" });
     const effect = pass.last ? " leaves MLIR: see the LLVM IR" : pass.lines.length ? "" : " changed nothing";
     this.caption.textContent = `${at + 1}. ${pass.name}${effect}`;
@@ -204,7 +237,10 @@ class PassesPane extends Pane {
   describe(isChosen) {
     const touching = this.passes.map(({ lines, origins, from }, at) => {
       const chosen = origins.map(isChosen);
-      return this.buttons[at].classList.toggle("has-lit", lines.some((line, row) => line[0] !== " " && chosen[from[row]]));
+      return this.buttons[at].classList.toggle(
+        "has-lit",
+        lines.some((line, row) => line[0] !== " " && chosen[from[row]]),
+      );
     });
     const [changed, touched] = [this.passes.filter(({ lines }) => lines.length), touching.filter(Boolean)];
     const summary = `${changed.length} of ${this.passes.length} changed the IR${touched.length ? `, ${touched.length} this line` : ""}`;

@@ -6,7 +6,8 @@ function variantsMatching(filter) {
     kernel.variants
       .map((variant, number) => ({ kernel, variant, number }))
       .filter(({ variant }) => {
-        const text = `${kernel.label} ${variant.target} ${variant.tier} ${variant.label} ${variant.terms} `.toLowerCase();
+        const text =
+          `${kernel.label} ${variant.target} ${variant.tier} ${variant.label} ${variant.terms} `.toLowerCase();
         // A value must match whole, or BLOCK=16 would find BLOCK=1600.
         return terms.every((term) => text.includes(/=\d+$/.test(term) ? `${term} ` : term));
       }),
@@ -23,7 +24,13 @@ function showPicker(current, onPick) {
       "button.variant",
       { title: variant.terms, ariaCurrent: isCurrent, tabIndex: isCurrent ? 0 : -1, onclick: () => onPick(choice) },
       element("span.ordinal", {}, number),
-      element("span.kind", {}, `${variant.target} `, element("span.tier", {}, variant.tier), variant.warned && element("span.flag", {}, "warning")),
+      element(
+        "span.kind",
+        {},
+        `${variant.target} `,
+        element("span.tier", {}, variant.tier),
+        variant.warned && element("span.flag", {}, "warning"),
+      ),
       variant.label && element("span.label", {}, variant.label),
     );
   };
