@@ -104,6 +104,7 @@ def test_another_block_size_changes_the_contract(bundle, built):
         (each_variant(lambda one: replace(one, registers=one.registers + 8)), 0, 0),
         (each_variant(lambda one: replace(one, spill_bytes=one.spill_bytes + 8)), 1, 0),
         (each_variant(lambda one: replace(one, contract=replace(one.contract, cooperative=True))), 1, 1),
+        (each_variant(lambda one: replace(one, contract=replace(one.contract, params=one.contract.params[:-1]))), 1, 1),
         (lambda kernel: kernel if kernel.name == "triple" else None, 1, 0),
     ],
 )

@@ -8,6 +8,7 @@ import pytest
 from harness import drydock
 from views.support import AMD, GENERAL, each_variant, kernel_in, line_of, on_terminal, rewritten
 
+from drydock.builder.passes import passes_of
 from drydock.model.stages import TEXT_STAGES
 from drydock.views.highlighting import highlighted
 from drydock.views.stages import stage_texts, stages_of
@@ -68,6 +69,12 @@ def test_passes_are_listed_with_their_diffs(bundle):
     assert re.search(r"^\+#mma = ", accelerated, re.MULTILINE) and "loc(" not in accelerated
     one = drydock("show", bundle, "matmul", "--pass", "tritongpu-coalesce", "--line", line_of("tl.store(c")).stdout
     assert one.count("--- before") == 1 and "tt.store" in one and "tt.load" not in one
+
+
+def test_passes_warn_of_a_compile_that_differs(bundle):
+    variant, notes = kernel_in(bundle, "triple").variants[0], []
+    passes_of([variant, replace(variant, stages={**variant.stages, "llir": b"other"})], note=notes.append)
+    assert len(notes) == 1 and "compiled differently" in notes[0]
 
 
 def test_out_writes_every_stage_of_every_variant(bundle, tmp_path):

@@ -45,6 +45,14 @@ def read_passes(compiled: Compiled) -> list[Pass]:
     return [*passes, replace(last, name=f"{last.name}, then LLVM", leaves_mlir=True)]
 
 
+def _differs(variant: Variant, compiled: Compiled) -> bool:
+    if "llir" not in compiled.stages or "llir" not in variant.stages:
+        return False
+    # On 3.2 and 3.3 the data layout depends on whether the process has compiled anything before.
+    texts = (compiled.stages["llir"], variant.stages["llir"].decode(errors="replace"))
+    return len({re.sub(r"target datalayout.*", "", text) for text in texts}) > 1
+
+
 def _warn(message: str) -> None:
     print(message, file=sys.stderr)
 
@@ -60,7 +68,7 @@ def passes_of(variants: Sequence[Variant], *, jobs: int | None = None, note: Not
     for variant, result in zip(variants, recompile(work, note, jobs), strict=True):
         if isinstance(result, Failure):
             raise DrydockError(f"{variant.contract.symbol} did not compile again: {result.message}")
-        if "llir" in result.stages and result.stages["llir"].encode() != variant.stages.get("llir"):
+        if _differs(variant, result):
             note(
                 f"warning: {variant.contract.symbol} compiled differently this time, so these may not be the passes "
                 "that made it. Set the compiler's environment variables as they were for the build."

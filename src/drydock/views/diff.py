@@ -1,7 +1,8 @@
 """What differs between two bundles."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from difflib import SequenceMatcher
 
 from drydock.binary import read_binary
 from drydock.model.errors import DrydockError, UsageError
@@ -61,8 +62,11 @@ def _contract(side: _Side) -> dict[str, object]:
         "dependent launch": contract.dependent,
         "scratch per program": contract.scratch_per_program,
         "scratch alignment": contract.scratch_alignment,
-        "params": f"({', '.join(f'{param.name}: {param.type}' for param in contract.params)})",
-        **{f"tensor map {param.name}": param.tensor_map for param in contract.params if param.tensor_map},
+        **{
+            f"tensor map {param.name} {name}": int(value) if isinstance(value, int) else value
+            for param in contract.params
+            for name, value in (asdict(param.tensor_map) if param.tensor_map else {}).items()
+        },
         **{f"guard {argument.name}": guard_text(guard) for argument, guard in guards},
         **{f"option {option.name}": str(option.value) for option in variant.options if option.chosen},
     }
@@ -86,6 +90,14 @@ def _resources(variant: Variant) -> dict[str, object]:
 def _changes(kind: str, old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
     values = {name: (old.get(name, _ABSENT), new.get(name, _ABSENT)) for name in {**old, **new}}
     return [f"  {kind:9} {name}: {one} -> {other}" for name, (one, other) in values.items() if one != other]
+
+
+def _param_changes(old: Variant, new: Variant) -> Iterator[str]:
+    ours, theirs = ([f"{param.name} ({param.type})" for param in side.contract.params] for side in (old, new))
+    for change, start, end, new_start, new_end in SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes():
+        if change != "equal":
+            was, now = ", ".join(ours[start:end]) or _ABSENT, ", ".join(theirs[new_start:new_end]) or _ABSENT
+            yield f"  {'contract':9} param {new_start}: {was} -> {now}"
 
 
 def _default_changes(old: Variant, new: Variant) -> list[str]:
@@ -121,6 +133,7 @@ def _compare_pair(report: Report, old: _Side, new: _Side, stage: str | None, dif
     ours, theirs = _resources(old.variant), _resources(new.variant)
     known = [name for name in ours if "unknown" not in (ours[name], theirs[name])]
     contract = _changes("contract", _contract(old), _contract(new))
+    contract += _param_changes(old.variant, new.variant)
     lines = contract + _changes(
         "resources", {name: ours[name] for name in known}, {name: theirs[name] for name in known}
     )
