@@ -42,7 +42,8 @@ class Watch:
         self.process = subprocess.Popen(
             [sys.executable, "-m", "drydock", "explore", "--watch", "-o", "page.html", *arguments],
             cwd=folder,
-            env=harness.with_tests_on_path() | {"TMPDIR": str(self.temporary), **dict(env)},
+            env=harness.with_tests_on_path()
+            | {"TMPDIR": str(self.temporary), "PYTHONDONTWRITEBYTECODE": "", **dict(env)},
             stdout=subprocess.PIPE,
             text=True,
             start_new_session=True,
@@ -111,7 +112,7 @@ def test_saves_refresh_the_page_and_errors_do_not_end_the_watch(watch, visit, tm
     # The same size and time of change, which a .pyc cannot tell apart.
     module = tmp_path / "scaling.py"
     for factor in ("2.5", "7.5"):
-        (tmp_path / "draft").write_text(SCALING.replace("0.5", factor))
+        (tmp_path / "draft").write_text(SCALING.replace("0.5", "FACTOR") + f"FACTOR = tl.constexpr({factor})\n")
         os.utime(tmp_path / "draft", (1e9, 1e9))
         (tmp_path / "draft").replace(module)
         shows(page, "#pane-ttgir", f"{float(factor):e}")
