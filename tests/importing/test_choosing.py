@@ -118,6 +118,12 @@ def test_constants_put_folded_arguments_back(take, id_of, launch, rivals):
     assert [each.parameters[1:-2] for each in launches] == [(seven,), (seven,), (seven, nine)]
 
 
+def test_the_order_of_arguments_is_never_guessed(take, id_of):
+    lacks_a, lacks_b = id_of("folded", ":16 b=i32$"), id_of("folded", "a=i32$")
+    flags = f"--entry {lacks_a} --entry {lacks_b} --constant {lacks_a}:a=1 --constant {lacks_b}:b=1"
+    assert "does not say which comes first" in take("folded", *flags.split(), status=1).stderr
+
+
 def test_unsigned_code_needs_its_types_said(take, launch, rivals):
     assert "--type 'halve:x=*u8'" in take("halve", status=1).stderr
     take("halve", "--type", "x=*u8")

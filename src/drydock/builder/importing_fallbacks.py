@@ -122,8 +122,10 @@ class _Rebuild:
                 continue
             with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder:
                 workers = Workers(self._settings.jobs, Path(folder), environment)
-                self._compile(workers, toolchain, environment)
-                workers.close()
+                try:
+                    self._compile(workers, toolchain, environment)
+                finally:
+                    workers.abort()
             if not self._wanted:
                 return
 

@@ -1,6 +1,7 @@
 """Joins the entries of one name into a kernel, if every call would mean exactly one of them."""
 
 import hashlib
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -41,7 +42,8 @@ def _undecided(readings: Sequence[Reading], problem: str, remedy: str = "") -> U
 def _argument_order(readings: Sequence[Reading]) -> list[str]:
     fullest = max(readings, key=lambda reading: len(reading.kept))
     names = [*fullest.kept, *fullest.constants]
-    if not any(parameter.name for parameter in fullest.entry.parameters):
+    are_named = any(parameter.name for parameter in fullest.entry.parameters)
+    if not are_named:
         numbered = sorted((name for name in names if re.fullmatch(r"arg[0-9]+", name)), key=lambda name: int(name[3:]))
         names = list(dict.fromkeys((*numbered, *names)))
     for reading in readings:
@@ -56,6 +58,11 @@ def _argument_order(readings: Sequence[Reading]) -> list[str]:
             )
         if list(reading.kept) != [name for name in names if name in reading.kept] and reading is not fullest:
             raise _undecided(readings, "its entries take their parameters in different orders")
+    passed = [name for name in names if are_named and any(name in reading.kept for reading in readings)]
+    for first, second in itertools.pairwise(passed):
+        if not any({first, second} <= reading.kept.keys() for reading in readings):
+            problem = f"no entry takes both {first} and {second}, so the cache does not say which comes first"
+            raise _undecided(readings, problem, "Choose with --entry ID, or run a call in which neither is None or 1.")
     return names
 
 
