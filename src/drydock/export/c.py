@@ -44,7 +44,7 @@ class _Function:
 def _is_typed(of: Type) -> bool:
     """Otherwise the caller passes a drydock_arg."""
     if of.form == Form.POINTER:
-        return len(of.dtypes) == 1
+        return len(of.dtypes) == 1 and not of.sized
     if of.form == Form.TEXT:
         return not any("\0" in choice.text for choice in of.choices)
     return of.form == Form.DESCRIPTOR or (of.form != Form.ANY and not of.optional)

@@ -20,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from drydock.model.kernel import Argument, ArgumentFlag, Contents, Guard, GuardKind, Kernel, Variant
+from drydock.model.kernel import Argument, ArgumentFlag, Contents, Guard, GuardFlag, GuardKind, Kernel, Variant
 from drydock.model.values import NONE, OMITTED, Kind, Value
 
 
@@ -43,10 +43,11 @@ class Type:
     optional: bool = False  # a variant takes None here; never set for ANY or NONE
     dtypes: tuple[str, ...] = ()  # of a pointer or descriptor: all that were built, sorted
     group: int | None = None  # with several dtypes, the column of `Interface.combinations` that gives this one's
+    sized: bool = False  # of a pointer: on some target, no variant runs unless it gives its allocation's size
     blocks: tuple[tuple[int, ...], ...] = ()  # of a descriptor: the block shapes that were built
     items: tuple["Type", ...] = ()  # of a tuple
     choices: tuple[Value, ...] = ()  # if only certain constants were built, those; for documentation
-    alternatives: tuple["Type", ...] = ()  # the types that made it ANY; for documentation
+    alternatives: tuple["Type", ...] = ()  # the types that made it ANY
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Parameter:
     name: str
     type: Type
     computed: bool = False  # the caller must work out what the script's heuristic would
+    tuned: bool = False  # the caller may omit it, and so leave it to the autotune config
 
 
 @dataclass(frozen=True)
@@ -147,8 +149,18 @@ def _common_form(guards: Sequence[Guard]) -> Form:
 class _Typer:
     """Gives types to the places of one kernel, and groups those whose dtypes go together."""
 
-    def __init__(self) -> None:
+    def __init__(self, targets: Sequence[str] = ()) -> None:
+        self._targets = targets  # of each row of a column
         self.groups: list[_Dtypes] = []
+
+    def _needs_size(self, column: _Column) -> bool:
+        pointers = [
+            (target, guard)
+            for target, guard in zip(self._targets, column, strict=False)
+            if guard and guard.kind == GuardKind.POINTER
+        ]
+        free = {(target, guard.dtype) for target, guard in pointers if not guard.flags & GuardFlag.UNDER_2_GIB}
+        return any((target, guard.dtype) not in free for target, guard in pointers)
 
     def _group(self, dtypes: _Dtypes) -> int:
         for index, group in enumerate(self.groups):
@@ -184,7 +196,7 @@ class _Typer:
         dtypes = tuple(sorted({guard.dtype for guard in present}))
         group = self._group(tuple((guard and guard.dtype) or None for guard in column)) if len(dtypes) > 1 else None
         blocks = sorted({guard.value.plain for guard in present}) if form == Form.DESCRIPTOR else []
-        return replace(found, dtypes=dtypes, group=group, blocks=tuple(blocks))
+        return replace(found, dtypes=dtypes, group=group, sized=self._needs_size(column), blocks=tuple(blocks))
 
 
 def _config_value(variant: Variant, index: int) -> Value:
@@ -210,7 +222,7 @@ def _role(kernel: Kernel, index: int, typer: _Typer) -> Parameter | Fixed | Tune
         has_heuristic = any(other.flags & ArgumentFlag.COMPUTED for other in kernel.arguments)
         if all_filled and not (has_heuristic and len(set(tuned)) > 1):
             return Tuned(argument.name)
-        return Parameter(argument.name, Type(Form.ANY, choices=_Typer().type_of(guards).choices))
+        return Parameter(argument.name, Type(Form.ANY, choices=_Typer().type_of(guards).choices), tuned=True)
     first = guards[0]
     has_one_value = all(guard.kind == GuardKind.CONSTANT and guard.value == first.value for guard in guards)
     if has_one_value and (is_constexpr or not _has_number(first.value)):
@@ -262,7 +274,7 @@ def _constants(kernel: Kernel) -> Iterator[Parameter]:
 
 
 def _interface(kernel: Kernel, is_unique: bool) -> Interface:
-    typer = _Typer()
+    typer = _Typer([variant.target for variant in kernel.variants])
     arguments = tuple(
         replace(role, type=Type(Form.ANY, choices=(NONE,)))
         if isinstance(role, Parameter) and role.type.form == Form.NONE

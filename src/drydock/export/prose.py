@@ -21,7 +21,7 @@ def describe(of: Type) -> str:
     if of.alternatives:
         return either(dict.fromkeys(map(describe, of.alternatives)))
     if of.form == Form.POINTER:
-        text = f"{either(of.dtypes)} in GPU memory"
+        text = f"{either(of.dtypes)} in GPU memory" + " (on AMD, with its allocation's size)" * of.sized
     elif of.form == Form.DESCRIPTOR:
         text = f"a descriptor of {either(of.dtypes)} with the block {either(map(list, of.blocks))}"
     elif of.form == Form.TUPLE:
@@ -33,6 +33,8 @@ def describe(of: Type) -> str:
 
 
 def remark(parameter: Parameter) -> str:
+    if parameter.tuned:
+        return "; omit it for the selected config's, unless a heuristic depends on it"
     return "; pass what the script's heuristic would compute" if parameter.computed else ""
 
 

@@ -32,7 +32,7 @@ class _Function:
 
 
 def _has_descriptor(of: Type) -> bool:
-    return of.form == Form.DESCRIPTOR or any(map(_has_descriptor, of.items))
+    return of.form == Form.DESCRIPTOR or any(map(_has_descriptor, (*of.items, *of.alternatives)))
 
 
 def _hint(of: Type) -> str:
@@ -41,16 +41,20 @@ def _hint(of: Type) -> str:
         block = of.blocks[0] if len(of.blocks) == 1 else ()
         shape = f", .count = {len(block)}, .block = {c_text.braced(list(map(str, block)))}" if block else ""
         return f"{{.form = TVM_DESCRIPTOR{shape}}}"
-    if _has_descriptor(of):
+    others = {one.form for one in of.alternatives}
+    if Form.DESCRIPTOR in others and Form.TUPLE not in others:
+        return "{.form = TVM_DESCRIPTOR_IF_TUPLE}"
+    if any(map(_has_descriptor, of.items)):
         items = c_text.braced([_hint(item) for item in of.items])
         return f"{{.form = TVM_PLAIN, .count = {len(of.items)}, .items = (const tvm_hint[]){items}}}"
-    may_be_omitted = of.form == Form.ANY and bool(of.choices) and NONE not in of.choices
-    return f"{{.form = {'TVM_NONE_OMITS' if may_be_omitted else 'TVM_PLAIN'}}}"
+    return "{.form = TVM_PLAIN}"
 
 
 def _slot(argument: Parameter | Fixed | Tuned) -> str:
     if isinstance(argument, Parameter):
-        return f"{{.name = {c_text.string(argument.name)}, .hint = {_hint(argument.type)}}}"
+        none_omits = argument.tuned and NONE not in argument.type.choices
+        hint = "{.form = TVM_NONE_OMITS}" if none_omits else _hint(argument.type)
+        return f"{{.name = {c_text.string(argument.name)}, .hint = {hint}}}"
     return f"{{.value = {c_text.initializer(argument.value)}}}" if isinstance(argument, Fixed) else "{.name = NULL}"
 
 

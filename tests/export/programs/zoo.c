@@ -30,7 +30,7 @@ static void race(void) {
   for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, open_at_once, &bundles[i]);
   for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
   for (int i = 0; i < THREADS; i++) CHECK(bundles[i] == bundles[0]);
-  CHECK(drydock_kernel_count(bundles[0]) == 8);
+  CHECK(drydock_kernel_count(bundles[0]) == 9);
 }
 
 int main(void) {

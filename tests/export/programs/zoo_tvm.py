@@ -31,6 +31,8 @@ zoo.nothing(grid)
 assert zoo.tuned_constant("BLOCK", x, 3) == 64
 assert zoo.warps_constant("num_warps", x, 3, 5, 8) == 8
 assert zoo.even_constant("BLOCK", x, 192, None, True) == 64
+assert zoo.either_constant("MODE", (owned_matrix, (32, 16))) == "tiled"
+assert zoo.either_constant("MODE", x, 0) == 0
 text, *rest, empty = zoo.convert_constant("ODD", x, x, "fp32", "fast")
 assert text == '*/ /* ??/ "quoted" \\\n\0 \u202e é'
 assert (rest, len(empty)) == ([-(2**63), 2**64 - 1, float("inf"), None, True], 0)
@@ -62,6 +64,7 @@ MISTAKES = [
     (ValueError, "differ in rank", zoo.tiles, 1, (owned, 2.0)),
     (ValueError, "padding", zoo.tiles, 1, ((owned_matrix, (32, 16), "one"), 2.0)),
     (ValueError, "16", zoo.tiles, 1, ((owned_matrix, (32, 32)), 2.0)),
+    (ValueError, "MODE", zoo.either, 1, (owned_matrix, (32, 16)), None),  # None is a value, not the default
     (TypeError, "the name is", zoo.tuned_constant, x, 3),
     (ValueError, "named BLOK", zoo.tuned_constant, "BLOK", x, 3),
     (RuntimeError, "sm_80", zoo.tuned, 1, array(device=1, address=made_up_address(1)), 3),

@@ -55,6 +55,11 @@ def tiles(pair):
 
 
 @triton.jit
+def either(source, MODE: tl.constexpr = "tiled"):
+    pass
+
+
+@triton.jit
 def nothing():
     pass
 
@@ -71,4 +76,6 @@ warps[(1,)](single, 3, 5, num_warps=8)
 tuned[(1,)](single, 3)
 even[(1,)](single, 192)
 tiles[(1,)]((TensorDescriptor(ExchangeArray((64, 96)), [64, 96], [96, 1], [32, 16]), 2.0))
+either[(1,)](TensorDescriptor(ExchangeArray((64, 96)), [64, 96], [96, 1], [32, 16]))
+either[(1,)](single, 0)
 nothing[(1,)]()

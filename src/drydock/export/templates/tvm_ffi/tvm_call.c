@@ -200,6 +200,7 @@ static int read_tuple(tvm_call *call, const tvm_any *value, const tvm_hint *hint
 
 static int read_value(tvm_call *call, const tvm_any *value, const tvm_hint *hint, int depth, drydock_arg *arg) {
   if (hint->form == TVM_DESCRIPTOR && value->type_index != TVM_NONE) return read_descriptor(call, value, hint, arg);
+  if (hint->form == TVM_DESCRIPTOR_IF_TUPLE && items_of(value)) return read_descriptor(call, value, hint, arg);
   size_t row;
   switch (value->type_index) {
   case TVM_NONE: *arg = hint->form == TVM_NONE_OMITS ? drydock_omitted() : drydock_none(); return 0;

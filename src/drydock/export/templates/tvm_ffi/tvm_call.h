@@ -7,7 +7,7 @@
 
 /* What a value cannot say of itself. */
 typedef struct tvm_hint {
-  enum { TVM_PLAIN, TVM_NONE_OMITS, TVM_DESCRIPTOR } form;
+  enum { TVM_PLAIN, TVM_NONE_OMITS, TVM_DESCRIPTOR, TVM_DESCRIPTOR_IF_TUPLE } form;
   uint32_t count;                  /* of `block` or `items` */
   int64_t block[DRYDOCK_MAX_RANK]; /* a descriptor's, if only one was built */
   const struct tvm_hint *items;    /* of a tuple that holds a descriptor */
