@@ -93,6 +93,8 @@ impl Kernel {
 
     /// Loads now every variant that a device can run, where a first launch would otherwise do it.
     /// `None` is the current context's device, or device 0 if there is no context.
+    ///
+    /// The driver parses the binaries, so preload only a bundle that you would launch.
     pub fn preload(&self, device: Option<usize>) -> Result<()> {
         let device = device.map_or(Ok(-1), |device| {
             c_int::try_from(device).map_err(|_| Error::new(ErrorKind::Usage, format!("there is no device {device}")))
