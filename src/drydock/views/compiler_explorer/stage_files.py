@@ -8,7 +8,7 @@ from drydock.compiler.sass import disassemble
 from drydock.model.errors import DrydockError
 from drydock.model.listing import Listing
 from drydock.views.compiler_explorer.labels import labels_of
-from drydock.views.source_lines import source_lines
+from drydock.views.source_lines import source_lines, with_call_sites
 
 _INSTRUCTION = re.compile(r"\s*/\*(\w+)\*/\s*(.*)")
 
@@ -50,13 +50,17 @@ def _linked_sass(sass: str, script: str) -> Iterator[str]:
 
 
 def _sass_of(listings: Sequence[Listing], script: str, warn: Callable[[str], None]) -> dict[bytes, str]:
-    ptx = {listing.binary: listing.stages["ptx"] for listing in listings if "ptx" in listing.stages and listing.binary}
+    origins = {
+        listing.binary: with_call_sites(source_lines("ptx", ptx), source_lines("llir", listing.stages.get("llir", "")))
+        for listing in listings
+        if listing.binary and (ptx := listing.stages.get("ptx"))
+    }
     try:
-        texts = disassemble(list(ptx), ptx_origins=[source_lines("ptx", text) for text in ptx.values()])
+        texts = disassemble(list(origins), ptx_origins=list(origins.values()))
     except DrydockError as error:
         warn(f"warning: there is no SASS: {error}")
         return {}
-    return {cubin: "\n".join(_linked_sass(text, script)) + "\n" for cubin, text in zip(ptx, texts, strict=True)}
+    return {cubin: "\n".join(_linked_sass(text, script)) + "\n" for cubin, text in zip(origins, texts, strict=True)}
 
 
 def stage_files(listings: Sequence[Listing], script: str, warn: Callable[[str], None]) -> dict[str, str]:
