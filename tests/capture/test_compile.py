@@ -40,6 +40,7 @@ def test_forward_backward_resumed_and_template_kernels_are_built(variants):
         "triton_poi_fused_sum_1",
         "triton_per_fused_exp_gt_sum_0",
         "triton_poi_fused_sin_0",
+        "triton_poi_fused__to_copy_add_0",
         "triton_tem_fused_mm_relu_0",
     }
 
@@ -52,8 +53,9 @@ def test_own_kernel_has_each_config_with_inductors_options(variants):
 
 def test_values_are_computed_and_only_guesses_and_failures_warn(build):
     assert "waived" not in build[1]
-    timed, failed = (line for line in build[1].splitlines() if ": warning: " in line)
+    timed, constant, failed = (line for line in build[1].splitlines() if ": warning: " in line)
     assert line_of("def product(a):") + "Inductor times" in timed
+    assert line_of("def halved(x):") + "torch.tensor" in constant
     assert line_of("def broken(x):") + "torch.compile failed" in failed
     assert "--on-gpu" in timed and "--on-gpu" in failed
 

@@ -34,6 +34,10 @@ def product(a):
     return torch.relu(a @ a)
 
 
+def halved(x):
+    return x * torch.tensor(0.5, device="cuda") + x * 0
+
+
 def broken(x):
     torch._dynamo.graph_break()
     return x.tan()
@@ -54,4 +58,5 @@ for device in ("cpu", "cuda"):
 a = torch.randn(64, 64, device="cuda", dtype=torch.float16)
 torch.testing.assert_close(torch.compile(product, mode="max-autotune")(a), product(a))
 
+torch.testing.assert_close(torch.compile(halved)(x), x / 2)
 torch.testing.assert_close(torch.compile(broken, fullgraph=True)(x), x.tan())

@@ -4,12 +4,14 @@ import builtins
 import dataclasses
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._dynamo import convert_frame, guards, symbolic_convert, utils
 from torch._dynamo.exc import Unsupported
 from torch._dynamo.types import ConvertFrameReturn
 from torch._subclasses import fake_tensor, meta_utils
+from torch.fx.experimental import proxy_tensor
 
 from drydock.capture.checks.rewrite import HOOK
 from drydock.capture.files import is_drydock, is_user_code
@@ -19,15 +21,17 @@ from drydock.capture.gpu.placement import PlacementMode
 from drydock.capture.inductor import attention
 from drydock.capture.inductor.backward import tracing_backward
 from drydock.capture.inductor.reports import compiling_at, may_differ, not_captured
-from drydock.capture.storage import state_of
+from drydock.capture.storage import is_tensor, state_of
 
 _frames = native._dynamo.eval_frame
 
 
 def install() -> None:
     _trace_as_gpu_tensors()
+    _keep_constants_off_gpu()
     _convert_without_stand_ins()
     _guard_placement()
+    _keep_placement_mode()
     _notice_breaks_in_stand_ins()
     attention.install()
     setattr(builtins, HOOK, _TraceableAsserts(getattr(builtins, HOOK)))
@@ -45,6 +49,22 @@ def _trace_as_gpu_tensors() -> None:
     replace(meta_utils.MetaTensorDescriber, describe_tensor=describe_tensor)
     replace(fake_tensor, init_gpu_context=do_nothing)
     replace(fake_tensor.FakeTensorMode, avoid_device_init=True)
+
+
+def _keep_constants_off_gpu() -> None:
+    """The tracer really computes with constants of one element, and so would copy them to the device."""
+    trace = proxy_tensor.proxy_call
+
+    def proxy_call(mode: Any, operator: Any, pre_dispatch: bool, args: Any, kwargs: Any) -> Any:
+        if not any(isinstance(each, torch.device) and each.type == "cuda" for each in (*args, *kwargs.values())):
+            return trace(mode, operator, pre_dispatch, args, kwargs)
+        slot = proxy_tensor.get_proxy_slot(args[0], mode.tracer, None) if is_tensor(next(iter(args), None)) else None
+        if slot and slot.proxy.node.target is torch.ops.aten.lift_fresh_copy.default:
+            may_differ("torch.tensor(..., device='cuda') is traced as a copy from the CPU")
+        with mock.patch.object(proxy_tensor, "CONSTANT_NUMEL_LIMIT", -1):
+            return trace(mode, operator, pre_dispatch, args, kwargs)
+
+    replace(proxy_tensor, proxy_call=proxy_call)
 
 
 def _convert_without_stand_ins() -> None:
@@ -65,9 +85,12 @@ def _convert_without_stand_ins() -> None:
     replace(convert_frame.CatchErrorsWrapper, __call__=convert_lifted)
 
 
+def _function_modes() -> list[Any]:
+    return list(map(native._get_function_stack_at, range(native._len_torch_function_stack())))
+
+
 def _kinds_of_modes() -> list[type]:
-    stack = map(native._get_function_stack_at, range(native._len_torch_function_stack()))
-    return [type(mode) for mode in stack if not isinstance(mode, PlacementMode)]
+    return [type(mode) for mode in _function_modes() if not isinstance(mode, PlacementMode)]
 
 
 def _guard_placement() -> None:
@@ -89,6 +112,17 @@ def _guard_placement() -> None:
 
     replace(guards.GuardBuilder, TENSOR_MATCH=TENSOR_MATCH)
     replace(native._dynamo.guards.RootGuardManager, add_torch_function_mode_stack_guard=guard_modes)
+
+
+def _keep_placement_mode() -> None:
+    """Compiled code sets the whole stack of modes to what the trace saw, which is without ours."""
+    set_stack = utils.set_torch_function_mode_stack
+
+    def set_stack_and_ours(stack: list[Any]) -> None:
+        ours = [mode for mode in _function_modes() if isinstance(mode, PlacementMode) and mode not in stack]
+        set_stack([*stack, *ours])
+
+    replace(utils, set_torch_function_mode_stack=set_stack_and_ours)
 
 
 def _notice_breaks_in_stand_ins() -> None:

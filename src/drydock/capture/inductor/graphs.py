@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch._functorch import config as autograd_config
 from torch._inductor import async_compile, compile_fx, config, constant_folding, cpu_vec_isa, select_algorithm
-from torch._inductor.fx_passes import pad_mm
+from torch._inductor.fx_passes import joint_graph, pad_mm
 from torch._inductor.runtime import hints, triton_heuristics
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from drydock.capture.gpu import modes
 from drydock.capture.gpu.patching import do_nothing, names_gpu, replace, returning
-from drydock.capture.inductor.reports import is_on_trial, may_differ, not_captured, on_trial
+from drydock.capture.inductor.reports import compiling_at, is_on_trial, may_differ, not_captured, on_trial
 from drydock.capture.inductor.values import EagerGraph
 from drydock.model.errors import DrydockError
 
@@ -29,7 +29,7 @@ _SETTINGS = {
     "benchmark_epilogue_fusion": False,
     "benchmark_fusion": False,
 }
-# Up to this many of a kernel's configs are built. It is what Inductor's own heuristics offer at most.
+# A script's own kernel may bring hundreds; Inductor's heuristics offer a few.
 _MOST_CONFIGS = 12
 
 
@@ -40,10 +40,12 @@ def install() -> None:
     replace(cpu_vec_isa, valid_vec_isa_list=returning([]))
     replace(compile_fx, _compile_fx_inner=_with_eager_values(compile_fx._compile_fx_inner))
     # Backward is compiled when it is first run, outside Dynamo.
-    replace(compile_fx, compile_fx_backward=modes.lifted()(compile_fx.compile_fx_backward))
+    replace(compile_fx, compile_fx_backward=compiling_at(None)(modes.lifted()(compile_fx.compile_fx_backward)))
     replace(triton_heuristics.CachingAutotuner, precompile=_precompile, _make_launchers=do_nothing)
     replace(pad_mm, get_cached_should_pad=_without_padding)
-    _fold_constants_on_cpu()
+    replace(constant_folding.ConstantFolder, run=_on_cpu(constant_folding.ConstantFolder.run))
+    uniform = joint_graph.UniformValueConstantFolder
+    replace(uniform, _add_peephole_patterns=_on_cpu(uniform._add_peephole_patterns))
     _choose_without_timing()
 
 
@@ -53,7 +55,6 @@ def _with_eager_values(generate: Callable[..., Any]) -> Callable[..., Any]:
         values = tree_leaves([node.meta.get("val") for node in module.graph.nodes])
         if not any(isinstance(value, torch.Tensor) and value.is_cuda for value in values):
             return eager
-        _notice_gpu_constants(module)
         if config.benchmark_fusion or config.triton.multi_kernel or config.benchmark_combo_kernel:
             may_differ("Inductor was told to decide fusions by timing them")
         try:
@@ -64,14 +65,6 @@ def _with_eager_values(generate: Callable[..., Any]) -> Callable[..., Any]:
         return eager
 
     return compile_graph
-
-
-def _notice_gpu_constants(module: Any) -> None:
-    for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.lift_fresh_copy.default):
-        if any(
-            getattr(user.meta.get("val"), "is_cuda", False) and len(user.all_input_nodes) == 1 for user in node.users
-        ):
-            may_differ("torch.tensor(..., device='cuda') is traced as a copy from the CPU")
 
 
 def _precompile(tuner: Any, *_args: Any, **_kwargs: Any) -> None:
@@ -115,14 +108,14 @@ class _OnCpu(TorchFunctionMode):
         return func(*args, **kwargs | ({"device": "cpu"} if names_gpu(kwargs.get("device")) else {}))
 
 
-def _fold_constants_on_cpu() -> None:
-    fold = constant_folding.ConstantFolder.run
+def _on_cpu(fold: Callable[..., Any]) -> Callable[..., Any]:
+    """Constant folding computes with real tensors."""
 
-    def run(folder: Any) -> Any:
+    def fold_on_cpu(folder: Any) -> Any:
         with _OnCpu():
             return fold(folder)
 
-    replace(constant_folding.ConstantFolder, run=run)
+    return fold_on_cpu
 
 
 def _choose_without_timing() -> None:
