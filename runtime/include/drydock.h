@@ -95,7 +95,8 @@ typedef struct drydock_arg {
   uint8_t kind;
   uint8_t memory;  /* of a pointer */
   uint16_t device; /* of a pointer in CUDA or HIP memory */
-  uint32_t type;   /* a pointer's drydock_dtype; for a tuple 0, or the CRC-32 of "field,field,..." */
+  uint32_t type;   /* a pointer's drydock_dtype; for a tuple 0, or the CRC-32 of "field,field,..."; for a string 1 if it
+                      must name no symbol */
   union {
     int64_t i;
     uint64_t u; /* also a pointer's address */
@@ -205,9 +206,10 @@ typedef struct drydock_allocator {
   void (*release)(void *user, uint64_t address, void *stream);
 } drydock_allocator;
 
-enum {                           /* drydock_settings.flags */
-       DRYDOCK_ALLOW_PEERS = 1,  /* pointers may lie on other devices; the current context launches */
-       DRYDOCK_SKIP_PRE_HOOK = 2 /* the caller has done what the autotune config's pre_hook does */
+enum {                            /* drydock_settings.flags */
+       DRYDOCK_ALLOW_PEERS = 1,   /* pointers may lie on other devices; the current context launches */
+       DRYDOCK_SKIP_PRE_HOOK = 2, /* the caller has done what the autotune config's pre_hook does */
+       DRYDOCK_LITERAL_CALL = 4   /* as to a bare @triton.jit function: an omitted argument is its declared default */
 };
 
 /* Zero it, then set what you need. NULL means all zero. */
@@ -251,7 +253,8 @@ typedef struct drydock_kernel_info {
 
 enum { /* drydock_argument_info.flags */
        DRYDOCK_CONSTEXPR = 1,
-       DRYDOCK_COMPUTED = 2,     /* a heuristic set it, so a caller must always pass it */
+       DRYDOCK_COMPUTED =
+           2, /* a heuristic set it, or it has two meanings when omitted, so a caller must always pass it */
        DRYDOCK_KEYWORD_ONLY = 4, /* in Python */
        DRYDOCK_VARIADIC = 8      /* *args, passed as one tuple */
 };

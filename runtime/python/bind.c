@@ -10,9 +10,8 @@ static Py_ssize_t position_of(const KernelObject *kernel, PyObject *keyword) {
   return position ? PyLong_AsSsize_t(position) : -1;
 }
 
-static int bind_stream(python_call *call, PyObject *stream) {
-  if (stream == Py_None) return 0;
-  PyObject *handle = call_helper("drydock.launch.streams", "stream_handle", "(O)", stream);
+/* Takes the reference to the handle, which may be NULL after a failure. */
+static int bind_stream(python_call *call, PyObject *handle) {
   if (!handle) return -1;
   call->stream = PyLong_AsVoidPtr(handle);
   call->has_stream = call->stream_was_given = true;
@@ -32,7 +31,9 @@ static int bind_keyword(python_call *call, PyObject *keyword, PyObject *value) {
   }
   const char *name = PyUnicode_AsUTF8(keyword);
   if (!name) return -1;
-  if (!strcmp(name, "stream")) return bind_stream(call, value);
+  if (!strcmp(name, "stream"))
+    return value == Py_None ? 0
+                            : bind_stream(call, call_helper("drydock.launch.streams", "stream_handle", "(O)", value));
   if (call->settings.option_count == DD_MAX_OPTIONS) return refuse_value(call, name, "is one option too many");
   drydock_option *option = &call->options[call->settings.option_count++];
   option->name = name;
@@ -70,7 +71,8 @@ int bind_call(python_call *call, KernelObject *kernel, PyObject *const *args, Py
     else if (convert_value(call, object, &call->args[index], dd_argument_name(kernel->kernel, (size_t)index), 0))
       return -1;
   }
-  return call->foreign ? convert_foreign_arrays(call) : 0;
+  if (call->foreign) return convert_foreign_arrays(call);
+  return call->has_stream ? 0 : bind_stream(call, call_helper("drydock.launch.streams", "ambient_stream", "()"));
 }
 
 /* Takes the reference, which may be NULL after a failure. */

@@ -6,11 +6,11 @@ int refuse_value(python_call *call, const char *name, const char *fault) {
   return -1;
 }
 
-static int convert_text(PyObject *text, uint8_t kind, drydock_arg *arg) {
+static int convert_text(const python_call *call, PyObject *text, uint8_t kind, drydock_arg *arg) {
   Py_ssize_t size;
   const char *bytes = PyUnicode_AsUTF8AndSize(text, &size);
   if (!bytes) return -1;
-  *arg = drydock_arg_of_(kind, 0, (uintptr_t)bytes, (uint64_t)size);
+  *arg = drydock_arg_of_(kind, (call->settings.flags & DRYDOCK_LITERAL_CALL) != 0, (uintptr_t)bytes, (uint64_t)size);
   return 0;
 }
 
@@ -84,7 +84,7 @@ static int convert_classified(python_call *call, PyObject *object, drydock_arg *
   PyObject *payload, *answer = call_helper("drydock.launch.classify", "classify", "(O)", object);
   if (keep_for_call(call, answer) || !PyArg_ParseTuple(answer, "iOI", &form, &payload, &type)) return -1;
   if (depth > 2 * DD_MAX_NESTING) return refuse_value(call, name, "is nested too deeply");
-  int failed = form == SYMBOL       ? convert_text(payload, DRYDOCK_SYMBOL, arg)
+  int failed = form == SYMBOL       ? convert_text(call, payload, DRYDOCK_SYMBOL, arg)
                : form == DESCRIPTOR ? convert_descriptor(call, payload, arg, name, depth)
                : form == ARRAY      ? defer_array(call, payload, arg, name)
                                     : convert_value(call, payload, arg, name, depth + !PyTuple_CheckExact(payload));
@@ -98,7 +98,7 @@ int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const c
   else if (PyLong_Check(object)) unknown = convert_integer(object, arg);
   else if (PyFloat_CheckExact(object)) *arg = drydock_float(PyFloat_AS_DOUBLE(object));
   else if (object == Py_None) *arg = drydock_none();
-  else if (PyUnicode_Check(object)) unknown = convert_text(object, DRYDOCK_STRING, arg);
+  else if (PyUnicode_Check(object)) unknown = convert_text(call, object, DRYDOCK_STRING, arg);
   else if (PyTuple_CheckExact(object)) unknown = convert_tuple(call, object, arg, name, depth);
   else unknown = convert_exchanged_tensor(call, object, arg, name);
   return unknown == 1 ? convert_classified(call, object, arg, name, depth) : unknown;

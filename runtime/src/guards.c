@@ -9,7 +9,7 @@ static bool is_small_integer(const drydock_arg *arg) {
 
 /* A symbol is "name" or "name@fingerprint"; a plain string may give either. */
 static bool texts_equal(const drydock_arg *built, const drydock_arg *given, bool by_name) {
-  if (given->kind != built->kind && given->kind != DRYDOCK_STRING) return false;
+  if (given->kind != built->kind && (given->kind != DRYDOCK_STRING || given->type)) return false;
   if (given->size > built->size || memcmp(built->as.text, given->as.text, given->size)) return false;
   if (given->size == built->size) return true;
   return by_name && built->kind == DRYDOCK_SYMBOL && given->kind == DRYDOCK_STRING &&
@@ -126,6 +126,7 @@ const drydock_arg *dd_argument_for(const dd_call *call, const drydock_variant *v
   static const drydock_arg omitted;
   if (is_given(call, index)) return &call->args[index];
   const dd_argument *argument = &call->kernel->arguments[index];
+  if (call->settings->flags & DRYDOCK_LITERAL_CALL) return &call->kernel->values[argument->default_value];
   if (argument->flags & DRYDOCK_COMPUTED) return &omitted;
   const drydock_arg *tuned = config_value(variant, index);
   return tuned ? tuned : &call->kernel->values[argument->default_value];
@@ -142,6 +143,7 @@ static bool key_matches(const dd_call *call, const drydock_variant *variant, con
 
 /* The runtime cannot run a pruning function, so it fills in a pruned config only where the build saw it allowed. */
 static bool pruning_allows(const dd_call *call, const drydock_variant *variant, const drydock_arg *keys) {
+  if (call->settings->flags & DRYDOCK_LITERAL_CALL) return true;
   bool fills_in = false;
   for (size_t index = 0; index < call->kernel->counts[DD_ARGUMENTS]; index++)
     fills_in |= !is_given(call, index) && config_value(variant, index);

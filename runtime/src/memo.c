@@ -88,7 +88,7 @@ static uint64_t mixed_compound(uint64_t hash, const drydock_arg *arg, bool by_va
     for (uint64_t item = 0; item < arg->size; item++) hash = mixed_arg(hash, &arg->as.items[item], by_value, divisor);
     return hash;
   }
-  if (arg->kind != DRYDOCK_DESCRIPTOR) return mixed_text(hash, arg->as.text, arg->size);
+  if (arg->kind != DRYDOCK_DESCRIPTOR) return mixed_text(mixed(hash, arg->type), arg->as.text, arg->size);
   const drydock_descriptor *descriptor = arg->as.descriptor;
   hash = mixed(hash, (uint64_t)descriptor->base.type << 32 | descriptor->rank << 8 | descriptor->flags);
   for (uint32_t axis = 0; axis < descriptor->rank; axis++) hash = mixed(hash, (uint64_t)descriptor->block[axis]);

@@ -57,7 +57,7 @@ drydock_status dd_read_call(dd_call *call, const drydock_kernel *kernel, const d
     return dd_fail(DRYDOCK_ERROR_USAGE, "the kernel is a null pointer; check what drydock_find_kernel returned");
   if ((arg_count && !args) || (settings->option_count && !settings->options))
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the arguments or options are a null pointer", kernel->name);
-  if (settings->flags >= 2 * DRYDOCK_SKIP_PRE_HOOK ||
+  if (settings->flags >= 2 * DRYDOCK_LITERAL_CALL ||
       (settings->reserved[0] | settings->reserved[1] | settings->reserved[2]))
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the settings hold something unknown. Zero them before filling them in.",
                    kernel->name);

@@ -175,7 +175,8 @@ static const char *remedy_for(const drydock_kernel *kernel, const mismatch *foun
   const drydock_arg *arg = found->arg;
   bool is_integer = arg->kind == DRYDOCK_INT || arg->kind == DRYDOCK_UINT;
   if (arg->kind == DRYDOCK_OMITTED && kernel->arguments[found->steps[0].index].flags & DRYDOCK_COMPUTED)
-    return "A heuristic computed it in the script, and its value depends on the call: compute it and pass it.";
+    return "A heuristic computed it in the script, or both a default and a config gave it, so it depends on the call: "
+           "pass it.";
   if (arg->kind == DRYDOCK_OMITTED) return "Pass it.";
   if (fails_for_hint(found)) return "No more general variant was built: build with fallbacks, or with such a call.";
   if (guard->kind == DD_IS_INTEGER && guard->dtype != DRYDOCK_U1 && is_integer)

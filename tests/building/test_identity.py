@@ -10,7 +10,15 @@ KERNEL = """
 import dataclasses
 import triton
 import triton.language as tl
+import enum
 import SETTINGS as settings
+from triton.language import exp
+
+class Mode(enum.Enum):
+    FAST = 1
+
+MODE = tl.constexpr(Mode.FAST)
+GAIN = tl.constexpr(7)
 
 DTYPE = tl.float16
 TABLE = tl.constexpr((1, 2))
@@ -28,7 +36,8 @@ def doubled(number):
 
 @triton.jit
 def helper(value):
-    return value + TABLE[1] + TUNING.shift
+    GAIN = GAIN * MODE.value
+    return value + TABLE[1] + TUNING.shift + exp(GAIN)
 
 def make(offset):
     offset = tl.constexpr(offset)
@@ -51,6 +60,9 @@ EDITS = [
     ("make(3)", "make(4)"),
     ('["n"]', '["x"]'),
     ("= 64", "= 32"),
+    ("triton.language import exp", "triton.language.extra.libdevice import exp"),
+    ("GAIN = tl.constexpr(7)", "GAIN = tl.constexpr(8)"),
+    ("FAST = 1", "FAST = 2"),
     ("@triton.jit\ndef helper", "@triton.jit(noinline=True)\ndef helper"),
 ]
 NOT_EDITS = [

@@ -45,7 +45,7 @@ def test_a_changed_kernel_never_gets_the_old_binary(host, first_configs):
         def launch():
             scale[(8,)](Array(1024), 1024, 128)
         def is_refused():
-            with pytest.raises(drydock.DrydockError, match="scale, or something that it uses, has changed"):
+            with pytest.raises(drydock.DrydockError, match="scale: it, or something that it uses, has changed"):
                 launch()
         launch()
         library.GAIN = tl.constexpr(3)

@@ -8,7 +8,7 @@ from drydock.compiler.calls import TIERS
 from drydock.model.errors import DrydockError
 from drydock.model.kernel import ArgumentFlag, Guard, GuardFlag, GuardKind, Kernel, Variant
 from drydock.model.target import backend_of
-from drydock.model.values import DTYPE_SIZES, Kind, Value
+from drydock.model.values import DTYPE_SIZES, OMITTED, Kind, Value
 
 
 def _strength(guard: Guard) -> int:
@@ -96,13 +96,25 @@ def _require_full_names(variants: Sequence[Variant]) -> list[Variant]:
     ]
 
 
+def _has_two_meanings(variants: Sequence[Variant], index: int, default: Value) -> bool:
+    """Whether leaving the argument out could mean its default as well as a config's value."""
+    tuned = [variant.config.values[index] if variant.config else OMITTED for variant in variants]
+    plain = [variant.guards[index] for variant, value in zip(variants, tuned, strict=True) if value == OMITTED]
+    takes_default = default != OMITTED and any(
+        guard.kind != GuardKind.CONSTANT or guard.value == default for guard in plain
+    )
+    return takes_default and any(value not in (OMITTED, default) for value in tuned)
+
+
 def _joined(parts: Sequence[Kernel]) -> Kernel:
     first = parts[0]
-    arguments = tuple(
-        replace(same[0], flags=same[0].flags | ArgumentFlag(max(one.flags & ArgumentFlag.COMPUTED for one in same)))
-        for same in zip(*(part.arguments for part in parts), strict=True)
-    )
     variants = _merge_twins(first.name, (variant for part in parts for variant in part.variants))
+    arguments = tuple(
+        replace(same[0], flags=same[0].flags | ArgumentFlag.COMPUTED)
+        if any(one.flags & ArgumentFlag.COMPUTED for one in same) or _has_two_meanings(variants, index, same[0].default)
+        else same[0]
+        for index, same in enumerate(zip(*(part.arguments for part in parts), strict=True))
+    )
     other_ids = {part.variants[0].target: part.id for part in parts if part.id != first.id}
     ordered = sorted(_require_full_names(variants), key=_order)
     return replace(first, arguments=arguments, variants=tuple(ordered), other_ids=other_ids)

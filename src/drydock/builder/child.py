@@ -164,13 +164,19 @@ def main() -> NoReturn:
     os.set_inheritable(builder.fileno(), False)
     order: Order = builder.recv()
     threading.Thread(target=_end_with_builder, args=(builder.fileno(), order), daemon=True).start()
-    capture = Capture(order, builder.send, Workers(order.jobs, order.folder))
+    sending = threading.Lock()  # variants that nobody waits for may still report progress
+
+    def send(message: object) -> None:
+        with sending:
+            builder.send(message)
+
+    capture = Capture(order, send, Workers(order.jobs, order.folder))
 
     def work() -> Captured:
         capture.prepare()
         return capture.run()
 
-    finish_with(work, builder.send)
+    finish_with(work, send)
 
 
 def finish_with(work: Callable[[], Captured], report: Callable[[Captured | DrydockError], None]) -> NoReturn:

@@ -14,7 +14,7 @@ from drydock.model.constants import fields_checksum, simplified, to_value
 from drydock.model.errors import UsageError
 from drydock.model.identity import fingerprint
 from drydock.model.tensors import is_descriptor, is_tensor
-from drydock.model.values import DTYPES, OMITTED, Kind
+from drydock.model.values import DTYPES, OMITTED, Kind, Value
 
 _OMITTED = object()
 
@@ -58,8 +58,12 @@ def read_misses(paths: Iterable[Path]) -> tuple[Miss, ...]:
 class _Known:
     """What the script's own calls of one kernel showed."""
 
+    name: str
     templates: dict[object, Call] = field(default_factory=dict)  # one for each config, without its tensors
     objects: dict[object, Any] = field(default_factory=dict)  # by the text or checksum that a log gives them
+
+    symbolic: set[str] = field(default_factory=set)  # arguments that were given a dtype or a function
+    textual: set[str] = field(default_factory=set)  # and those that were given a string
 
     def learn(self, value: Any) -> None:
         if is_descriptor(value):
@@ -101,6 +105,12 @@ class _Known:
         return _OMITTED
 
 
+def _kinds_in(value: Value) -> Iterator[Kind]:
+    yield value.kind
+    for item in value.items:
+        yield from _kinds_in(item)
+
+
 def _tensor(dtype: str, offset: int, allocation: int) -> TensorStandIn:
     return TensorStandIn(NamedDtype(DTYPES[DTYPES.index(dtype)]), offset, allocation or UNKNOWN_RANGE)
 
@@ -138,9 +148,13 @@ class MissReplay:
     def note(self, call: Call) -> None:
         if not self._misses:
             return
-        known = self._known.setdefault(fingerprint(call.function), _Known())
-        for value in call.values.values():
+        known = self._known.setdefault(fingerprint(call.function), _Known(call.function.__name__))
+        constexprs = {param.name for param in call.function.params if param.is_constexpr}
+        for name, value in call.values.items():
             known.learn(value)
+            kinds = set(_kinds_in(to_value(value))) if name in constexprs else set()
+            known.symbolic |= {name} if Kind.SYMBOL in kinds else set()
+            known.textual |= {name} if Kind.STRING in kinds else set()
         tuned = call.config.values if call.config else [OMITTED] * len(call.values)
         pairs = zip(call.values.items(), tuned, strict=True)
         settings = {name: value if part.kind else _OMITTED for (name, value), part in pairs}
@@ -160,14 +174,18 @@ class MissReplay:
         self.warnings.append(f"{miss.place}: warning: this call of {miss.kernel} is left out: {reason}.")
 
     def _calls_for(self, miss: Miss) -> list[Call]:
-        known = self._known.get(miss.identity)
+        # A kernel's identity may differ by target, and a variant more is harmless, so a name that is unique will do.
+        named = [each for each in self._known.values() if each.name == miss.kernel]
+        known = self._known.get(miss.identity) or (named[0] if len(named) == 1 else None)
         if known is None:
-            self.skip(miss, "the script launches no such kernel, or its source has changed")
+            self.skip(miss, "the script launches no such kernel")
         if known is None or miss.args is None:
             return []
         first = next(iter(known.templates.values()))
         pairs = zip(first.function.params, miss.args, strict=False)
-        values = {param.name: known.value_of(logged, param.is_constexpr) for param, logged in pairs}
+        values = {
+            param.name: known.value_of(logged, param.name in known.symbolic - known.textual) for param, logged in pairs
+        }
         given = {name: value for name, value in values.items() if value is not _OMITTED}
         options = {name: known.value_of(logged, False) for name, logged in miss.options.items()}
         calls = [call for template in known.templates.values() if (call := _under_config(template, given, options))]

@@ -2,8 +2,9 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -55,6 +56,15 @@ class _Seen:
     def use(self, by_tier: dict[str, _Pending], config: Config | None) -> None:
         for tier, pending in by_tier.items():
             self.uses[pending, config] = min(self.uses.get((pending, config), tier), tier, key=TIERS.index)
+
+
+@contextmanager
+def _failing(pending: _Pending) -> Iterator[None]:
+    """Passes an exception on another thread to whoever waits for the variant, who would otherwise wait for ever."""
+    try:
+        yield
+    except Exception as error:
+        pending.result.set_exception(error)
 
 
 def _arguments_of(function: Any) -> tuple[Argument, ...]:
@@ -198,17 +208,16 @@ class Recorder:
             )
 
         def compiled(future: "Future[Result]") -> None:
-            result = future.result()
-            try:
+            with _failing(pending):
                 assert isinstance(parsed, Parsed)
+                result = future.result()
                 settle(result if isinstance(result, Failure) else self._variant(name, pending, parsed, result))
-            except Exception as error:  # or the build would wait for ever
-                pending.result.set_exception(error)
 
-        if isinstance(parsed, Failure):
-            settle(parsed)
-        else:
-            self._workers.submit(parsed.job).add_done_callback(compiled)
+        with _failing(pending):
+            if isinstance(parsed, Failure):
+                settle(parsed)
+            else:
+                self._workers.submit(parsed.job).add_done_callback(compiled)
 
     def _variant(
         self, name: str, pending: _Pending, parsed: Parsed, compiled: Compiled

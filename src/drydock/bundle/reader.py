@@ -59,7 +59,7 @@ class BundleReader:
         return self._note("docs", str)
 
     @functools.cached_property
-    def _other_ids(self) -> dict[str, dict[str, str]]:
+    def other_ids(self) -> dict[str, dict[str, str]]:
         return self._note("other_ids", dict)
 
     @functools.cached_property
@@ -73,7 +73,7 @@ class BundleReader:
             blob=lambda piece: Blob(piece.size, lambda: self.native.binary(*piece)),
             stages=lambda piece: _Stages(self, piece),
         )
-        notes = (self._docs.get(identity, ""), self._other_ids.get(identity, {}))
+        notes = (self._docs.get(identity, ""), self.other_ids.get(identity, {}))
         return Kernel(name, identity, origin, decoder.arguments(), decoder.variants(), *notes)
 
     def contents(self) -> Contents:

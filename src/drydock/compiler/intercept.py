@@ -15,6 +15,7 @@ from drydock.compiler.wrappers import config_kwargs, depends_on_call, innermost,
 from drydock.model.constants import to_value
 from drydock.model.errors import DrydockError, suggestion
 from drydock.model.kernel import Config, Win
+from drydock.model.tensors import is_descriptor, is_tensor
 from drydock.model.values import OMITTED
 
 
@@ -65,6 +66,17 @@ def _with_config(call: Call, tuner: Any, config: Any, won_on: str | None) -> Cal
     return replace(call, config=built, config_options=frozenset(settings) & frozenset(call.options))
 
 
+def _outline(value: Any) -> object:
+    """All of an argument that a specialisation or a heuristic is likely to look at."""
+    if isinstance(value, tuple):
+        return tuple(map(_outline, value))
+    if is_descriptor(value):
+        return (_outline(value.base), tuple(value.block_shape))
+    if is_tensor(value):
+        return (str(value.dtype), value.data_ptr() % 16, tuple(getattr(value, "shape", ())))
+    return to_value(value)
+
+
 def _check_grid(name: str, grid: Any, values: Mapping[str, Any]) -> None:
     axes = grid(dict(values)) if callable(grid) else grid
     if not (hasattr(axes, "__len__") and len(axes) >= 1 and all(hasattr(axis, "__index__") for axis in axes)):
@@ -82,6 +94,7 @@ class Interceptor:
     ) -> None:
         """With the name of a `gpu`, each launch also goes on to it, and autotuning is real."""
         self._gpu = gpu
+        self._tuned_calls: set[object] = set()
         self._twins: dict[int, tuple[Any, Any]] = {}
         self._all_configs = all_configs
         self._adapter = adapter
@@ -119,10 +132,20 @@ class Interceptor:
     def _noting(self, stock_run: Any) -> Any:
         @functools.wraps(stock_run)
         def run(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if self._all_configs and not self._gpu and hasattr(owner, "configs"):
+                self._forget_choices_if_new(owner, [*args, *(item for item in kwargs.items() if item[0] != "grid")])
             with self._wrappers.within(owner):
                 return stock_run(owner, *args, **kwargs)
 
         return run
+
+    def _forget_choices_if_new(self, tuner: Any, arguments: Sequence[Any]) -> None:
+        """Calls with one autotune key may still need different variants, and then each needs every config."""
+        call = (tuner, _outline(tuple(arguments)))
+        if call not in self._tuned_calls:
+            self._tuned_calls.add(call)
+            tuner.cache.clear()
+            tuner.cache_results = False
 
     def _is_first_fit(self, tuner: Any, config: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         """Nothing can be timed, so the first config that fits the target wins."""

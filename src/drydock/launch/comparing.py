@@ -57,26 +57,26 @@ class _Memory:
         return self.copy()
 
 
-def _typed(data: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    return data[: len(data) - len(data) % dtype.itemsize].view(dtype)
-
-
 def _difference(
     ours: torch.Tensor, theirs: torch.Tensor, before: torch.Tensor, dtype: torch.dtype, exact: bool
 ) -> str | None:
     whole = len(ours) - len(ours) % dtype.itemsize
 
-    def changed(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
-        return (one[:whole] != other[:whole]).view(-1, dtype.itemsize).any(1)
+    ours, theirs, before = (data[:whole].view(-1, dtype.itemsize) for data in (ours, theirs, before))
 
-    differing = changed(ours, theirs)
-    got, wanted = (_typed(data, dtype).double()[differing] for data in (ours, theirs))
+    def numbers(data: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
+        return data[chosen].flatten().view(dtype).double()
+
+    differing = (ours != theirs).any(1)
+    got, wanted = numbers(ours, differing), numbers(theirs, differing)
     wrong = torch.ones_like(got, dtype=torch.bool)
     if dtype.is_floating_point and not exact:
-        # A sum's rounding error follows the size of its terms, for which the typical written value stands.
-        written = _typed(theirs, dtype).double()[changed(theirs, before)].nan_to_num(0, 0, 0).abs()
+        # A sum's rounding error follows the size of its terms, for which a typical written value stands:
+        # the lower quartile, since half of an output may be a mask of -1e9.
+        written = numbers(theirs, (theirs != before).any(1)).nan_to_num(0, 0, 0).abs()
+        written = written[written > 0]
         tolerance = _TOLERANCES[dtype.itemsize]
-        scale = float(written.mean()) if len(written) else 0.0
+        scale = float(written.kthvalue(len(written) // 4 + 1).values) if len(written) else 0.0
         wrong = ~torch.isclose(got, wanted, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
     if not wrong.any():
         return None

@@ -2,19 +2,24 @@
 
 import os
 import runpy
+import subprocess
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from drydock import _native
 from drydock.model.errors import DrydockError, UsageError
 
 _OUR_FILES = (str(Path(__file__).parents[1]) + os.sep, "<frozen runpy>", runpy.__file__)
 
 
 def require_gpu(command: str) -> None:
-    if not _native.present_target():
+    # A child asks, so that the script can still choose its GPU by CUDA_VISIBLE_DEVICES.
+    question = (
+        f"import sys; sys.path[:] = {sys.path!r}; from drydock import _native; sys.exit(not _native.present_target())"
+    )
+    if subprocess.run([sys.executable, "-c", question], check=False).returncode:
         raise DrydockError(f"{command} launches kernels, and no GPU was found. Run it on a machine that has one.")
 
 
@@ -25,7 +30,8 @@ def run_for_real(script: Path, arguments: Sequence[str]) -> int:
     sys.argv = [str(script), *arguments]
     sys.path[0] = str(script.resolve().parent)
     try:
-        runpy.run_path(str(script), run_name="__main__")
+        runpy.run_path(str(script.absolute()), run_name="__main__")
+        vars(threading)["_shutdown"]()  # waits for the script's threads and executors, as Python does at its end
     except SystemExit as request:
         if request.code is None or isinstance(request.code, int):
             return request.code or 0

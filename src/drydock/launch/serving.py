@@ -1,22 +1,23 @@
 """`drydock.install`: existing `@triton.jit` calls launch from a bundle."""
 
-import json
 import logging
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from drydock.compiler import live
 from drydock.compiler.wrappers import config_kwargs, innermost, key_names
-from drydock.launch.loaded import Kernel, load
+from drydock.launch.loaded import Kernel
+from drydock.launch.lookup import Lookup
 from drydock.model.errors import DrydockError, Refusal
-from drydock.model.identity import Identity
 
 _logger = logging.getLogger("drydock")
 _MOST_LOGGED = 1000
+
+Probed = tuple[int, float, str, Kernel]  # the variant, its distance from a tuned key, the device's name, the kernel
 
 
 @dataclass
@@ -38,7 +39,7 @@ class ToJit(Routed):
 
 
 class Probe(Routed):
-    """Nothing is launched. The variant, its distance from a tuned key and the device's name are returned."""
+    """Nothing is launched, and a `Probed` is returned."""
 
 
 class _LazyHandle:
@@ -55,9 +56,10 @@ class _LazyHandle:
         if self._compiled is None:
             function, args, kwargs = self._call
             self._server.miss(
-                Refusal(f"{function.__name__}: the caller uses the compiled kernel, which only the JIT has.")
+                function, Refusal(f"{function.__name__}: the caller uses the compiled kernel, which only the JIT has.")
             )
             self._compiled = self._server.jit_run(function, *args, grid=(1,), warmup=True, **kwargs)
+            self._call = (function, (), {})  # lets the call's tensors go
         return self._compiled
 
     def __getattr__(self, name: str) -> Any:
@@ -96,11 +98,10 @@ class Server:
         if Server._installed:
             raise DrydockError(f"{Server._installed.path} is already installed. Undo that first.")
         self.path = os.fspath(path)
-        self.bundle = load(path, skip_pre_hooks=True)
-        self.misses: dict[str, None] = {}
+        self.lookup = Lookup(self.path)
+        self._logged: set[str] = set()
         self._strict = strict
-        self._served: dict[int, tuple[Any, Identity, Kernel | None]] = {}
-        self._configs: dict[tuple[Any, ...], Any] = {}
+        self._configs: dict[tuple[Any, ...], Any] = {}  # by autotune key; None where the JIT has taken over
         self._patches = ExitStack()
         functions, tuners = live.launch_classes()
         self.jit_run: Callable[..., Any] = functions.run
@@ -116,53 +117,31 @@ class Server:
         if Server._installed is self:
             Server._installed = None
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        self.undo()
-
-    def miss(self, refusal: Refusal) -> None:
+    def miss(self, function: Any, refusal: Refusal) -> None:
+        """Return only if the call may go to the JIT."""
         if self._strict:
             raise Refusal(f"{refusal} (Strict serving does not fall back to the JIT.)") from None
-        if str(refusal) not in self.misses and len(self.misses) < _MOST_LOGGED:
-            self.misses[str(refusal)] = None
+        if self.lookup.was_edited(function):
+            raise Refusal(f"{refusal} (An edited kernel does not fall back to unedited code.)") from None
+        if str(refusal) not in self._logged and len(self._logged) < _MOST_LOGGED:
+            self._logged.add(str(refusal))
             _logger.warning("drydock: falling back to the JIT. %s", refusal)
 
-    def kernel_for(self, function: Any) -> Kernel:
-        """By the function's identity as it is now, so that an edited kernel never gets the old binary."""
-        known = self._served.get(id(function))
-        if known is None or not known[1].still_holds():
-            identity = Identity(function)
-            known = self._served[id(function)] = (function, identity, self._find(function.__name__, identity.digest))
-        if known[2] is None:
-            state = (
-                "has changed since the bundle was built" if function.__name__ in self.bundle else "is not in the bundle"
-            )
-            raise Refusal(
-                f"{function.__name__}, or something that it uses, {state}. Build {self.path} with a call of it."
-            )
-        return known[2]
-
-    def _find(self, name: str, digest: str) -> Kernel | None:
-        if f"{name}@{digest}" in self.bundle:
-            return self.bundle[f"{name}@{digest}"]
-        for label in self.bundle:
-            if label.partition("@")[0] == name and digest in self.bundle[label]._decoded().other_ids.values():
-                return self.bundle[label]
-        if log := os.environ.get("DRYDOCK_MISSES"):
-            with suppress(OSError), open(log, "a") as file:
-                file.write(json.dumps({"kernel": name, "id": digest, "outcome": "absent"}) + "\n")
-        return None
-
     def launch(self, function: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        self.kernel_for(function)[grid](*args, **kwargs)
+        kernel, kwargs = self.lookup.find(function, args, kwargs)
+        kernel[grid](*args, **kwargs)
+
+    def unhooked_jit_run(self, function: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """For a call whose `pre_run_hooks` have run."""
+        with live.patched(function, "pre_run_hooks", []) if getattr(function, "pre_run_hooks", ()) else nullcontext():
+            return self.jit_run(function, *args, grid=grid, warmup=False, **kwargs)
 
     def _plain_route(self) -> Callable[..., Any]:
         def run(function: Any, /, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
             route = type(grid)
             if route is Probe:
-                return self.kernel_for(function)._select(*args, **kwargs)
+                kernel, completed = self.lookup.find(function, args, kwargs)
+                return (*kernel._select(*args, **completed), kernel)
             if route is ToJit:
                 return self.jit_run(function, *args, grid=grid.grid, warmup=warmup, **kwargs)
             if not warmup:
@@ -173,8 +152,8 @@ class Server:
                 except Refusal as refusal:
                     if route is ToBundle:
                         raise
-                    self.miss(refusal)
-                    return self.jit_run(function, *args, grid=grid, warmup=False, **kwargs)
+                    self.miss(function, refusal)
+                    return self.unhooked_jit_run(function, grid, args, kwargs)
             return _LazyHandle(self, (function, args, kwargs))
 
         return run
@@ -185,11 +164,9 @@ class Server:
             config.pre_hook({**dict(zip(tuner.arg_names, args, strict=False)), **settings})
         return tuner.fn.run(*args, **{**settings, "grid": route})
 
-    def probe(
-        self, tuner: Any, config: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[int, float, str] | None:
+    def probe(self, tuner: Any, config: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Probed | None:
         try:
-            found: tuple[int, float, str] = self.run_config(tuner, config, Probe(kwargs["grid"]), args, kwargs)
+            found: Probed = self.run_config(tuner, config, Probe(kwargs["grid"]), args, kwargs)
         except Refusal:
             return None
         return found
@@ -210,18 +187,22 @@ class Server:
         dtypes = [getattr(value, "dtype", None) for value in given.values()]
         key = (tuner, *[given.get(name) for name in key_names(tuner)], *dtypes)
         route = grid if isinstance(grid, Routed) else ToBundle(grid)
-        if key in self._configs:
+        if config := self._configs.get(key):
             with suppress(Refusal):  # another config may have been built for this call
-                tuner.best_config = self._configs[key]
-                return self.run_config(tuner, tuner.best_config, route, args, kwargs)
-        try:
-            self.kernel_for(innermost(tuner))
-            config = tuner.best_config = self._configs[key] = self._best_config(tuner, args, kwargs)
-            return self.run_config(tuner, config, route, args, kwargs)
-        except Refusal as refusal:
-            if route is grid:
-                raise
-            self.miss(refusal)
+                tuner.best_config = config
+                return self.run_config(tuner, config, route, args, kwargs)
+        if config or key not in self._configs or route is grid:
+            try:
+                best = tuner.best_config = self._best_config(tuner, args, kwargs)
+                launched = self.run_config(tuner, best, route, args, kwargs)
+            except Refusal as refusal:
+                if route is grid:
+                    raise
+                self.miss(innermost(tuner), refusal)
+                self._configs[key] = config
+            else:
+                self._configs[key] = best
+                return launched
         return self.stock_tuned_run(tuner, *args, **{**kwargs, "grid": ToJit(grid)})
 
 

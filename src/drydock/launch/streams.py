@@ -1,5 +1,6 @@
 """Stream objects as the driver's handles."""
 
+import sys
 from typing import Any
 
 from drydock.model.errors import DrydockError
@@ -13,3 +14,11 @@ def stream_handle(stream: Any) -> int:
     if isinstance(handle, int) and not isinstance(handle, bool) and 0 <= handle < 2**64:
         return handle
     raise DrydockError(f"stream is {stream!r}. Pass a torch or CuPy stream, or the driver's handle as an integer.")
+
+
+def ambient_stream() -> int:
+    """For a call with no GPU array to ask: torch's current stream if torch is at work, else the default one."""
+    torch = sys.modules.get("torch")
+    if torch is None or not getattr(torch.cuda, "is_initialized", torch.cuda.is_available)():
+        return 0
+    return int(torch._C._cuda_getCurrentRawStream(torch.cuda.current_device()))

@@ -7,11 +7,11 @@ from typing import Any
 
 from drydock.bundle import read_bundle, write_bundle
 from drydock.compiler import live
-from drydock.compiler.wrappers import innermost, tuning_key
+from drydock.compiler.wrappers import tuning_key
 from drydock.launch.scripts import require_gpu, run_for_real
-from drydock.launch.serving import Server
+from drydock.launch.serving import Installation, Probed, Server
 from drydock.model.errors import DrydockError
-from drydock.model.kernel import Contents, GuardKind, Kernel, Variant, Win
+from drydock.model.kernel import Config, Contents, GuardKind, Kernel, Variant, Win
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,12 @@ class _Tuner(Server):
         result = self.stock_tuned_run(tuner, *args, **kwargs)
         times, self._times = self._times, None
         if times and (found := self.probe_quietly(tuner, args, kwargs)):
-            kernel = self.kernel_for(innermost(tuner))._decoded()
+            kernel = found[3]._decoded()
             key = tuning_key(tuner, dict(zip(tuner.arg_names, args, strict=False), **kwargs))
             self.contests.append(Contest(kernel, kernel.variants[found[0]], Win(found[2], key), tuple(sorted(times))))
         return result
 
-    def probe_quietly(
-        self, tuner: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[int, float, str] | None:
+    def probe_quietly(self, tuner: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Probed | None:
         """The winner has run by now, so its pre_hook, which may clear an output, must not run again."""
         winner = tuner.best_config
         with live.patched(winner, "pre_hook", None):
@@ -81,10 +79,25 @@ def _after(contest: Contest, variant: Variant) -> Variant:
     return replace(variant, config=replace(config, wins=tuple(wins), keys=keys, untuned=False))
 
 
+def _calls_taken(variant: Variant) -> tuple[object, ...]:
+    """Equal for variants that take the same calls, under different configs."""
+    assert variant.config
+    pairs = zip(variant.guards, variant.config.values, strict=True)
+    chosen = [option for option in variant.options if option.chosen]
+    return (variant.target, *(None if tuned.kind else guard for guard, tuned in pairs), *chosen)
+
+
 def _without_losers(variants: Sequence[Variant]) -> Iterator[Variant]:
-    tuned = {_family(variant) for variant in variants if variant.config and variant.config.wins}
+    """A loser stays if it takes a call that no winner does, or pruning allowed it where it did not allow them."""
+    winners: dict[tuple[object, ...], list[Config]] = {}
     for variant in variants:
-        if not variant.config or variant.config.wins or _family(variant) not in tuned:
+        if variant.config and variant.config.wins:
+            winners.setdefault(_calls_taken(variant), []).append(variant.config)
+    for variant in variants:
+        config = variant.config
+        rivals = winners.get(_calls_taken(variant), []) if config and not config.wins else []
+        allowed = {key for rival in rivals for key in rival.keys or ()}
+        if not (config and rivals and allowed.issuperset(config.keys or ())):
             yield variant
 
 
@@ -103,7 +116,7 @@ def tune(bundle: Path, script: Path, arguments: Sequence[str], output: Path, dro
     contents, output = read_bundle(bundle), output.absolute()  # the script may change folder
     require_gpu("tune")
     server = _Tuner(bundle)
-    with server:
+    with Installation(server):
         status = run_for_real(script, arguments)
     if status:
         raise DrydockError(f"{script} ended with status {status}, so {bundle} is unchanged.")

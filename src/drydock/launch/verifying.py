@@ -10,7 +10,7 @@ from drydock.capture.inductor_launches import InductorLaunch, watch_inductor
 from drydock.compiler import live
 from drydock.launch.comparing import Outcome, compare
 from drydock.launch.scripts import require_gpu, run_for_real
-from drydock.launch.serving import Server
+from drydock.launch.serving import Installation, Server
 from drydock.model.errors import DrydockError, Refusal
 from drydock.model.kernel import Guard, GuardFlag, GuardKind, Variant
 from drydock.model.tensors import is_tensor
@@ -56,18 +56,16 @@ class _Verifier(Server):
                 return self.launch_beside(each.run, launch.function, each.grid, launch.args, each.kwargs, exact=True)
             except Refusal as refusal:
                 refusals.append(refusal)
-        self.miss(refusals[0])
+        self.miss(launch.function, refusals[0])
         launch.candidates[0].run()
         return None
 
-    def miss(self, refusal: Refusal) -> None:
-        self.verdict.counts[str(refusal).partition(":")[0].partition(",")[0], Outcome.MISSED] += 1
+    def miss(self, function: Any, refusal: Refusal) -> None:
+        self.verdict.counts[function.__name__, Outcome.MISSED] += 1
         self.verdict.faults[str(refusal)] = None
 
     def launch(self, function: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        self.launch_beside(
-            lambda: self.jit_run(function, *args, grid=grid, warmup=False, **kwargs), function, grid, args, kwargs
-        )
+        self.launch_beside(lambda: self.unhooked_jit_run(function, grid, args, kwargs), function, grid, args, kwargs)
 
     def launch_beside(
         self,
@@ -78,7 +76,7 @@ class _Verifier(Server):
         kwargs: Mapping[str, Any],
         exact: bool = False,
     ) -> None:
-        kernel = self.kernel_for(function)
+        kernel, kwargs = self.lookup.find(function, args, kwargs)
         variant = kernel._decoded().variants[kernel._select(*args, **kwargs)[0]]
         values = dict(zip(function.arg_names, args, strict=False), **kwargs)
         exact = (exact and variant.tier == "exact") or _is_the_jits_own(function, variant, values)
@@ -91,10 +89,10 @@ class _Verifier(Server):
 def verify(bundle: Path, script: Path, arguments: Sequence[str]) -> Verdict:
     require_gpu("verify")
     server = _Verifier(bundle)
-    with server:
+    with Installation(server):
         status = run_for_real(script, arguments)
     if status:
         server.verdict.faults[f"{script} ended with status {status}."] = None
-    elif not server.verdict.counts:
-        raise DrydockError(f"{script} launched no Triton kernel, so nothing was verified.")
+    elif all(outcome == Outcome.CAPTURED for _, outcome in server.verdict.counts):
+        raise DrydockError(f"{script} launched no Triton kernel outside a graph capture, so nothing was verified.")
     return server.verdict

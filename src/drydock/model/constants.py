@@ -41,7 +41,7 @@ def symbol_text(value: Any) -> str:
     if isinstance(value, int):
         return hex(value) if value.bit_length() > 1000 else str(value)
     if isinstance(value, enum.Enum):
-        return f"{type(value).__name__}.{value.name}"
+        return f"{type(value).__name__}.{value.name}@{fingerprint(value)[:16]}"
     if type(value).__name__ == "dtype":
         return str(value)
     name = getattr(value, "__name__", None)

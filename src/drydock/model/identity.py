@@ -79,17 +79,18 @@ def _chains_in(node: ast.AST) -> Iterator[tuple[str, ...]]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _outside_chains(source: str) -> tuple[tuple[str, ...], ...]:
-    """The names and attribute chains that a function's body reads and does not itself define."""
+def _outside_chains(source: str) -> tuple[tuple[tuple[str, ...], bool], ...]:
+    """The names and attribute chains in a function's body, less its arguments, and whether it also assigns each."""
     try:
         function = ast.parse(source).body[0]
     except SyntaxError:  # a lambda in the middle of a statement
         return ()
     nodes = list(ast.walk(function))
     own = {node.arg for node in nodes if isinstance(node, ast.arg)}
-    own |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    assigned = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     body: list[ast.stmt] = function.body if isinstance(function, ast.FunctionDef) else [function]
-    return tuple(sorted({chain for statement in body for chain in _chains_in(statement) if chain[0] not in own}))
+    chains = {chain for statement in body for chain in _chains_in(statement) if chain[0] not in own}
+    return tuple((chain, chain[0] in assigned) for chain in sorted(chains))
 
 
 class _Closure:
@@ -113,6 +114,12 @@ class _Attributes:
 
 def _is_library_module(value: object) -> bool:
     return isinstance(value, ModuleType) and _is_library(value.__name__)
+
+
+def _is_usable(function: FunctionType, name: str) -> bool:
+    value = function.__globals__.get(name)
+    is_dtype = type(value).__name__ == "dtype" and type(value).__module__.startswith("triton")
+    return is_constexpr(value) or _is_jit_function(value) or is_dtype
 
 
 class _Describer:
@@ -183,8 +190,11 @@ class _Describer:
 
     def _definition(self, value: Any) -> str:
         function = value.fn if _is_jit_function(value) else value
-        if _is_library(function.__module__) and not getattr(value, "__triton_aggregate__", False):
-            return str(function.__name__)
+        package = str(function.__module__).partition(".")[0]
+        is_known_by_name = _is_library(package) if function is value else package == "triton"
+        if is_known_by_name and not getattr(value, "__triton_aggregate__", False):
+            # Not the module, which changes between releases; but libdevice has functions named like the language's own.
+            return f"{'libdevice' if 'libdevice' in function.__module__ else package}.{function.__name__}"
         if isinstance(value, type):
             bases = [self.describe(base) for base in value.__bases__]
             return f"class {value.__name__} {bases} {self._members(_public(value))}"
@@ -197,7 +207,11 @@ class _Describer:
         return f"{options} {self._function(function, value.src)}"
 
     def _function(self, function: FunctionType, source: str) -> str:
-        reached = ((chain, self._resolve(function, chain)) for chain in _outside_chains(source))
+        # Unlike Python, Triton reads a global until the kernel assigns that name; but only globals that it can use.
+        chains = [
+            chain for chain, is_assigned in _outside_chains(source) if not is_assigned or _is_usable(function, chain[0])
+        ]
+        reached = ((chain, self._resolve(function, chain)) for chain in chains)
         values = {".".join(chain): value for chain, value in reached if value is not _ABSENT}
         declared = (function.__defaults__, function.__kwdefaults__, function.__annotations__)
         return f"{source.rstrip()} {self._members(values)} {self.describe(declared)}"
