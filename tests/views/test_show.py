@@ -127,6 +127,11 @@ def test_a_bundle_cannot_drive_the_terminal(bundle, tmp_path):
         assert (text != sent) == ("other" not in arguments)
 
 
+def test_any_commands_error_is_escaped_and_keeps_its_layout():
+    message = drydock("inspect", f"{HOSTILE}\n\t.dock", status=None).stderr
+    assert "\\x1b]0;owned\\x07[red]\\x9b2J\n\t.dock" in message
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

@@ -11,6 +11,7 @@ import typer
 
 from drydock.cli import build, diff, explore, export, import_cache, inspect, resume, run, show, tune, verify
 from drydock.model.errors import DrydockError, UsageError
+from drydock.views.printing import warn
 
 app = typer.Typer(
     add_completion=False,
@@ -54,7 +55,7 @@ def main() -> None:
         app(prog_name="drydock")
     except DrydockError as error:
         is_located = re.match(r".*:\d+:\d+: error: ", str(error))
-        print(error if is_located else f"error: {error}", file=sys.stderr)
+        warn(str(error) if is_located else f"error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except BrokenPipeError:  # as in `drydock inspect | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -20,10 +20,9 @@ def command(
     from drydock.builder.recompile import tools_of
     from drydock.bundle import read_bundle
     from drydock.views.diff import compare
-    from drydock.views.printing import print_code, printable_errors, warn
+    from drydock.views.printing import print_code, warn
 
-    with printable_errors():
-        report = compare(read_bundle(old), read_bundle(new), kernel, stage, partial(tools_of, on_fetch=warn))
+    report = compare(read_bundle(old), read_bundle(new), kernel, stage, partial(tools_of, on_fetch=warn))
     print_code("\n".join(report.lines), "diff")
     if check and report.failure:
         raise DrydockError(f"the check failed: {report.failure}.")

@@ -43,7 +43,7 @@ def command(
     from drydock.builder.watch import contents_of, watch_input
     from drydock.cli.terminal import TerminalReporter
     from drydock.views.explorer import Catalogue, LivePage, write_page
-    from drydock.views.printing import printable_errors, warn
+    from drydock.views.printing import warn
 
     output = output or Path(f"{source.stem}.html")
     check_output(output, source)
@@ -68,8 +68,7 @@ def command(
             print(page.url, flush=True)
             watch_input(recipe, TerminalReporter(), page)
         return
-    with printable_errors():
-        with TerminalReporter() as reporter:
-            contents = contents_of(recipe, reporter)
-        write_page(output, source.name, contents, catalogue)
+    with TerminalReporter() as reporter:
+        contents = contents_of(recipe, reporter)
+    write_page(output, source.name, contents, catalogue)
     print(output)

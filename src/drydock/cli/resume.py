@@ -26,15 +26,14 @@ def command(
     from drydock.builder.resume import Edits, resume
     from drydock.bundle import read_bundle, write_bundle
     from drydock.views import listing, tables
-    from drydock.views.printing import printable_errors, warn
+    from drydock.views.printing import warn
     from drydock.views.selection import find_kernel, find_variants
 
-    with printable_errors():
-        check_output(output, bundle, *files)
-        contents = read_bundle(bundle)
-        _, original = find_kernel(contents, kernel)
-        edits = Edits(files, find_variants(original, variant, target), stage, shared)
-        contents = resume(contents, original, edits, warn)
-        write_bundle(output, contents)
-        print(tables.totals(contents, str(output), output.stat().st_size).plain)
-        listing.print_kernels(contents, find_kernel(contents, kernel)[1])
+    check_output(output, bundle, *files)
+    contents = read_bundle(bundle)
+    _, original = find_kernel(contents, kernel)
+    edits = Edits(files, find_variants(original, variant, target), stage, shared)
+    contents = resume(contents, original, edits, warn)
+    write_bundle(output, contents)
+    print(tables.totals(contents, str(output), output.stat().st_size).plain)
+    listing.print_kernels(contents, find_kernel(contents, kernel)[1])

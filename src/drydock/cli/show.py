@@ -24,9 +24,8 @@ def command(
     from drydock.builder.passes import passes_of
     from drydock.builder.recompile import tools_of
     from drydock.bundle import read_bundle
-    from drydock.views.printing import printable_errors, warn
+    from drydock.views.printing import warn
     from drydock.views.show import Compiler, Wanted, show
 
     compiler = Compiler(partial(passes_of, note=warn), partial(tools_of, on_fetch=warn))
-    with printable_errors():
-        show(read_bundle(bundle), Wanted(kernel, stage, variant, target, line, passes, one_pass, out), compiler)
+    show(read_bundle(bundle), Wanted(kernel, stage, variant, target, line, passes, one_pass, out), compiler)

@@ -3,10 +3,6 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from drydock.model.errors import DrydockError
 
 # Controls, and the characters that reorder a line or cannot be encoded. Tabs and newlines are layout.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,12 +30,3 @@ def print_code(text: str, language: str) -> None:
         text = highlighted(text, language)
     sys.stdout.write(text if text.endswith("\n") or not text else f"{text}\n")
     sys.stdout.flush()
-
-
-@contextmanager
-def printable_errors() -> Iterator[None]:
-    """Messages quote a bundle's names, and the compiler's complaints about its text."""
-    try:
-        yield
-    except DrydockError as error:
-        raise type(error)(printable(str(error))) from None
