@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from harness import drydock, write
 from views.support import BOTH_VENDORS, KERNELS, line_of
 
 from drydock.binary import read_binary
@@ -70,3 +71,33 @@ def test_source_lines_reach_the_machine_code(contents):
                 assert not any(word in call for word in LOADS[stage].split("|")), stage
                 # For AMD, LLVM's vectoriser may give the product the line of the store.
                 assert "mul" in call.lower() or variant.target == "gfx942", stage
+
+
+@pytest.mark.parametrize("release", ["2.2.0", "2.3.1"])
+def test_a_noinline_call_builds_without_source_lines(release, tmp_path):
+    script = """
+        import triton
+        import triton.language as tl
+        from recording.arrays import ExchangeArray
+
+        @triton.jit(noinline=True)
+        def put(out, value):
+            tl.store(out, value * 3)
+
+        @triton.jit
+        def outer(x):
+            put(x, tl.load(x))
+
+        outer[(1,)](ExchangeArray(16))
+    """
+    flags = ("--triton", release, "--target", "sm_90", "--exact-only", "-j", "1")
+    drydock("build", write(tmp_path / "outer.py", script), "-o", tmp_path / "outer.dock", *flags)
+    (variant,) = read_bundle(tmp_path / "outer.dock").kernels[0].variants
+    assert variant.contract.symbol.startswith("outer") and b"call.uni" in variant.stages["ptx"]
+
+
+@pytest.mark.parametrize("release", ["3.2.0", "3.3.1"] if "3.3.1" in TRIED else ["3.2.0"])
+def test_a_workers_first_job_gets_the_data_layout_of_later_ones(release, built):
+    flags = ("--triton", release, "--target", "sm_90", "--exact-only", "-j", "1", "--", "blocks")
+    variants = read_bundle(built(KERNELS, *flags)).kernels[0].variants
+    assert [b'datalayout = "e-p3:32:32-' in variant.stages["llir"] for variant in variants] == [True] * 4

@@ -16,7 +16,7 @@ from drydock.compiler.companions import placeholders
 from drydock.compiler.isolation import printed_in, send_errors_to
 from drydock.compiler.jobs import Compiled, Failure, Fault, Job
 from drydock.compiler.pass_dumps import dumping_passes
-from drydock.model.target import any_target, backend_of
+from drydock.model.target import any_target
 
 _LONGEST_REASON = 4000  # a TypeError from Triton's C++ quotes the whole IR
 
@@ -42,24 +42,12 @@ def _local_options(job: Job, folder: Path) -> dict[str, Any]:
     return options
 
 
-def _set_up_llvm(job: Job) -> None:
-    """What the llir stage does to the process. Without it the later stages crash, or give other code."""
-    from triton._C import libtriton
-
-    if hasattr(libtriton, "llvm"):
-        libtriton.llvm.init_targets()
-    if backend_of(job.target) == "cuda" and hasattr(getattr(libtriton, "nvidia", None), "set_short_ptr"):
-        libtriton.nvidia.set_short_ptr()
-
-
 def compile_job(job: Job) -> Compiled:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "kernel").write_text(job.text, encoding="utf-8")
         adapter = adapter_for(any_target(job.target))
         options = _local_options(job, folder)
-        if job.after_stage in ("llir", "amdgcn"):
-            _set_up_llvm(job)
         dumps: dict[str, str] = {}
         with dumping_passes(adapter, folder, dumps) if job.dump_passes else contextlib.nullcontext():
             compiled = adapter.back_end(str(folder / "kernel"), job.after_stage, job.is_gluon, options)

@@ -93,7 +93,20 @@ class BackendsAdapter(Adapter):
         )
         return str(module)
 
+    def _set_up_llvm(self, after_stage: str) -> None:
+        """Stages leave settings in the process. Make them first, so that no job depends on what ran before it."""
+        libtriton.llvm.init_targets()
+        if self.target.backend != "cuda":
+            return
+        if hasattr(libtriton.nvidia, "set_short_ptr"):
+            libtriton.nvidia.set_short_ptr()
+        elif self.release.number in ((3, 2), (3, 3)) and after_stage != "ttir":
+            # Only the ptx stage sets it, so a process's first kernel gets another data layout and other code.
+            # Imports start from ttir and must be able to reproduce such a kernel, and it cannot be unset.
+            libtriton.llvm.translate_to_asm("", "nvptx64-nvidia-cuda", "sm_80", "", ["nvptx-short-ptr"], False, False)
+
     def back_end(self, path: str, after_stage: str, is_gluon: bool, options: Mapping[str, Any]) -> Compiled:
+        self._set_up_llvm(after_stage)
         parsed, context = self._options(options), self._context()
         table: dict[str, Callable[[Any, dict[str, Any]], Any]] = {}
         language = getattr(getattr(backend_interface, "Language", None), "GLUON" if is_gluon else "TRITON", None)

@@ -1,5 +1,6 @@
 """What Triton 2.2 and 2.3 have in common."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ def stand_in_for_legacy_driver(driver: object) -> None:
 
 
 def parse_module(ir: Any, path: str, stage: str) -> Any:
+    """The parser drops locations. A call without one aborts the compiler, unless this process asks for no lines."""
+    os.environ["TRITON_DISABLE_LINE_INFO"] = "1"
     if stage not in ("source", "ttir", "ttgir"):
         return Path(path).read_text()
     context = ir.context()
