@@ -14,7 +14,8 @@ from drydock.builder.passes import passes_of
 from drydock.builder.resume import Edits, resume
 from drydock.builder.resume_files import EditedFile, origin_of
 from drydock.builder.resume_signature import guards_for
-from drydock.bundle import read_bundle
+from drydock.bundle import read_bundle, write_bundle
+from drydock.model.kernel import Contents
 from drydock.views.facts import guard_text
 
 HINT = "{tt.divisibility = 16 : i32}"
@@ -64,7 +65,8 @@ def test_only_edited_code_is_launched(bundle, drivers, tmp_path):
     # Once more, from a later stage of the result.
     ptx = drydock("show", out, "triple").stdout
     (tmp_path / "k.ptx").write_text(ptx.replace("0f40A00000", "0f40E00000").replace("entry triple", "entry seven"))
-    drydock("resume", out, "triple", tmp_path / "k.ptx", "-o", tmp_path / "again.dock", "--shared", 512)
+    done = drydock("resume", out, "triple", tmp_path / "k.ptx", "-o", tmp_path / "again.dock", "--shared", 512)
+    assert "replaces the earlier edit in variant 0" in done.stderr
     (again,) = kernel_in(tmp_path / "again.dock", "triple").variants
     assert (again.guards, again.contract) == (variant.guards, replace(variant.contract, symbol="seven", shared=512))
     assert re.search(
@@ -89,6 +91,16 @@ def test_what_later_stages_compute_is_new(bundle, tmp_path):
     text = text_of(bundle, "triple", 0, "ttgir")
     text = changed(changed(text, 'num-warps" = 4', 'num-warps" = 8'), "warpsPerCTA = [4]", "warpsPerCTA = [8]")
     assert resumed(bundle, "triple", 0, tmp_path / "k.ttgir", text).contract.threads == 256
+
+
+def test_less_shared_memory_warns_and_goes_with_the_edit_that_it_was_for(bundle, tmp_path, capsys):
+    old = kernel_in(bundle, "matmul").variants[0]
+    less = resumed(bundle, "matmul", 0, tmp_path / "k.ptx", old.stages["ptx"].decode(), shared=8)
+    assert less.contract.shared == 8
+    assert f"laid out for {old.contract.shared} bytes" in capsys.readouterr().out
+    edited = tmp_path / "less.dock"
+    write_bundle(edited, Contents((replace(kernel_in(bundle, "matmul"), variants=(less,)),)))
+    assert resumed(edited, "matmul", 0, tmp_path / "k.llir", old.stages["llir"].decode()).contract == old.contract
 
 
 def test_the_fallback_ptx_is_edited_too(built, tmp_path):

@@ -22,6 +22,8 @@ from drydock.model.target import TARGETS
 
 # A job's metadata starts with its options. These two are later replaced by what a stage computes.
 _COMPUTED_IN = {"cluster_dims": "ttgir", "num_warps": "llir"}
+# In the job record of a variant whose assembly was edited: the shared memory that its llir still needs.
+_LLIR_SHARED = "llir_shared"
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,12 @@ def _slots(variant: Variant, guards: Sequence[Guard]) -> Iterator[Slot]:
             yield Slot(param.name, param.type, flat[param.guard], param.guard)
 
 
-def _metadata(variant: Variant, compiled: Compiled, facts: BinaryFacts) -> dict[str, Any]:
+def _metadata(variant: Variant, stage: str, compiled: Compiled, facts: BinaryFacts) -> dict[str, Any]:
     inherited = stored_object(variant, "json")
+    if stage == "llir":
+        inherited["shared"] = stored_object(variant, "job").get(_LLIR_SHARED, inherited["shared"])
     kept = {
-        key: inherited[key] for key, stage in _COMPUTED_IN.items() if key in inherited and stage not in compiled.stages
+        key: inherited[key] for key, maker in _COMPUTED_IN.items() if key in inherited and maker not in compiled.stages
     }
     return {**inherited, **compiled.metadata, **kept, "name": facts.symbol}
 
@@ -98,6 +102,9 @@ def _check_binary(variant: Variant, file: EditedFile, facts: BinaryFacts, metada
 def _inputs(variant: Variant, job: Job) -> dict[str, bytes]:
     """The earlier stages stay, as the edit's ancestry. The later ones are all made again."""
     record = {**stored_object(variant, "job"), "options": job.options, "after_stage": job.after_stage}
+    shared = record.pop(_LLIR_SHARED, variant.contract.shared)
+    if job.after_stage in ("ptx", "amdgcn"):
+        record[_LLIR_SHARED] = shared
     return {**variant.stages, job.after_stage: job.text.encode(), "job": json.dumps(record, sort_keys=True).encode()}
 
 
@@ -109,11 +116,11 @@ def _edited(
     except Unacceptable as error:
         raise file.error_at(error.offset, str(error)) from None
     facts = read_binary(compiled.binary)
-    metadata = _metadata(variant, compiled, facts)
+    metadata = _metadata(variant, file.stage, compiled, facts)
     _check_binary(variant, file, facts, metadata)
     if shared is not None:
-        if shared < compiled.metadata.get("shared", 0):
-            note(f"warning: --shared is {shared}, and the compiler laid out {compiled.metadata['shared']} bytes.")
+        if shared < metadata["shared"]:
+            note(f"warning: --shared is {shared}, and the code was laid out for {metadata['shared']} bytes.")
         metadata["shared"] = shared
     # Edited PTX is among the stages, since a newer GPU may be given it in place of the cubin.
     compiled = Compiled(metadata, {**compiled.stages, file.stage: file.text}, compiled.binary)

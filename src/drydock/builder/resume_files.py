@@ -10,7 +10,7 @@ from drydock.builder.recompile import Note
 from drydock.compiler.jobs import Failure
 from drydock.model.errors import DrydockError, UsageError, suggestion
 from drydock.model.kernel import Kernel
-from drydock.model.stages import EDITABLE_STAGES, MLIR_STAGES
+from drydock.model.stages import EDITABLE_STAGES, EDITED_TIER, MLIR_STAGES
 
 _SUFFIXES = {"ll": "llir"}
 _MOST_ERRORS = 5
@@ -98,5 +98,11 @@ def origin_of(file: EditedFile, kernel: Kernel, numbers: Sequence[int], note: No
         note(
             f"warning: {file.path} is more like variant {nearest} than {chosen}, whose guards it gets. "
             f"If it came from variant {nearest}, it may assume what they do not check."
+        )
+    if kernel.variants[chosen].tier == EDITED_TIER:
+        # The variants that the earlier edit left out are gone, so a file from one of them cannot be recognised.
+        note(
+            f"{file.path} replaces the earlier edit in variant {chosen}, and gets its guards. Variants were renumbered "
+            "by that edit: if the file came from another one, resume from the original bundle, with all the files."
         )
     return chosen
