@@ -169,7 +169,7 @@ def test_a_script_is_explored_for_amd(tmp_path, visit):
     [
         (["absent.py"], "there is no script or bundle absent.py"),
         (["BUNDLE", "--target", "sm_80"], "is built already"),
-        (["BUNDLE", "-o", "BUNDLE"], "would overwrite"),
+        (["BUNDLE", "-o", "other.dock"], "would overwrite a script or a bundle. Name an .html file"),
         ([harness.SCRIPTS / "vector_add.py", "--watch", "--target", "sm_1"], "unknown target"),
     ],
 )

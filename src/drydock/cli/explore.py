@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from drydock.cli.build import Configs, parse_assignments
+from drydock.model.errors import UsageError
 
 
 def command(
@@ -46,6 +47,8 @@ def command(
     from drydock.views.printing import warn
 
     output = output or Path(f"{source.stem}.html")
+    if output.suffix in (".py", ".dock"):
+        raise UsageError(f"the page {output} would overwrite a script or a bundle. Name an .html file.")
     check_output(output, source)
     recipe = Recipe(
         source,
