@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from drydock.model.stages import MLIR_STAGES, Origin, Place, location_spans
 
-__all__ = ["location_spans", "source_lines", "with_call_sites"]
-
 _DEEPEST = 64  # bounds what a made-up text with endless or circular locations can cost
 
 _STRING = r'"((?:[^"\\]|\\.)*)"'

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from drydock.model.listing import Listing
+from drydock.model.stages import location_spans
 from drydock.views.compiler_explorer.labels import labels_of
-from drydock.views.source_lines import location_spans
 
 _FUNCTION = re.compile(r"^\s*\w+\.func\s+(?:\w+\s+)?@(\w+).*\{$", re.MULTILINE | re.ASCII)
 _LOCATION_ALIAS = re.compile(r"#loc\d* = loc\(")
