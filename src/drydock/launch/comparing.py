@@ -57,27 +57,43 @@ class _Memory:
         return self.copy()
 
 
+def _elements(data: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """One row of bytes for each."""
+    return data[: len(data) - len(data) % dtype.itemsize].view(-1, dtype.itemsize)
+
+
+def _numbers(elements: torch.Tensor, chosen: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return elements[chosen].flatten().view(dtype).double()
+
+
+def _scatter(again: torch.Tensor, first: torch.Tensor, dtype: torch.dtype) -> float:
+    """The absolute tolerance that one run of the JIT needs, on top of the relative one, to pass for another."""
+    if not dtype.is_floating_point:
+        return 0.0
+    again, first = _elements(again, dtype), _elements(first, dtype)
+    differing = (again != first).any(1)
+    got, wanted = _numbers(again, differing, dtype), _numbers(first, differing, dtype)
+    excess = ((got - wanted).abs() - _TOLERANCES[dtype.itemsize] * wanted.abs()).nan_to_num(0, 0, 0)
+    return float(excess.clamp(min=0).max()) if len(excess) else 0.0
+
+
 def _difference(
-    ours: torch.Tensor, theirs: torch.Tensor, before: torch.Tensor, dtype: torch.dtype, exact: bool
+    ours: torch.Tensor, theirs: torch.Tensor, before: torch.Tensor, dtype: torch.dtype, exact: bool, scatter: float
 ) -> str | None:
-    whole = len(ours) - len(ours) % dtype.itemsize
-
-    ours, theirs, before = (data[:whole].view(-1, dtype.itemsize) for data in (ours, theirs, before))
-
-    def numbers(data: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
-        return data[chosen].flatten().view(dtype).double()
-
+    ours, theirs, before = (_elements(data, dtype) for data in (ours, theirs, before))
     differing = (ours != theirs).any(1)
-    got, wanted = numbers(ours, differing), numbers(theirs, differing)
+    got, wanted = _numbers(ours, differing, dtype), _numbers(theirs, differing, dtype)
     wrong = torch.ones_like(got, dtype=torch.bool)
     if dtype.is_floating_point and not exact:
         # A sum's rounding error follows the size of its terms, for which a typical written value stands:
         # the lower quartile, since half of an output may be a mask of -1e9.
-        written = numbers(theirs, (theirs != before).any(1)).nan_to_num(0, 0, 0).abs()
+        written = _numbers(theirs, (theirs != before).any(1), dtype).nan_to_num(0, 0, 0).abs()
         written = written[written > 0]
         tolerance = _TOLERANCES[dtype.itemsize]
         scale = float(written.kthvalue(len(written) // 4 + 1).values) if len(written) else 0.0
-        wrong = ~torch.isclose(got, wanted, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
+        # Where terms cancel they are far larger than that, and the JIT's own scatter shows by how much.
+        margin = max(tolerance * scale, 2 * scatter)
+        wrong = ~torch.isclose(got, wanted, rtol=tolerance, atol=margin, equal_nan=True)
     if not wrong.any():
         return None
     first = int(wrong.nonzero()[0])
@@ -98,18 +114,18 @@ def compare(
         memory = _Memory(arguments)
         theirs, ours = memory.after(jit), memory.after(bundle)
         differing = [index for index in range(len(ours)) if not torch.equal(ours[index], theirs[index])]
-        unsteady: set[int] = set()
+        unsteady: dict[int, float] = {}  # the JIT's scatter, by allocation
         for _ in range(_RERUNS if differing else 0):
-            again = memory.after(jit)
-            unsteady |= {index for index in range(len(ours)) if not torch.equal(again[index], theirs[index])}
-            if unsteady >= set(differing):
-                break
+            for index, again in enumerate(memory.after(jit)):
+                if not torch.equal(again, theirs[index]):
+                    unsteady[index] = max(unsteady.get(index, 0), _scatter(again, theirs[index], memory.dtypes[index]))
         if differing:
             memory.after(bundle)
         for index in differing:
             dtype = memory.dtypes[index]
             if index in unsteady and not dtype.is_floating_point:  # locks and tickets have no right value
                 continue
-            if fault := _difference(ours[index], theirs[index], memory.before[index], dtype, exact and not unsteady):
+            bitwise, scatter = exact and not unsteady, unsteady.get(index, 0)
+            if fault := _difference(ours[index], theirs[index], memory.before[index], dtype, bitwise, scatter):
                 return Outcome.DIFFERENT, f"in {memory.names[index]}, {fault}"
     return (Outcome.UNREPEATABLE if unsteady else Outcome.BITWISE if exact else Outcome.FALLBACK), ""
