@@ -151,8 +151,6 @@ def test_the_library_exports_its_api_alone_needs_only_libc_and_never_prints_or_e
         )
 
     assert symbols("--defined-only") == (HERE / "exports.txt").read_text().split()
-    assert not {"abort", "exit", "_exit", "printf", "fprintf", "puts", "perror", "__assert_fail"} & set(
-        symbols("-u")
-    )
+    assert not {"abort", "exit", "_exit", "printf", "fprintf", "puts", "perror", "__assert_fail"} & set(symbols("-u"))
     needed = re.findall(r"NEEDED.*\[(?:lib)?([a-z]+)", harness.run(["readelf", "-d", library]).stdout)
     assert "c" in needed and set(needed) <= {"c", "dl", "pthread", "ld"}
