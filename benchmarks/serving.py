@@ -38,7 +38,7 @@ def first_call(call):
 
 
 def gpu_time(call):
-    """Of the kernels alone, in microseconds a call, so that the host's speed does not count."""
+    """Of each kernel alone, so that the host's speed does not count: its launches, and microseconds a call."""
     import torch
 
     call()
@@ -46,7 +46,12 @@ def gpu_time(call):
         for _ in range(CALLS):
             call()
         torch.cuda.synchronize()
-    return sum(event.self_device_time_total for event in profile.key_averages()) / CALLS
+    kernels = (event for event in profile.key_averages() if event.self_device_time_total)
+    return {event.key: (event.count, event.self_device_time_total / CALLS) for event in kernels}
+
+
+def median_times(rounds):
+    return {name: statistics.median(times[name][1] for times in rounds) for name in rounds[0]}
 
 
 def measure_bundle(script, bundle):
@@ -65,7 +70,12 @@ def measure_jit(script, tuned):
         for name, times in samples.items():
             with drydock.install(tuned, strict=True) if name == "bundle" else nullcontext():
                 times.append(gpu_time(call))
-    return cold, statistics.median(samples["jit"]), statistics.median(samples["bundle"])
+    launched = {
+        frozenset((name, count) for name, (count, _) in one.items()) for all_ in samples.values() for one in all_
+    }
+    if len(launched) > 1:
+        sys.exit(f"The rounds did not launch the same kernels, so their times cannot be compared: {launched}")
+    return cold, median_times(samples["jit"]), median_times(samples["bundle"])
 
 
 def main(script, bundle):
@@ -81,7 +91,10 @@ def main(script, bundle):
             )
 
         served = in_child(measure_bundle)
-        cold, jit_us, bundle_us = in_child(measure_jit)
+        cold, jit, ours = in_child(measure_jit)
+    for name in jit:
+        print(f"{name[:56]:56} JIT {jit[name]:6.1f} us, bundle {ours[name]:6.1f} us")
+    jit_us, bundle_us = sum(jit.values()), sum(ours.values())
     print(f"First call: JIT {cold:.2f} s, bundle {served:.3f} s, {cold / served:.0f} times faster")
     print(f"GPU time: JIT {jit_us:.1f} us, tuned bundle {bundle_us:.1f} us, ratio {bundle_us / jit_us:.3f}")
 
