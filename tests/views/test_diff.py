@@ -5,6 +5,9 @@ import pytest
 from harness import drydock
 from views.support import AMD, GENERAL, KERNELS, changed, each_variant, kernel_in, rewritten
 
+from drydock.model.constants import to_value
+from drydock.model.kernel import Config, Win
+from drydock.model.values import OMITTED
 from drydock.views.code_diff import code_diff
 from drydock.views.pairing import pair_kernels, pair_variants
 
@@ -87,6 +90,18 @@ def test_an_edit_shows_in_a_stage(bundle, tmp_path):
     changed_lines = re.findall(r"^([+-]) +(\w+) .* (\S+) ;", report, re.MULTILINE)
     assert sorted(changed_lines) == [("+", "FMUL", "5")] * 8 + [("-", "FMUL", "3")] * 8
     assert report.count("removed variant") == 5
+
+
+def test_tuning_is_a_difference_that_passes_the_check(bundle, tmp_path):
+    def tuned(kernel):
+        unsaid = (OMITTED,) * len(kernel.arguments)
+        config = Config(unsaid, wins=(Win("NVIDIA H200", (*unsaid[:-1], to_value(7))),))
+        return replace(kernel, variants=tuple(replace(variant, config=config) for variant in kernel.variants))
+
+    other = rewritten(bundle, tmp_path / "tuned.dock", tuned)
+    win = f"NVIDIA H200 {kernel_in(bundle, 'triple').arguments[-1].name}=7"
+    assert f"tuning    wins: none -> {win}" in drydock("diff", bundle, other, "--check").stdout
+    assert f'"{win}"' in drydock("inspect", other, "--json").stdout
 
 
 def test_another_block_size_changes_the_contract(bundle, built):

@@ -14,9 +14,7 @@ from drydock.compiler.jobs import Compiled, Job
 from drydock.compiler.releases import Release
 from drydock.model.errors import DrydockError
 from drydock.model.kernel import Blob, Guard, GuardFlag, Option, Source, Variant
-from drydock.model.target import Target
-
-_TENSOR_MEMORY_COLUMNS = 512
+from drydock.model.target import TENSOR_MEMORY_COLUMNS, Target
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ def shortfall(variant: Variant, compiled: Compiled, target: Target) -> str | Non
         return fault
     needs = (
         (contract.shared + contract.static_shared, target.shared_per_block, "bytes of shared memory"),
-        (compiled.metadata.get("tmem_size") or 0, _TENSOR_MEMORY_COLUMNS, "columns of tensor memory"),
+        (compiled.metadata.get("tmem_size") or 0, TENSOR_MEMORY_COLUMNS, "columns of tensor memory"),
         (contract.threads, 1024, "threads a block"),
     )
     for needed, limit, what in needs:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from drydock.model.errors import UsageError, suggestion
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
+TENSOR_MEMORY_COLUMNS = 512
 
 
 @dataclass(frozen=True)

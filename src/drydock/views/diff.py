@@ -9,7 +9,7 @@ from drydock.model.errors import DrydockError, UsageError
 from drydock.model.kernel import Contents, Kernel, Variant
 from drydock.views import stages
 from drydock.views.code_diff import code_diff, diff_size
-from drydock.views.facts import declaration, guard_text, variant_terms
+from drydock.views.facts import declaration, guard_text, variant_terms, wins_of
 from drydock.views.pairing import pair_kernels, pair_variants
 from drydock.views.printing import one_line
 from drydock.views.resources import resource_facts, resource_texts
@@ -87,6 +87,10 @@ def _resources(variant: Variant) -> dict[str, object]:
     }
 
 
+def _tuning(side: _Side) -> dict[str, object]:
+    return {"wins": "; ".join(sorted(wins_of(side.kernel, side.variant))) or _ABSENT}
+
+
 def _changes(kind: str, old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
     values = {name: (old.get(name, _ABSENT), new.get(name, _ABSENT)) for name in {**old, **new}}
     return [f"  {kind:9} {name}: {one} -> {other}" for name, (one, other) in values.items() if one != other]
@@ -138,6 +142,7 @@ def _compare_pair(report: Report, old: _Side, new: _Side, stage: str | None, dif
         "resources", {name: ours[name] for name in known}, {name: theirs[name] for name in known}
     )
     lines += _default_changes(old.variant, new.variant)
+    lines += _changes("tuning", _tuning(old), _tuning(new))
     lines += [] if _same_code(old.variant, new.variant) else [f"  {'code':9} the machine code differs"]
     lines += [f"  {stage:9} {diff_size(diff)}"] if diff else []
     report.compared += 1

@@ -1,6 +1,7 @@
 """A bundle as plain data, which `inspect --json` prints."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from drydock import _native
@@ -51,6 +52,17 @@ def declaration(label: str, kernel: Kernel) -> str:
     return f"{label}({', '.join(arguments)})"
 
 
+def assignments(kernel: Kernel, values: Sequence[Value]) -> list[str]:
+    pairs = zip(kernel.arguments, values, strict=True)
+    return [f"{argument.name}={value}" for argument, value in pairs if value.kind != Kind.OMITTED]
+
+
+def wins_of(kernel: Kernel, variant: Variant) -> list[str]:
+    """Where tuning found its config the fastest, as `NVIDIA H200 n=5000`."""
+    wins = variant.config.wins if variant.config else ()
+    return [" ".join([win.device, *assignments(kernel, win.key)]) for win in wins]
+
+
 def variant_terms(kernel: Kernel, variant: Variant) -> str:
     """What a call must look like to get the variant."""
     terms = [
@@ -64,6 +76,7 @@ def variant_terms(kernel: Kernel, variant: Variant) -> str:
             if option.name == "num_stages" and not option.chosen
         ]
         terms += ["(untuned)"] * config.untuned + ["(pre_hook)"] * config.pre_hook
+        terms += [f"(won for {win})" for win in wins_of(kernel, variant)]
     return " ".join(terms)
 
 
@@ -94,6 +107,7 @@ def variant_facts(kernel: Kernel, variant: Variant) -> dict[str, Any]:
         **resource_facts(variant),
         "binary_bytes": variant.binary.size,
         "untuned": bool(config and config.untuned),
+        "wins": wins_of(kernel, variant),
         "pre_hook": bool(config and config.pre_hook),
         "constants": {name: json_value(value) for name, value in constants_of(kernel, variant).items()},
         "guards": {

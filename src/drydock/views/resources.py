@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from drydock.model.kernel import Variant
-from drydock.model.target import TARGETS
+from drydock.model.target import TARGETS, TENSOR_MEMORY_COLUMNS
 from drydock.views.instructions import instructions_of
 from drydock.views.occupancy import Occupancy, occupancy_of
-
-_TENSOR_MEMORY_COLUMNS = 512
 
 
 def _tensor_memory(variant: Variant) -> int:
@@ -31,8 +29,8 @@ def _warnings(variant: Variant, occupancy: Occupancy | None) -> Iterator[str]:
             "registers": f"{unfit} {variant.registers} registers for each of {contract.threads} threads",
             "warps": f"{unfit} {contract.threads} threads, and a block may have 1024",
         }[occupancy.limit]
-    if (columns := _tensor_memory(variant)) > _TENSOR_MEMORY_COLUMNS:
-        yield f"{unfit} {columns} columns of tensor memory, and there are {_TENSOR_MEMORY_COLUMNS}"
+    if (columns := _tensor_memory(variant)) > TENSOR_MEMORY_COLUMNS:
+        yield f"{unfit} {columns} columns of tensor memory, and there are {TENSOR_MEMORY_COLUMNS}"
 
 
 def resource_facts(variant: Variant) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from enum import Enum
 from rich.table import Table
 
 from drydock.model.kernel import Kernel, Variant, Win
-from drydock.model.values import Kind, Value
+from drydock.views.facts import assignments
 from drydock.views.tables import new_table, plain
 
 
@@ -17,19 +17,14 @@ def outcomes(counts: Iterable[tuple[tuple[str, Enum], int]]) -> Table:
     return table
 
 
-def _assignments(kernel: Kernel, values: Sequence[Value]) -> list[str]:
-    pairs = zip(kernel.arguments, values, strict=True)
-    return [f"{argument.name}={value}" for argument, value in pairs if value.kind != Kind.OMITTED]
-
-
 def winners(rows: Iterable[tuple[Kernel, Variant, Win, Sequence[float]]]) -> Table:
     numbers = ("configs", "best us", "worst us")
     table = new_table("kernel", "key", "winner", *numbers, numbers=numbers)
     for kernel, winner, win, milliseconds in rows:
-        settings = _assignments(kernel, winner.config.values) if winner.config else []
+        settings = assignments(kernel, winner.config.values) if winner.config else []
         settings += [
             f"{option.name}={option.value}" for option in winner.options if option.name in ("num_warps", "num_stages")
         ]
-        names = (kernel.name, " ".join(_assignments(kernel, win.key)), " ".join(settings))
+        names = (kernel.name, " ".join(assignments(kernel, win.key)), " ".join(settings))
         table.add_row(*map(plain, names), str(len(milliseconds)), *(f"{milliseconds[at] * 1000:.1f}" for at in (0, -1)))
     return table
