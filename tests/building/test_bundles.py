@@ -85,7 +85,7 @@ def test_the_summary_goes_to_stdout_and_says_that_nothing_was_checked(tmp_path):
     assert headings.split() == ["kernel", "target", "variants", "registers", "spills", "shared"]
     assert row.split()[:3] == ["add", "sm_90", "3"]
     assert f"1 kernel, 3 variants, {(tmp_path / 'add_sizes.dock').stat().st_size / 1024:.1f} KiB" in totals
-    assert "results were not checked" in unchecked and "add_sizes.py:17" in unchecked
+    assert "results were not checked" in unchecked and "add_sizes.py:18" in unchecked
 
 
 def test_the_default_target_is_the_gpu_present(drivers, tmp_path):

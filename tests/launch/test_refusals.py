@@ -71,7 +71,7 @@ def nested(depth):
         ("fill", (X, 1001, False), {}, "argument EVEN is False, but the bundle has True."),
         ("fill", (X, 1024, 1), {}, "argument EVEN is 1, but the bundle has True."),
         ("strided", (X, X, (32, 1)), {}, "argument bias is *fp32, but the bundle has None."),
-        ("strided", (X, None, (5, 0.5)), {}, "argument span[1] is 0.5, but the bundle has an i32."),
+        ("strided", (X, None, (5, 0.5)), {}, "argument span[1] is 0.5, but the bundle has 1 or an i32."),
         ("strided", (X, None, (32,)), {}, "argument span is (32,), but the bundle has a named tuple of 2"),
         ("strided", (X, None, Reversed(1, 32)), {}, "with its fields in the order built"),
         ("apply", (X, "gelu", "fp16"), {}, "argument FN is 'gelu', but the bundle has relu@"),

@@ -73,7 +73,8 @@ add.warmup(torch.float16, torch.float16, torch.float16, 64, BLOCK=64, grid=(1,))
 def test_old_releases_build_beside_a_new_torch(release, tmp_path):
     first = "import torch._dynamo\n" if release == "2.2" else "import triton, torch\n"
     script = harness.write(tmp_path / "train.py", first + HEADER + ADD + TRAINING)
-    build(script, release, "--exact-only")
+    warnings = build(script, release, "--exact-only").stderr
+    assert ("torch.compile failed here" in warnings) == (release in span("2.2", "2.3"))
     variants = variants_in(script.with_suffix(".dock"))["add"]
     assert {variant.contract.params[0].type for variant in variants} == {"*fp32", "*fp16"}
 

@@ -10,6 +10,7 @@ import torch
 
 from drydock.capture.gpu.patching import replace
 from drydock.capture.imports import after_import
+from drydock.capture.inductor.reports import compiling_at, not_captured
 
 
 def install() -> None:
@@ -33,13 +34,21 @@ def _stand_in_for_inductor(_module: ModuleType) -> None:
 def _deferring(stock: Callable[..., Any]) -> Callable[..., Any]:
     """Libraries compile many functions that a script never calls."""
 
+    def compile_now(model: Any, options: dict[str, Any]) -> Any:
+        try:
+            return stock(model, **options)
+        except ImportError as error:  # Inductor cannot be imported beside a much older Triton
+            with compiling_at(getattr(model, "__code__", None)):
+                not_captured(error)
+            return model
+
     @functools.wraps(stock)
     def compile_later(model: Any = None, **options: Any) -> Any:
         if model is None:
             return functools.partial(compile_later, **options)
         if not isinstance(model, FunctionType) or "torch._inductor.compile_fx" in sys.modules:
-            return stock(model, **options)
-        compiled = functools.cache(lambda: stock(model, **options))
+            return compile_now(model, options)
+        compiled = functools.cache(lambda: compile_now(model, options))
 
         @functools.wraps(model)
         def call(*args: Any, **kwargs: Any) -> Any:

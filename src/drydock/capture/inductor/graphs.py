@@ -1,14 +1,16 @@
 """Has Inductor generate each graph's kernels with no GPU, no timing and no C++ compiler."""
 
 import contextlib
+import importlib.util
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch._functorch import config as autograd_config
 from torch._inductor import async_compile, compile_fx, config, constant_folding, cpu_vec_isa, select_algorithm
 from torch._inductor.fx_passes import joint_graph, pad_mm
-from torch._inductor.runtime import hints, triton_heuristics
+from torch._inductor.runtime import hints, triton_helpers, triton_heuristics
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
@@ -42,11 +44,19 @@ def install() -> None:
     # Backward is compiled when it is first run, outside Dynamo.
     replace(compile_fx, compile_fx_backward=compiling_at(None)(modes.lifted()(compile_fx.compile_fx_backward)))
     replace(triton_heuristics.CachingAutotuner, precompile=_precompile, _make_launchers=do_nothing)
+    replace(triton_helpers, set_driver_to_gpu=do_nothing)  # before 3.4 it would put the real driver back
     replace(pad_mm, get_cached_should_pad=_without_padding)
     replace(constant_folding.ConstantFolder, run=_on_cpu(constant_folding.ConstantFolder.run))
     uniform = joint_graph.UniformValueConstantFolder
     replace(uniform, _add_peephole_patterns=_on_cpu(uniform._add_peephole_patterns))
     _choose_without_timing()
+    if not _triton_is_beside_torch():  # torch's ptxas may be too new for another release, which brings its own
+        replace(async_compile, _set_triton_ptxas_path=do_nothing)
+
+
+def _triton_is_beside_torch() -> bool:
+    spec = importlib.util.find_spec("triton")
+    return bool(spec and spec.origin and Path(spec.origin).parents[1] == Path(torch.__file__).parents[1])
 
 
 def _with_eager_values(generate: Callable[..., Any]) -> Callable[..., Any]:
