@@ -31,7 +31,7 @@ enum {
   DRYDOCK_ERROR_IO = 2,        /* the file cannot be read */
   DRYDOCK_ERROR_DAMAGED = 3,   /* not a bundle, or a damaged one */
   DRYDOCK_ERROR_TOO_NEW = 4,   /* the bundle needs a later runtime */
-  DRYDOCK_ERROR_NOT_FOUND = 5, /* no kernel or constant of that name, or several kernels */
+  DRYDOCK_ERROR_NOT_FOUND = 5, /* no kernel, function or constant of that name, or several kernels */
   DRYDOCK_ERROR_REFUSED = 6,   /* no variant is right for the call; nothing was launched */
   DRYDOCK_ERROR_NO_DRIVER = 7, /* no GPU driver, or no device */
   DRYDOCK_ERROR_TARGET = 8,    /* nothing was built that this device and driver can run */
@@ -77,7 +77,8 @@ enum { /* drydock_arg.kind */
        DRYDOCK_SYMBOL = 7, /* a dtype, function or other object used as a constexpr; a string may name it */
        DRYDOCK_TUPLE = 8,
        DRYDOCK_POINTER = 9,
-       DRYDOCK_DESCRIPTOR = 10
+       DRYDOCK_DESCRIPTOR = 10,
+       DRYDOCK_TENSOR = 11 /* for functions only */
 };
 
 enum {                             /* drydock_arg.memory */
@@ -88,6 +89,7 @@ enum {                             /* drydock_arg.memory */
 };
 
 struct drydock_descriptor;
+struct drydock_tensor;
 
 /* What Python would pass. Make one with the functions below; the runtime narrows it to the width
  * that the binary takes, and refuses an integer that does not fit. */
@@ -104,6 +106,7 @@ typedef struct drydock_arg {
     const char *text;
     const struct drydock_arg *items;
     const struct drydock_descriptor *descriptor;
+    const struct drydock_tensor *tensor;
   } as;
   uint64_t size; /* items in a tuple; bytes of text; bytes in a pointer's allocation, or 0 if unknown */
 } drydock_arg;
@@ -240,6 +243,75 @@ DRYDOCK_API drydock_status drydock_explain(const drydock_kernel *kernel, const d
 /* Loads now every variant that `device` can run, where a first launch would otherwise do it.
  * Device -1 is the current context's, or device 0 if there is none. */
 DRYDOCK_API drydock_status drydock_preload(const drydock_kernel *kernel, int device);
+
+/* ---- Functions: Python wrappers, declared with drydock.function ---- */
+
+typedef struct drydock_function drydock_function;
+
+#define DRYDOCK_MAX_DIMS 8
+#define DRYDOCK_OUTPUT_ALIGNMENT 16
+#define DRYDOCK_WORKSPACE_ALIGNMENT 256
+
+/* Dimensions run outermost first, and strides count elements. */
+typedef struct drydock_tensor {
+  drydock_arg data; /* a pointer to the first element */
+  uint64_t rank;
+  int64_t shape[DRYDOCK_MAX_DIMS];
+  int64_t strides[DRYDOCK_MAX_DIMS];
+} drydock_tensor;
+
+static inline drydock_tensor drydock_contiguous(drydock_arg data, size_t rank, const int64_t *shape) {
+  drydock_tensor tensor = {data, rank, {0}, {0}};
+  uint64_t stride = 1;
+  for (size_t axis = rank <= DRYDOCK_MAX_DIMS ? rank : 0; axis--; stride *= (uint64_t)shape[axis]) {
+    tensor.shape[axis] = shape[axis];
+    tensor.strides[axis] = (int64_t)stride;
+  }
+  return tensor;
+}
+static inline drydock_arg drydock_tensor_arg(const drydock_tensor *tensor) {
+  drydock_arg arg = drydock_arg_of_(DRYDOCK_TENSOR, 0, 0, 0);
+  arg.as.tensor = tensor;
+  return arg;
+}
+
+/* One result of a call. A tensor starts `offset` bytes into an input, or into an output's memory, usually its own.
+ * Which may depend on the sizes, as it does in Python when `contiguous` has nothing to copy. */
+typedef struct drydock_output {
+  drydock_tensor tensor; /* `data` is a null pointer of its dtype or, where the wrapper returns a number, that */
+  uint64_t bytes;        /* of memory that the caller supplies for it; 0 if it needs none */
+  uint64_t offset;
+  int32_t within_input, within_output; /* one is -1; for a number, both are */
+  uint64_t reserved[2];
+} drydock_output;
+
+typedef struct drydock_function_info {
+  const char *name;
+  size_t input_count; /* the wrapper's tensors and dynamic numbers, in order; its other arguments are built in */
+  size_t output_count;
+  uint64_t reserved[4];
+} drydock_function_info;
+
+DRYDOCK_API drydock_status drydock_find_function(drydock_bundle *bundle, const char *name,
+                                                 const drydock_function **function);
+DRYDOCK_API size_t drydock_function_count(const drydock_bundle *bundle);
+DRYDOCK_API drydock_status drydock_function_at(drydock_bundle *bundle, size_t index, const drydock_function **function);
+DRYDOCK_API drydock_status drydock_describe_function(const drydock_function *function, drydock_function_info *info);
+
+/* The results that drydock_call_function would give, and the bytes of workspace that it needs. The inputs' pointers
+ * may be null. It uses the driver only to choose among several targets, unless the settings name one. */
+DRYDOCK_API drydock_status drydock_measure_function(const drydock_function *function, const drydock_arg *inputs,
+                                                    size_t input_count, const drydock_settings *settings,
+                                                    drydock_output *outputs, size_t output_count,
+                                                    uint64_t *workspace_bytes);
+
+/* Queues the function's launches on `stream`, or none if one of them would be refused. `outputs` has a pointer of the
+ * right dtype for each output that needs memory, and anything for the others. `workspace` is a pointer of any dtype,
+ * or anything if none is needed; it is in use until the launches have run. A pointer made by drydock_buffer has its
+ * size checked. The settings take no options. It allocates nothing but the scratch that drydock_launch would. */
+DRYDOCK_API drydock_status drydock_call_function(const drydock_function *function, const drydock_arg *inputs,
+                                                 size_t input_count, const drydock_arg *outputs, size_t output_count,
+                                                 drydock_arg workspace, void *stream, const drydock_settings *settings);
 
 /* ---- Looking inside, and launching by other means ---- */
 

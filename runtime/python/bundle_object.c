@@ -50,21 +50,30 @@ static PyObject *bundle_close(BundleObject *self, PyObject *unused) {
   Py_RETURN_NONE;
 }
 
-static PyObject *index_text(const drydock_bundle *bundle, uint32_t offset) {
-  return text_object(bundle->strings + offset, strlen(bundle->strings + offset));
+static PyObject *index_text(const dd_index *index, uint32_t offset) {
+  return text_object(index->strings + offset, strlen(index->strings + offset));
+}
+
+static PyObject *entries_of(const dd_index *index) {
+  PyObject *entries = PyList_New(index->count);
+  for (uint32_t position = 0; entries && position < index->count; position++) {
+    const dd_index_entry *entry = &index->entries[position];
+    PyObject *row = Py_BuildValue("NNN", index_text(index, entry->name), index_text(index, entry->id),
+                                  index_text(index, entry->origin));
+    if (row) PyList_SET_ITEM(entries, position, row);
+    else Py_CLEAR(entries);
+  }
+  return entries;
 }
 
 static PyObject *list_entries(drydock_bundle *bundle, PyObject *args) {
   (void)args;
-  PyObject *entries = PyList_New(bundle->kernel_count);
-  for (uint32_t index = 0; entries && index < bundle->kernel_count; index++) {
-    const dd_index_entry *entry = &bundle->entries[index];
-    PyObject *row = Py_BuildValue("NNN", index_text(bundle, entry->name), index_text(bundle, entry->id),
-                                  index_text(bundle, entry->origin));
-    if (row) PyList_SET_ITEM(entries, index, row);
-    else Py_CLEAR(entries);
-  }
-  return entries;
+  return entries_of(&bundle->index);
+}
+
+static PyObject *list_functions(drydock_bundle *bundle, PyObject *args) {
+  (void)args;
+  return entries_of(&bundle->function_index);
 }
 
 static PyObject *find_position(drydock_bundle *bundle, PyObject *args) {
@@ -83,22 +92,35 @@ static PyObject *bytes_of(char *data, size_t size) {
   return bytes;
 }
 
-static PyObject *read_tables(drydock_bundle *bundle, PyObject *args) {
-  unsigned position;
-  const drydock_kernel *kernel;
-  char *block; /* read anew, because loading turned the values' offsets into pointers */
-  if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
-  if (drydock_kernel_at(bundle, position, &kernel) ||
-      dd_read_piece(bundle, DD_KERNELS, bundle->entries[position].tables, "a kernel", &block))
-    return raise_last_error();
-  PyObject *tables = PyList_New(DD_TABLE_COUNT);
-  for (int id = 0; tables && id < DD_TABLE_COUNT; id++) {
-    PyObject *table = PyBytes_FromStringAndSize(block + kernel->tables[id].offset, kernel->tables[id].size);
+/* The block is read anew, because loading turned the values' offsets into pointers. */
+static PyObject *tables_of(drydock_bundle *bundle, int section, dd_piece piece, const dd_table *found, int count) {
+  char *block;
+  if (dd_read_piece(bundle, section, piece, "a block of tables", &block)) return raise_last_error();
+  PyObject *tables = PyList_New(count);
+  for (int id = 0; tables && id < count; id++) {
+    PyObject *table = PyBytes_FromStringAndSize(block + found[id].offset, found[id].size);
     if (table) PyList_SET_ITEM(tables, id, table);
     else Py_CLEAR(tables);
   }
   free(block);
   return tables;
+}
+
+static PyObject *read_tables(drydock_bundle *bundle, PyObject *args) {
+  unsigned position;
+  const drydock_kernel *kernel;
+  if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
+  if (drydock_kernel_at(bundle, position, &kernel)) return raise_last_error();
+  return tables_of(bundle, DD_KERNELS, bundle->index.entries[position].tables, kernel->tables, DD_TABLE_COUNT);
+}
+
+static PyObject *read_function_tables(drydock_bundle *bundle, PyObject *args) {
+  unsigned position;
+  const drydock_function *function;
+  if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
+  if (drydock_function_at(bundle, position, &function)) return raise_last_error();
+  return tables_of(bundle, DD_FUNCTIONS, bundle->function_index.entries[position].tables, function->tables,
+                   DD_FUNCTION_TABLE_COUNT);
 }
 
 static PyObject *read_piece(drydock_bundle *bundle, PyObject *args, int section, const char *what) {
@@ -137,15 +159,22 @@ WHILE_OPEN(read_tables)
 WHILE_OPEN(read_binary)
 WHILE_OPEN(read_stage)
 WHILE_OPEN(read_notes)
+WHILE_OPEN(list_functions)
+WHILE_OPEN(read_function_tables)
+WHILE_OPEN(rehearse_function)
 
-static PyMethodDef bundle_methods[] = {{"close", (PyCFunction)bundle_close, METH_NOARGS, NULL},
-                                       {"entries", (PyCFunction)bundle_list_entries, METH_NOARGS, NULL},
-                                       {"find", (PyCFunction)bundle_find_position, METH_VARARGS, NULL},
-                                       {"tables", (PyCFunction)bundle_read_tables, METH_VARARGS, NULL},
-                                       {"binary", (PyCFunction)bundle_read_binary, METH_VARARGS, NULL},
-                                       {"stage", (PyCFunction)bundle_read_stage, METH_VARARGS, NULL},
-                                       {"notes", (PyCFunction)bundle_read_notes, METH_NOARGS, NULL},
-                                       {NULL, NULL, 0, NULL}};
+static PyMethodDef bundle_methods[] = {
+    {"close", (PyCFunction)bundle_close, METH_NOARGS, NULL},
+    {"entries", (PyCFunction)bundle_list_entries, METH_NOARGS, NULL},
+    {"find", (PyCFunction)bundle_find_position, METH_VARARGS, NULL},
+    {"tables", (PyCFunction)bundle_read_tables, METH_VARARGS, NULL},
+    {"binary", (PyCFunction)bundle_read_binary, METH_VARARGS, NULL},
+    {"stage", (PyCFunction)bundle_read_stage, METH_VARARGS, NULL},
+    {"notes", (PyCFunction)bundle_read_notes, METH_NOARGS, NULL},
+    {"function_entries", (PyCFunction)bundle_list_functions, METH_NOARGS, NULL},
+    {"function_tables", (PyCFunction)bundle_read_function_tables, METH_VARARGS, NULL},
+    {"rehearse", (PyCFunction)bundle_rehearse_function, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL}};
 
 PyTypeObject BundleType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Bundle",
                            .tp_basicsize = sizeof(BundleObject),

@@ -37,29 +37,33 @@ static PyObject *present_target(PyObject *module, PyObject *unused) {
   for (int backend = 0; backend < DD_BACKEND_COUNT; backend++) {
     const dd_device *device;
     if (!dd_start_driver(dd_driver_of(backend)) && !dd_device_at(backend, 0, &device))
-      return Py_BuildValue("ss", device->target, device->name);
+      return Py_BuildValue("ssI", device->target, device->name, device->multiprocessors);
   }
   Py_RETURN_NONE;
 }
 
 static int add_limits(PyObject *module) {
-#define LIMIT(name) \
-  { #name, DD_##name }
+#define LIMIT(name)  \
+  {                  \
+    #name, DD_##name \
+  }
   static const struct {
     const char *name;
     long value;
   } limits[] = {LIMIT(FORMAT),      LIMIT(MAX_KERNELS),     LIMIT(MAX_VARIANTS),    LIMIT(MAX_ARGUMENTS),
                 LIMIT(MAX_GUARDS),  LIMIT(MAX_PARAMS),      LIMIT(MAX_DESCRIPTORS), LIMIT(MAX_OPTIONS),
-                LIMIT(MAX_NESTING), LIMIT(MAX_VALUE_ITEMS), LIMIT(MAX_PIECE_BYTES)};
+                LIMIT(MAX_NESTING), LIMIT(MAX_VALUE_ITEMS), LIMIT(MAX_PIECE_BYTES), LIMIT(MAX_FUNCTIONS),
+                LIMIT(MAX_PORTS),   LIMIT(MAX_DIMENSIONS),  LIMIT(MAX_REGIONS),     LIMIT(MAX_REGISTERS),
+                LIMIT(MAX_LAUNCHES)};
   for (size_t index = 0; index < sizeof limits / sizeof *limits; index++) {
     if (PyModule_AddIntConstant(module, limits[index].name, limits[index].value)) return -1;
   }
   return 0;
 }
 
-static PyMethodDef functions[] = {
-    {"present_target", present_target, METH_NOARGS, "The target and name of device 0, or None if there is no GPU."},
-    {NULL, NULL, 0, NULL}};
+static PyMethodDef functions[] = {{"present_target", present_target, METH_NOARGS,
+                                   "The target, name and SM count of device 0, or None if there is no GPU."},
+                                  {NULL, NULL, 0, NULL}};
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "drydock._native", .m_size = -1,
                                         .m_methods = functions};

@@ -5,8 +5,8 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "call.h"
 #include "dlpack.h"
+#include "function.h"
 
 typedef struct {
   PyObject_HEAD
@@ -63,6 +63,8 @@ int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const c
 int refuse_value(python_call *call, const char *name, const char *fault);
 PyObject *value_object(const drydock_arg *value);
 PyObject *call_helper(const char *module, const char *function, const char *format, ...);
+
+PyObject *rehearse_function(drydock_bundle *bundle, PyObject *args);
 
 /* Returns 1 if the object's type has no DLPack exchange table. */
 int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *arg, const char *name);

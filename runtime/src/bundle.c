@@ -9,7 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char *const section_names[DD_KNOWN_SECTIONS] = {"index", "kernels", "binaries", "stages", "notes"};
+static const char *const section_names[DD_KNOWN_SECTIONS] = {"index", "kernels",        "binaries", "stages",
+                                                             "notes", "function index", "functions"};
 
 uint32_t drydock_api_level(void) { return DRYDOCK_API_LEVEL; }
 
@@ -71,7 +72,7 @@ drydock_status dd_read_piece(const drydock_bundle *bundle, int section, dd_piece
 drydock_status dd_read_section(const drydock_bundle *bundle, int section, char **data) {
   const dd_section *whole = &bundle->sections[section];
   dd_piece piece = {0, whole->size > UINT32_MAX ? UINT32_MAX : (uint32_t)whole->size, whole->checksum};
-  return dd_read_piece(bundle, section, piece, section == DD_INDEX ? "the index" : "a section", data);
+  return dd_read_piece(bundle, section, piece, section == DD_NOTES ? "a section" : "the index", data);
 }
 
 static drydock_status read_header(const drydock_bundle *bundle, dd_header *header) {
@@ -117,28 +118,37 @@ static drydock_status read_sections(drydock_bundle *bundle, const dd_header *hea
   return DRYDOCK_OK;
 }
 
-static drydock_status read_index(drydock_bundle *bundle) {
-  uint64_t size = bundle->sections[DD_INDEX].size, count;
+/* `blocks` is the section that the entries point into. */
+static drydock_status read_index(const drydock_bundle *bundle, int section, int blocks, uint32_t most,
+                                 dd_index *index) {
+  uint64_t size = bundle->sections[section].size, count;
   if (size < sizeof count) return dd_damaged(bundle, "it has no index");
-  DD_TRY(dd_read_section(bundle, DD_INDEX, &bundle->index));
-  memcpy(&count, bundle->index, sizeof count);
-  if (count > DD_MAX_KERNELS) return dd_damaged(bundle, "it has too many kernels");
+  DD_TRY(dd_read_section(bundle, section, &index->bytes));
+  memcpy(&count, index->bytes, sizeof count);
+  if (count > most) return bad_piece(bundle, "it has too many", section_names[blocks]);
   uint64_t strings_at = sizeof count + count * sizeof(dd_index_entry);
   if (strings_at > size) return dd_damaged(bundle, "the index is cut short");
-  bundle->entries = (const dd_index_entry *)(const void *)(bundle->index + sizeof count);
-  bundle->strings = bundle->index + strings_at;
+  index->entries = (const dd_index_entry *)(const void *)(index->bytes + sizeof count);
+  index->strings = index->bytes + strings_at;
   uint64_t strings_size = size - strings_at, tables_size = 0;
-  for (const dd_index_entry *entry = bundle->entries; entry < bundle->entries + count; entry++) {
+  for (const dd_index_entry *entry = index->entries; entry < index->entries + count; entry++) {
     if (entry->name >= strings_size || entry->id >= strings_size || entry->origin >= strings_size)
       return dd_damaged(bundle, "a name lies outside the index");
     tables_size += entry->tables.size;
   }
   /* Otherwise a small file could name one block many times and take any amount of memory. */
-  if (tables_size > bundle->sections[DD_KERNELS].size) return dd_damaged(bundle, "its kernels overlap");
-  bundle->kernels = calloc(count + 1, sizeof *bundle->kernels);
-  if (!bundle->kernels) return dd_out_of_memory();
-  bundle->kernel_count = (uint32_t)count;
+  if (tables_size > bundle->sections[blocks].size) return bad_piece(bundle, section_names[blocks], "overlap");
+  index->count = (uint32_t)count;
   return DRYDOCK_OK;
+}
+
+static drydock_status read_indexes(drydock_bundle *bundle) {
+  DD_TRY(read_index(bundle, DD_INDEX, DD_KERNELS, DD_MAX_KERNELS, &bundle->index));
+  if (bundle->sections[DD_FUNCTION_INDEX].name[0])
+    DD_TRY(read_index(bundle, DD_FUNCTION_INDEX, DD_FUNCTIONS, DD_MAX_FUNCTIONS, &bundle->function_index));
+  bundle->kernels = calloc(bundle->index.count + 1, sizeof *bundle->kernels);
+  bundle->functions = calloc(bundle->function_index.count + 1, sizeof *bundle->functions);
+  return bundle->kernels && bundle->functions ? DRYDOCK_OK : dd_out_of_memory();
 }
 
 static drydock_status open_file(drydock_bundle *bundle) {
@@ -169,7 +179,7 @@ static drydock_status open_source(const char *path, const void *memory, size_t s
   if (!status && path) status = open_file(bundle);
   if (!status) status = read_header(bundle, &header);
   if (!status) status = read_sections(bundle, &header);
-  if (!status) status = read_index(bundle);
+  if (!status) status = read_indexes(bundle);
   if (status) drydock_abandon(bundle);
   else *out = bundle;
   return status;
@@ -189,11 +199,16 @@ drydock_status drydock_open_memory(const void *data, size_t size, drydock_bundle
 
 static void free_bundle(drydock_bundle *bundle, bool unload) {
   if (!bundle) return;
-  for (uint32_t index = 0; index < bundle->kernel_count; index++) dd_free_kernel(bundle->kernels[index], unload);
+  for (uint32_t index = 0; bundle->kernels && index < bundle->index.count; index++)
+    dd_free_kernel(bundle->kernels[index], unload);
+  for (uint32_t index = 0; bundle->functions && index < bundle->function_index.count; index++)
+    dd_free_function(bundle->functions[index]);
   if (bundle->file >= 0) close(bundle->file);
   pthread_mutex_destroy(&bundle->loading);
   free(bundle->kernels);
-  free(bundle->index);
+  free(bundle->functions);
+  free(bundle->index.bytes);
+  free(bundle->function_index.bytes);
   free(bundle->miss_log);
   free(bundle->label);
   free(bundle);
@@ -202,17 +217,17 @@ static void free_bundle(drydock_bundle *bundle, bool unload) {
 void drydock_close(drydock_bundle *bundle) { free_bundle(bundle, true); }
 void drydock_abandon(drydock_bundle *bundle) { free_bundle(bundle, false); }
 
-size_t drydock_kernel_count(const drydock_bundle *bundle) { return bundle ? bundle->kernel_count : 0; }
+size_t drydock_kernel_count(const drydock_bundle *bundle) { return bundle ? bundle->index.count : 0; }
 
 drydock_status drydock_kernel_at(drydock_bundle *bundle, size_t index, const drydock_kernel **kernel) {
   if (kernel) *kernel = NULL;
   if (!bundle || !kernel) return dd_fail(DRYDOCK_ERROR_USAGE, "drydock_kernel_at was given a null pointer");
-  if (index >= bundle->kernel_count)
-    return dd_fail(DRYDOCK_ERROR_USAGE, "%s has no kernel %zu; it has %u", bundle->label, index, bundle->kernel_count);
+  if (index >= bundle->index.count)
+    return dd_fail(DRYDOCK_ERROR_USAGE, "%s has no kernel %zu; it has %u", bundle->label, index, bundle->index.count);
   drydock_kernel *loaded = atomic_load(&bundle->kernels[index]);
   if (!loaded) {
     drydock_kernel *read;
-    DD_TRY(dd_read_kernel(bundle, &bundle->entries[index], &read));
+    DD_TRY(dd_read_kernel(bundle, &bundle->index.entries[index], &read));
     if (atomic_compare_exchange_strong(&bundle->kernels[index], &loaded, read)) loaded = read;
     else dd_free_kernel(read, false);
   }
@@ -221,32 +236,33 @@ drydock_status drydock_kernel_at(drydock_bundle *bundle, size_t index, const dry
 }
 
 static bool answers_to(const drydock_bundle *bundle, const dd_index_entry *entry, const char *wanted) {
-  const char *name = bundle->strings + entry->name;
+  const char *name = bundle->index.strings + entry->name;
   size_t name_size = strcspn(wanted, "@");
   if (strncmp(name, wanted, name_size) || name[name_size]) return false;
   const char *id = wanted + name_size + (wanted[name_size] == '@');
-  return !strncmp(bundle->strings + entry->id, id, strlen(id));
+  return !strncmp(bundle->index.strings + entry->id, id, strlen(id));
 }
 
 static DD_COLD drydock_status no_such_kernel(const drydock_bundle *bundle, const char *name) {
   dd_text text = dd_error_text();
   dd_suggestion suggestion = {name, NULL, 0};
-  for (uint32_t index = 0; index < bundle->kernel_count; index++)
-    dd_consider(&suggestion, bundle->strings + bundle->entries[index].name);
+  for (uint32_t index = 0; index < bundle->index.count; index++)
+    dd_consider(&suggestion, bundle->index.strings + bundle->index.entries[index].name);
   dd_append(&text, "%s has no kernel %s.", bundle->label, name);
   dd_append_suggestion(&text, &suggestion);
-  for (uint32_t index = 0; index < bundle->kernel_count; index++)
-    dd_append(&text, "%s%s", index ? ", " : " It has: ", bundle->strings + bundle->entries[index].name);
+  for (uint32_t index = 0; index < bundle->index.count; index++)
+    dd_append(&text, "%s%s", index ? ", " : " It has: ", bundle->index.strings + bundle->index.entries[index].name);
   return DRYDOCK_ERROR_NOT_FOUND;
 }
 
 static DD_COLD drydock_status several_kernels(const drydock_bundle *bundle, const char *name) {
   dd_text text = dd_error_text();
   dd_append(&text, "%s has several kernels named %s. Ask for one of:", bundle->label, name);
-  for (const dd_index_entry *entry = bundle->entries; entry < bundle->entries + bundle->kernel_count; entry++) {
+  for (const dd_index_entry *entry = bundle->index.entries; entry < bundle->index.entries + bundle->index.count;
+       entry++) {
     if (answers_to(bundle, entry, name))
-      dd_append(&text, "\n  %s@%.8s (%s)", bundle->strings + entry->name, bundle->strings + entry->id,
-                bundle->strings + entry->origin);
+      dd_append(&text, "\n  %s@%.8s (%s)", bundle->index.strings + entry->name, bundle->index.strings + entry->id,
+                bundle->index.strings + entry->origin);
   }
   return DRYDOCK_ERROR_NOT_FOUND;
 }
@@ -255,8 +271,8 @@ drydock_status drydock_find_kernel(drydock_bundle *bundle, const char *name, con
   if (kernel) *kernel = NULL;
   if (!bundle || !name || !kernel) return dd_fail(DRYDOCK_ERROR_USAGE, "drydock_find_kernel was given a null pointer");
   uint32_t found = 0, matches = 0;
-  for (uint32_t index = 0; index < bundle->kernel_count; index++) {
-    if (answers_to(bundle, &bundle->entries[index], name)) found = index, matches++;
+  for (uint32_t index = 0; index < bundle->index.count; index++) {
+    if (answers_to(bundle, &bundle->index.entries[index], name)) found = index, matches++;
   }
   if (matches == 1) return drydock_kernel_at(bundle, found, kernel);
   return matches ? several_kernels(bundle, name) : no_such_kernel(bundle, name);

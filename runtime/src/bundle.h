@@ -8,7 +8,14 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { DD_INDEX, DD_KERNELS, DD_BINARIES, DD_STAGES, DD_NOTES, DD_KNOWN_SECTIONS };
+enum { DD_INDEX, DD_KERNELS, DD_BINARIES, DD_STAGES, DD_NOTES, DD_FUNCTION_INDEX, DD_FUNCTIONS, DD_KNOWN_SECTIONS };
+
+typedef struct {
+  char *bytes;
+  uint32_t count;
+  const dd_index_entry *entries;
+  const char *strings;
+} dd_index;
 
 struct drydock_bundle {
   char *label;    /* how messages name it */
@@ -17,11 +24,9 @@ struct drydock_bundle {
   const unsigned char *memory;
   uint64_t size;
   dd_section sections[DD_KNOWN_SECTIONS]; /* all zero where absent */
-  char *index;
-  uint32_t kernel_count;
-  const dd_index_entry *entries;
-  const char *strings;
+  dd_index index, function_index;
   _Atomic(drydock_kernel *) *kernels; /* each is read on first use */
+  _Atomic(drydock_function *) *functions;
   pthread_mutex_t loading;
 };
 
@@ -98,10 +103,17 @@ DD_PRIVATE drydock_status dd_read_piece(const drydock_bundle *bundle, int sectio
 DD_PRIVATE drydock_status dd_read_section(const drydock_bundle *bundle, int section, char **data);
 DD_PRIVATE drydock_status dd_variant_image(const drydock_variant *variant, bool ptx, const void **image);
 
+/* These three also serve a function's block, for which `owner` is its face. */
+DD_PRIVATE drydock_status dd_damaged_block(const drydock_kernel *owner, const char *fault);
+DD_PRIVATE drydock_status dd_find_tables(const drydock_kernel *owner, uint32_t block_size, const uint32_t *record_sizes,
+                                         uint32_t known, dd_table *tables, uint32_t *counts);
+/* Checks the strings, values and arguments. Returns what is wrong, or NULL. `item_counts` has room for each value. */
+DD_PRIVATE const char *dd_validate_names(drydock_kernel *owner, uint32_t *item_counts);
+
+DD_PRIVATE void dd_free_function(drydock_function *function);
 DD_PRIVATE drydock_status dd_read_kernel(drydock_bundle *bundle, const dd_index_entry *entry, drydock_kernel **kernel);
 DD_PRIVATE drydock_status dd_prepare_memo(drydock_kernel *kernel);
 DD_PRIVATE void dd_free_kernel(drydock_kernel *kernel, bool unload);
-/* Returns what is wrong with a kernel's tables, or NULL. `item_counts` has room for each value. */
 DD_PRIVATE const char *dd_validate_kernel(drydock_kernel *kernel, uint32_t *item_counts);
 
 #endif

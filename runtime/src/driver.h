@@ -10,6 +10,7 @@ typedef struct {
   uint32_t capability; /* 90 for sm_90; 0 on HIP */
   uint32_t driver_version;
   uint32_t max_shared;
+  uint32_t multiprocessors;
   uint32_t max_grid[3];
   uint32_t max_threads_per_axis; /* grid x times block x, or 0 where that has no limit of its own */
 } dd_device;

@@ -60,6 +60,7 @@ static drydock_status hip_describe(int ordinal, dd_device *device) {
   device->target[strcspn(device->target, ":")] = 0; /* "gfx942:sramecc+:xnack-" */
   device->max_shared = (uint32_t)properties.sharedMemPerBlock;
   for (int axis = 0; axis < 3; axis++) device->max_grid[axis] = (uint32_t)properties.maxGridSize[axis];
+  device->multiprocessors = (uint32_t)properties.multiProcessorCount;
   device->max_threads_per_axis = UINT32_MAX;
   return DRYDOCK_OK;
 }

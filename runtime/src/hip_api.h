@@ -24,7 +24,9 @@ typedef struct {
   size_t sharedMemPerBlock;
   char before_grid[32];
   int maxGridSize[3];
-  char before_arch[812];
+  char before_count[40];
+  int multiProcessorCount;
+  char before_arch[768];
   char gcnArchName[256];
   char rest[56];
 } dd_hip_properties;

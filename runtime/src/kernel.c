@@ -4,48 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const uint32_t record_sizes[DD_TABLE_COUNT] = {1,
-                                                      sizeof(drydock_arg),
-                                                      sizeof(dd_argument),
-                                                      sizeof(uint32_t),
-                                                      sizeof(dd_guard),
-                                                      sizeof(dd_param),
-                                                      sizeof(dd_map),
-                                                      sizeof(dd_variant),
-                                                      sizeof(dd_win)};
-
-static drydock_status damaged_kernel(const drydock_kernel *kernel, const char *fault) {
-  char buffer[512];
-  dd_text text = dd_text_in(buffer, sizeof buffer);
-  dd_append(&text, "in kernel %.200s, %s", kernel->name, fault);
-  return dd_damaged(kernel->bundle, buffer);
-}
-
-static drydock_status find_tables(drydock_kernel *kernel, uint32_t block_size) {
-  uint64_t count;
-  if (block_size < sizeof count) return damaged_kernel(kernel, "the tables are cut short");
-  memcpy(&count, kernel->block, sizeof count);
-  if (count > DD_MAX_TABLES) return damaged_kernel(kernel, "there are too many tables");
-  uint64_t used = sizeof count + count * sizeof(dd_table);
-  if (used > block_size) return damaged_kernel(kernel, "the tables are cut short");
-  const dd_table *tables = (const dd_table *)(const void *)(kernel->block + sizeof count);
-  for (const dd_table *table = tables; table < tables + count; table++) {
-    /* In order and apart, since values are rewritten in place. */
-    if (table->offset < used || table->offset % 8 || (uint64_t)table->offset + table->size > block_size)
-      return damaged_kernel(kernel, "a table is out of place");
-    used = (uint64_t)table->offset + table->size;
-    if (table->id < DD_TABLE_COUNT) {
-      if (kernel->tables[table->id].offset) return damaged_kernel(kernel, "a table appears twice");
-      if (table->size % record_sizes[table->id]) return damaged_kernel(kernel, "a table ends within a record");
-      kernel->tables[table->id] = *table;
-      kernel->counts[table->id] = table->size / record_sizes[table->id];
-    } else if (table->flags & DD_REQUIRED) {
-      return dd_fail(DRYDOCK_ERROR_TOO_NEW, "kernel %s in %s needs a Drydock that knows table %u. Upgrade it.",
-                     kernel->name, kernel->bundle->label, table->id);
-    }
-  }
-  return DRYDOCK_OK;
-}
+static const uint32_t kernel_record_sizes[DD_TABLE_COUNT] = {1,
+                                                             sizeof(drydock_arg),
+                                                             sizeof(dd_argument),
+                                                             sizeof(uint32_t),
+                                                             sizeof(dd_guard),
+                                                             sizeof(dd_param),
+                                                             sizeof(dd_map),
+                                                             sizeof(dd_variant),
+                                                             sizeof(dd_win)};
 
 static void *table_of(const drydock_kernel *kernel, int id) { return kernel->block + kernel->tables[id].offset; }
 
@@ -62,7 +29,7 @@ static drydock_status check_tables(drydock_kernel *kernel) {
   if (!item_counts) return dd_out_of_memory();
   const char *fault = dd_validate_kernel(kernel, item_counts);
   free(item_counts);
-  return fault ? damaged_kernel(kernel, fault) : DRYDOCK_OK;
+  return fault ? dd_damaged_block(kernel, fault) : DRYDOCK_OK;
 }
 
 static bool starts_group(const dd_variant *records, uint32_t index) {
@@ -102,10 +69,12 @@ drydock_status dd_read_kernel(drydock_bundle *bundle, const dd_index_entry *entr
   if (!kernel) return dd_out_of_memory();
   kernel->bundle = bundle;
   kernel->checksum = entry->tables.checksum;
-  kernel->name = bundle->strings + entry->name;
-  kernel->id = bundle->strings + entry->id;
+  kernel->name = bundle->index.strings + entry->name;
+  kernel->id = bundle->index.strings + entry->id;
   drydock_status status = dd_read_piece(bundle, DD_KERNELS, entry->tables, "a kernel", &kernel->block);
-  if (!status) status = find_tables(kernel, entry->tables.size);
+  if (!status)
+    status =
+        dd_find_tables(kernel, entry->tables.size, kernel_record_sizes, DD_TABLE_COUNT, kernel->tables, kernel->counts);
   if (!status) status = check_tables(kernel);
   if (!status) status = group_variants(kernel);
   if (!status) status = dd_prepare_memo(kernel);

@@ -1,23 +1,7 @@
 /* Checks every reference in a kernel's tables once, so that no other code has to. */
-#include "bundle.h"
+#include "validate.h"
 
-#define REQUIRE(condition, fault)   \
-  do {                              \
-    if (!(condition)) return fault; \
-  } while (0)
-#define REQUIRE_SOUND(check)      \
-  do {                            \
-    const char *fault_ = (check); \
-    if (fault_) return fault_;    \
-  } while (0)
-
-static bool is_string(const drydock_kernel *kernel, uint32_t offset) { return offset < kernel->counts[DD_STRINGS]; }
-static bool is_value(const drydock_kernel *kernel, uint32_t index) { return index < kernel->counts[DD_VALUES]; }
 static bool is_power_of_two(uint32_t number) { return number && !(number & (number - 1)); }
-static bool is_run(uint64_t first, uint64_t count, uint64_t whole) { return first <= whole && count <= whole - first; }
-static bool is_tuple_of(const drydock_arg *value, uint64_t count) {
-  return value->kind == DRYDOCK_TUPLE && value->size == count;
-}
 
 /* Each count holds a value's items, nested ones included, above its depth. */
 enum { DEPTH_BITS = 8, DEPTH_MASK = (1 << DEPTH_BITS) - 1 };
@@ -177,13 +161,10 @@ static const char *check_wins(const drydock_kernel *kernel) {
   return NULL;
 }
 
-const char *dd_validate_kernel(drydock_kernel *kernel, uint32_t *item_counts) {
+const char *dd_validate_names(drydock_kernel *kernel, uint32_t *item_counts) {
   const uint32_t *counts = kernel->counts;
   REQUIRE(counts[DD_STRINGS] && !kernel->strings[counts[DD_STRINGS] - 1], "the strings have no end");
   REQUIRE(counts[DD_ARGUMENTS] <= DD_MAX_ARGUMENTS, "there are too many arguments");
-  REQUIRE(counts[DD_OPTIONS] <= DD_MAX_OPTIONS, "there are too many options");
-  REQUIRE(counts[DD_VARIANTS], "there is no variant");
-  REQUIRE(counts[DD_VARIANTS] <= DD_MAX_VARIANTS, "there are too many variants");
   REQUIRE_SOUND(link_values(kernel, item_counts));
   for (const dd_argument *argument = kernel->arguments; argument < kernel->arguments + counts[DD_ARGUMENTS];
        argument++) {
@@ -191,6 +172,15 @@ const char *dd_validate_kernel(drydock_kernel *kernel, uint32_t *item_counts) {
             "an argument's name or default does not exist");
     REQUIRE(argument->flags < 2 * DRYDOCK_VARIADIC, "an argument has an unknown flag");
   }
+  return NULL;
+}
+
+const char *dd_validate_kernel(drydock_kernel *kernel, uint32_t *item_counts) {
+  const uint32_t *counts = kernel->counts;
+  REQUIRE_SOUND(dd_validate_names(kernel, item_counts));
+  REQUIRE(counts[DD_OPTIONS] <= DD_MAX_OPTIONS, "there are too many options");
+  REQUIRE(counts[DD_VARIANTS], "there is no variant");
+  REQUIRE(counts[DD_VARIANTS] <= DD_MAX_VARIANTS, "there are too many variants");
   for (uint32_t index = 0; index < counts[DD_OPTIONS]; index++)
     REQUIRE(is_string(kernel, kernel->options[index]), "an option's name does not exist");
   for (uint32_t index = 0; index < counts[DD_GUARDS]; index++)

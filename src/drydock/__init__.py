@@ -4,9 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 from drydock.launch.loaded import load
+from drydock.model.declaration import function
 from drydock.model.errors import DrydockError
 
-__all__ = ["DrydockError", "build", "install", "load"]
+__all__ = ["DrydockError", "build", "function", "install", "load"]
 
 if TYPE_CHECKING:
     from drydock.builder import build

@@ -36,6 +36,7 @@ DD_HIP_FUNCTIONS(IS_CURRENT)
 SAME(sizeof(dd_hip_properties), sizeof(hipDeviceProp_t))
 SAME_FIELD(dd_hip_properties, sharedMemPerBlock, hipDeviceProp_t, sharedMemPerBlock)
 SAME_FIELD(dd_hip_properties, maxGridSize, hipDeviceProp_t, maxGridSize)
+SAME_FIELD(dd_hip_properties, multiProcessorCount, hipDeviceProp_t, multiProcessorCount)
 SAME_FIELD(dd_hip_properties, gcnArchName, hipDeviceProp_t, gcnArchName)
 
 SAME(sizeof(dl_tensor), sizeof(DLTensor))

@@ -12,8 +12,9 @@ from typing import Any, Literal, Protocol
 
 from drydock import _native
 from drydock.builder.assemble import assemble
+from drydock.builder.functions.joining import join_functions
 from drydock.builder.misses import read_misses
-from drydock.builder.orders import Captured, Order, Progress
+from drydock.builder.orders import DEFAULT_BUDGET, Captured, Order, Progress
 from drydock.builder.supervise import capture
 from drydock.builder.toolchain import find_toolchain
 from drydock.bundle import write_bundle
@@ -60,6 +61,7 @@ class Recipe:
     signatures: Sequence[str] = ()
     trust_release: bool = False
     timeout: float | None = None
+    budget: int = DEFAULT_BUDGET
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ def _check(recipe: Recipe) -> None:
         raise UsageError("--signature needs --kernel, to say whose it is.")
     if recipe.jobs is not None and recipe.jobs < 1:
         raise UsageError(f"-j is {recipe.jobs}, and must be at least 1.")
+    if recipe.budget < 1:
+        raise UsageError(f"--budget is {recipe.budget}, and must be at least 1.")
     if recipe.on_gpu and (recipe.signatures or not recipe.data):
         raise UsageError("--on-gpu runs the script with real data, so it goes with neither --signature nor --no-data.")
     for signature in recipe.signatures:
@@ -159,6 +163,7 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
                 trust_release=recipe.trust_release,
                 kernel=recipe.kernel,
                 signatures=tuple(recipe.signatures),
+                budget=recipe.budget,
             )
             run = capture(order, environment, recipe.timeout, partial(reporter.progress, target.name))
         for warning in run.warnings:
@@ -168,8 +173,10 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
             raise _nothing_launched(recipe, target)
         runs.append(run)
     profiles = {target.name: dataclasses.asdict(target) for target in targets}
+    kernels = assemble(kernel for run in runs for kernel in run.kernels)
+    functions = join_functions((function for run in runs for function in run.functions), kernels)
     return Built(
-        Contents(assemble(kernel for run in runs for kernel in run.kernels), profiles),
+        Contents(kernels, profiles, functions),
         tuple(dict.fromkeys(check for run in runs for check in run.waived_checks)),
         tuple(dict.fromkeys(file for run in runs for file in run.imported_files)),
     )
@@ -195,6 +202,7 @@ def build(
     strip: bool = False,
     trust_release: bool = False,
     timeout: float | None = None,
+    budget: int = DEFAULT_BUDGET,
 ) -> Path:
     """Do what `drydock build` does, and return the bundle's path. The script runs in a child process."""
     path = Path(output) if output else Path(f"{Path(script).stem}.dock")
@@ -218,6 +226,7 @@ def build(
         signatures=[signatures] if isinstance(signatures, str) else signatures,
         trust_release=trust_release,
         timeout=timeout,
+        budget=budget,
     )
     write_bundle(path, build_contents(recipe, PlainReporter()).contents, strip=strip)
     return path

@@ -62,7 +62,7 @@ def _merge_twins(name: str, variants: Iterable[Variant]) -> list[Variant]:
                 "Keep the environment and the contents of extern_libs the same throughout the script."
             )
         if twin.config and config:
-            keys = config.keys and tuple(dict.fromkeys((*(twin.config.keys or ()), *config.keys)))
+            keys = None if config.keys is None else tuple(dict.fromkeys((*(twin.config.keys or ()), *config.keys)))
             wins = tuple(dict.fromkeys((*twin.config.wins, *config.wins)))
             config = replace(config, keys=keys, wins=wins, untuned=config.untuned and twin.config.untuned)
         merged[key] = replace(twin, config=config, tier=min(twin.tier, variant.tier, key=TIERS.index))

@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import NoReturn
 
+from drydock.builder.functions.session import FunctionBuilder
 from drydock.builder.misses import MissReplay
 from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.recorder import Recorder
@@ -18,6 +19,7 @@ from drydock.builder.varying import Varying
 from drydock.builder.workers import Workers
 from drydock.capture import after_import, hand_to_kernel, is_on_trial, run_script
 from drydock.capture.inductor_launches import InductorLaunch, watch_inductor
+from drydock.capture.multiprocessors import note_count_read
 from drydock.compiler.adapters import adapter_for
 from drydock.compiler.benchmarks import stand_in_for_benchmarks
 from drydock.compiler.calls import TIERS, Call
@@ -41,11 +43,12 @@ class Capture:
         self._warnings: list[str] = []
         self._varying = Varying(order.vary)
         self._replay = MissReplay(order.misses)
+        self._functions = FunctionBuilder(order, lambda: self._hooks)
 
     def _intercept(self, _triton: ModuleType) -> None:
         adapter = adapter_for(self._target)
         if not self._order.gpu:
-            adapter.stand_in_for_driver(driver_parts(self._target, self._foreign_launch))
+            adapter.stand_in_for_driver(driver_parts(self._target, self._foreign_launch, note_count_read))
         recorder = Recorder(self._order, adapter, self._workers, lambda *counts: self._tell_builder(Progress(*counts)))
         self._hooks = (
             Interceptor(adapter, self, self._order.options, self._order.all_configs, self._order.gpu),
@@ -127,6 +130,7 @@ class Capture:
         """Once, after `prepare`, in that process or in a fork of it."""
         order = self._order
         self._process = os.getpid()
+        self._functions.listen()
         run_name = order.script.stem if order.signatures else "__main__"
         script = run_script(
             order.script, order.arguments, None if order.gpu else self._target, run_name=run_name, data=order.data
@@ -143,13 +147,15 @@ class Capture:
                 raise DrydockError(f"{order.kernel}: {error}") from None
         self._add_misses(recorder)
         kernels = recorder.finish()
+        functions = self._functions.finish(kernels)
         self._varying.check_all_were_found()
         for option, kernel in interceptor.overruled.items():
             self._warnings.append(
                 f"warning: --option {option} does not apply where a launch sets it, as that of {kernel} does."
             )
-        warnings = (*script.warnings, *recorder.warnings, *self._replay.warnings, *self._warnings)
-        return Captured(tuple(kernels), tuple(dict.fromkeys(warnings)), script.waived_checks, script.imported_files)
+        sources = (script, recorder, self._replay, self._functions)
+        warnings = dict.fromkeys([*(warning for source in sources for warning in source.warnings), *self._warnings])
+        return Captured(tuple(kernels), tuple(warnings), script.waived_checks, script.imported_files, functions)
 
 
 def _end_with_builder(lifeline: int, order: Order) -> None:

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from drydock.builder.misses import Miss
+from drydock.model.function import Function
 from drydock.model.kernel import Kernel
+
+DEFAULT_BUDGET = 256  # regions, and exact variants, of one declared function
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Order:
     gpu: str | None = None  # the model on which the script runs for real
     kernel: str | None = None
     signatures: tuple[str, ...] = ()
+    budget: int = DEFAULT_BUDGET
 
 
 @dataclass(frozen=True)
@@ -40,3 +44,4 @@ class Captured:
     warnings: tuple[str, ...]
     waived_checks: tuple[str, ...]
     imported_files: tuple[Path, ...]
+    functions: tuple[Function, ...] = ()

@@ -142,6 +142,25 @@ class Recorder:
             seen = self._kernel_of(call)
             seen.extra.append((self._start(seen, call, tiers or self._tiers), call.config, label))
 
+    def begin(self, call: Call) -> object:
+        """Start on the call's exact variant, without keeping it. Calls that share one get the same object back."""
+        with self._recording:
+            return self._start(self._kernel_of(call), call, TIERS[:1]).get(TIERS[0])
+
+    def failure_of(self, call: Call) -> str | None:
+        """Why the call's exact variant cannot be built or run, if it cannot."""
+        pending = self.begin(call)
+        result = pending.result.result() if isinstance(pending, _Pending) else None
+        if isinstance(result, Failure) and result.fault == Fault.CONTRACT:
+            raise DrydockError(result.message)
+        return result.message if isinstance(result, Failure) and result.fault != Fault.UNSOUND else None
+
+    def keep(self, call: Call) -> None:
+        """For a function, which builds every exact variant that it can need: only unaligned tensors need a fallback."""
+        with self._recording:
+            seen = self._kernel_of(call)
+            seen.use(self._start(seen, call, tuple(tier for tier in self._tiers if tier != "aligned")), call.config)
+
     def fits(self, call: Call) -> bool:
         with self._recording:
             seen = self._kernel_of(call)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from drydock.bundle import records
+from drydock.bundle.blocks import BlockReader, dtype_numbered
 from drydock.bundle.records import Piece, Table, VariantFlag, VariantRecord
 from drydock.model.kernel import (
     Argument,
@@ -22,23 +23,16 @@ from drydock.model.kernel import (
     Variant,
     Win,
 )
-from drydock.model.values import DTYPES, Kind, Value
+from drydock.model.values import Kind
 
 
-def _dtype(number: int) -> str:
-    return DTYPES[number] if number < len(DTYPES) else ""  # unchecked where the record does not use it
-
-
-class KernelDecoder:
+class KernelDecoder(BlockReader):
     def __init__(
         self, tables: Sequence[bytes], blob: Callable[[Piece], Blob], stages: Callable[[Piece], Mapping[str, bytes]]
     ) -> None:
-        self._tables = tables
+        super().__init__(tables)
         self._blob = blob
         self._stages = stages
-        # Records share strings, values and runs, and so must what they become, or a small file could take any memory.
-        self._string = functools.cache(self._read_string)
-        self._value = functools.cache(self._read_value)
         self._guard = functools.cache(self._read_guard)
         self._param = functools.cache(self._read_param)
         self._option_names = [self._string(name) for (name,) in records.OPTION.iter_unpack(tables[Table.OPTIONS])]
@@ -54,21 +48,6 @@ class KernelDecoder:
         rows = enumerate(records.VARIANT.iter_unpack(self._tables[Table.VARIANTS]))
         return tuple(self._variant(row, wins.get(number, ())) for number, row in rows)
 
-    def _read_string(self, offset: int, size: int | None = None) -> str:
-        strings = self._tables[Table.STRINGS]
-        end = strings.index(0, offset) if size is None else offset + size
-        return strings[offset:end].decode(errors="backslashreplace")
-
-    def _read_value(self, index: int) -> Value:
-        kind, fields, data, size = records.VALUE.unpack_from(self._tables[Table.VALUES], index * records.VALUE.size)
-        if kind == Kind.TUPLE:
-            return Value(Kind.TUPLE, fields, items=tuple(map(self._value, range(data, data + size))))
-        if kind in (Kind.STRING, Kind.SYMBOL):
-            return Value(Kind(kind), text=self._string(data, size))
-        if kind in (Kind.OMITTED, Kind.NONE):
-            return Value(Kind(kind))
-        return Value(Kind(kind), data - 2**64 if kind == Kind.INT and data >= 2**63 else data)
-
     def _guards(self, first: int, count: int) -> tuple[Guard, ...]:
         guards, at = [], first
         while at < first + count:
@@ -82,7 +61,7 @@ class KernelDecoder:
         kind, dtype, flags, span, _, divisor, value, extra = row
         guard = Guard(
             GuardKind(kind),
-            _dtype(dtype),
+            dtype_numbered(dtype),
             GuardFlag(flags),
             divisor,
             self._value(value),
@@ -105,7 +84,14 @@ class KernelDecoder:
                 0,
             )
         return Param(
-            self._string(name), self._string(type_name), size, Source(source), _dtype(dtype), guard, index, encoding
+            self._string(name),
+            self._string(type_name),
+            size,
+            Source(source),
+            dtype_numbered(dtype),
+            guard,
+            index,
+            encoding,
         )
 
     def _config(self, record: VariantRecord, wins: Sequence[Win]) -> Config | None:

@@ -9,8 +9,10 @@ from typing import Any
 
 from drydock import _native
 from drydock.bundle.decode import KernelDecoder
+from drydock.bundle.decode_function import FunctionDecoder
 from drydock.bundle.records import Piece
 from drydock.model.errors import DrydockError
+from drydock.model.function import Function
 from drydock.model.kernel import Blob, Contents, Kernel
 
 
@@ -76,8 +78,22 @@ class BundleReader:
         notes = (self._docs.get(identity, ""), self.other_ids.get(identity, {}))
         return Kernel(name, identity, origin, decoder.arguments(), decoder.variants(), *notes)
 
+    @functools.cached_property
+    def _function_entries(self) -> list[tuple[str, str, str]]:
+        return self.native.function_entries()
+
+    def function(self, position: int, *, with_regions: bool = True) -> Function:
+        """A caller that only launches it needs no regions, and they are most of the work."""
+        name, _, origin = self._function_entries[position]
+        decoder = FunctionDecoder(self.native.function_tables(position), with_regions)
+        try:
+            return decoder.function(name, origin)
+        except ValueError:
+            raise self.damaged(f"the Python signature of {name} is malformed") from None
+
     def contents(self) -> Contents:
-        return Contents(tuple(map(self.kernel, range(len(self._entries)))), self._note("profiles", dict))
+        functions = tuple(map(self.function, range(len(self._function_entries))))
+        return Contents(tuple(map(self.kernel, range(len(self._entries)))), self._note("profiles", dict), functions)
 
 
 class _Stages(Mapping[str, bytes]):

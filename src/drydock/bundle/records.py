@@ -23,6 +23,18 @@ MAP = Struct("<4B5I")
 WIN = Struct("<III")
 VARIANT = Struct("<12IQHH7IQ4IQIIQIIQII")
 
+HEAD = Struct("<III")
+CALLEE = Struct("<I")
+PLAN = Struct("<IHH10I")
+DIMENSION = Struct("<IHH4q")
+PORT = Struct("<4BH2x18H")
+REGION = Struct("<10I")
+BOUND = Struct("<qq")
+OPERATION = Struct("<IHHq")
+LAUNCH = Struct("<5I4HI")
+OPERAND = Struct("<BB5HI")
+ENDS_CHOICE, ENDS_STEP = 1, 2
+
 
 class Table(IntEnum):
     STRINGS = 0
@@ -34,6 +46,22 @@ class Table(IntEnum):
     MAPS = 6
     VARIANTS = 7
     WINS = 8
+
+
+class FunctionTable(IntEnum):
+    STRINGS = 0
+    VALUES = 1
+    MEMORIES = 2
+    HEAD = 3
+    CALLEES = 4
+    PLANS = 5
+    DIMENSIONS = 6
+    PORTS = 7
+    REGIONS = 8
+    BOUNDS = 9
+    OPERATIONS = 10
+    LAUNCHES = 11
+    OPERANDS = 12
 
 
 class VariantFlag(IntFlag):

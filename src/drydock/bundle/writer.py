@@ -5,14 +5,17 @@ import json
 import os
 import secrets
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from drydock import _native
 from drydock.bundle import records
-from drydock.bundle.encode import Strings, encode_kernel, within_limit
+from drydock.bundle.blocks import Strings, within_limit
+from drydock.bundle.encode import encode_kernel
+from drydock.bundle.encode_function import encode_function
 from drydock.bundle.records import Piece
 from drydock.model.errors import DrydockError
+from drydock.model.function import Function
 from drydock.model.kernel import Contents, Variant
 
 
@@ -44,6 +47,19 @@ def _json(value: object) -> bytes:
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
+def _index(entries: Sequence[tuple[str, str, str, Piece]]) -> bytes:
+    strings = Strings()
+    rows = [records.INDEX_ENTRY.pack(*map(strings.add, entry[:3]), 0, *entry[3]) for entry in entries]
+    return b"".join([records.COUNT.pack(len(rows)), *rows, strings.data])
+
+
+def _function_sections(functions: Sequence[Function]) -> list[tuple[bytes, bytes | bytearray, int, int]]:
+    within_limit("the build", len(functions), _native.MAX_FUNCTIONS, "functions")
+    blocks, ordered = _Section(8), sorted(functions, key=lambda function: function.name)
+    index = _index([(one.name, "", one.origin, blocks.append(encode_function(one))) for one in ordered])
+    return [(b"function index", index, 0, zlib.crc32(index)), (b"functions", blocks.data, 0, 0)] if functions else []
+
+
 def file_parts(sections: list[tuple[bytes, bytes | bytearray, int, int]]) -> list[bytes | bytearray]:
     table, body = b"", list[bytes | bytearray]()
     offset = records.HEADER.size + records.CHECKSUM.size + len(sections) * records.SECTION.size
@@ -69,11 +85,8 @@ def encode_bundle(contents: Contents, *, strip: bool = False) -> list[bytes | by
             stages.add(_json(listing)) if listing else Piece(),
         )
 
-    strings, index = Strings(), bytearray(records.COUNT.pack(len(contents.kernels)))
-    for kernel in sorted(contents.kernels, key=lambda kernel: (kernel.name, kernel.id)):
-        names = [strings.add(text) for text in (kernel.name, kernel.id, kernel.origin)]
-        index += records.INDEX_ENTRY.pack(*names, 0, *blocks.append(encode_kernel(kernel, store)))
-    index += strings.data
+    ordered = sorted(contents.kernels, key=lambda kernel: (kernel.name, kernel.id))
+    index = _index([(one.name, one.id, one.origin, blocks.append(encode_kernel(one, store))) for one in ordered])
     docs = {kernel.id: kernel.doc for kernel in contents.kernels if kernel.doc}
     other_ids = {kernel.id: dict(kernel.other_ids) for kernel in contents.kernels if kernel.other_ids}
     notes = zlib.compress(_json({"docs": docs, "other_ids": other_ids, "profiles": dict(contents.profiles)}))
@@ -82,6 +95,7 @@ def encode_bundle(contents: Contents, *, strip: bool = False) -> list[bytes | by
         (b"kernels", blocks.data, records.REQUIRED, 0),
         (b"binaries", binaries.data, records.REQUIRED, 0),
         (b"notes", notes, 0, zlib.crc32(notes)),
+        *_function_sections(contents.functions),
     ]
     return file_parts([*sections, (b"stages", stages.data, 0, 0)] if stages.data else sections)
 

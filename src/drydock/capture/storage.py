@@ -5,7 +5,7 @@ Data is "uncomputed" if a kernel was given it, or it was derived from such data.
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,8 @@ class MemoryUse:
 gpu_memory = MemoryUse()
 # One list for each CUDA graph that is being captured, of the storages that its replay would write.
 graph_captures: list[list["StorageState"]] = []
+# A function's trace listens here for the launches that it cannot see by itself.
+launch_watchers: list[Callable[[], None]] = []
 
 
 class StorageState:
@@ -117,6 +119,8 @@ def holds_uncomputed(value: object) -> bool:
 
 def hand_to_kernel(arguments: Iterable[object]) -> None:
     """Note that a kernel, which will not run, might have written to any tensor among these arguments."""
+    for watcher in launch_watchers:
+        watcher()
     for argument in arguments:
         if is_tensor(argument):
             state_of(argument).uncomputed = True

@@ -54,6 +54,9 @@ def command(
     strip: Annotated[bool, Option("--strip", help="Leave out the sources and compiler stages.")] = False,
     trust_release: Annotated[bool, Option("--trust-release", help="Assume a newer Triton launches as before.")] = False,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="Stop a target's build after this long.")] = None,
+    budget: Annotated[
+        int | None, Option(metavar="N", help="The most variants for one declared function. [default: 256]")
+    ] = None,
     depfile: Annotated[
         Path | None, Option(metavar="FILE", help="List the script and its imports here, for Make or Ninja.")
     ] = None,
@@ -64,6 +67,7 @@ def command(
     from drydock.bundle import write_bundle
     from drydock.cli.terminal import TerminalReporter, results
     from drydock.views import tables
+    from drydock.views.functions import function_lines
 
     output = output or Path(f"{script.stem}.dock")
     check_output(output, script)
@@ -86,6 +90,7 @@ def command(
         signatures=signature or (),
         trust_release=trust_release,
         timeout=timeout,
+        budget=Recipe.budget if budget is None else budget,
     )
     with TerminalReporter() as reporter:
         built = build_contents(recipe, reporter)
@@ -94,6 +99,8 @@ def command(
     write_bundle(output, built.contents, strip=strip)
     console = results()
     console.print(tables.summary(built.contents))
+    for line in function_lines(built.contents):
+        console.print(tables.plain(line), soft_wrap=True)
     console.print(tables.totals(built.contents, str(output), output.stat().st_size), soft_wrap=True)
     if not on_gpu:
         console.print(tables.unchecked(built.waived_checks), soft_wrap=True)

@@ -11,7 +11,7 @@ def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE")],
     as_json: Annotated[bool, Option("--json", help="Print every contract as JSON.")] = False,
 ) -> None:
-    """List a bundle's kernels, with each variant's resources and the calls that it takes."""
+    """List a bundle's kernels, with each variant's resources and the calls that it takes, and its functions."""
     from drydock.bundle import read_bundle
     from drydock.views.facts import bundle_facts
 
@@ -23,3 +23,4 @@ def command(
 
     print(tables.totals(contents, str(bundle), bundle.stat().st_size).plain)
     listing.print_kernels(contents)
+    listing.print_functions(contents)

@@ -33,7 +33,11 @@ class TensorStandIn:
         return self.allocation_size
 
 
-def driver_parts(target: Target, on_foreign_launch: Callable[[str, Iterable[object]], None]) -> dict[str, Any]:
+def driver_parts(
+    target: Target,
+    on_foreign_launch: Callable[[str, Iterable[object]], None],
+    on_count_read: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
     """The stand-in driver's attributes. Only kernels that bypass the JIT, by `triton.compile`, reach its launcher."""
     properties = {
         "max_shared_mem": target.shared_per_block,
@@ -49,6 +53,15 @@ def driver_parts(target: Target, on_foreign_launch: Callable[[str, Iterable[obje
         "mem_bus_width": 5120,
     }
 
+    class Properties(dict[str, Any]):
+        def __getitem__(self, name: str) -> Any:
+            if name == "multiprocessor_count":
+                on_count_read()
+            return super().__getitem__(name)
+
+        def get(self, name: str, default: Any = None) -> Any:
+            return self[name] if name in self else default  # noqa: SIM401
+
     def load_binary(*_: object) -> tuple[int, ...]:
         from triton import __version__
 
@@ -56,7 +69,7 @@ def driver_parts(target: Target, on_foreign_launch: Callable[[str, Iterable[obje
         return (1, 1, 0, 0, 1024)[: 5 if tuple(map(int, __version__.split(".")[:2])) >= (3, 4) else 4]
 
     utils = SimpleNamespace(
-        get_device_properties=lambda device=0: dict(properties),
+        get_device_properties=lambda device=0: Properties(properties),
         load_binary=load_binary,
         unload_module=lambda module: None,
         set_printf_fifo_size=lambda size: None,

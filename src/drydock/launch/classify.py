@@ -3,19 +3,15 @@
 from typing import Any
 
 from drydock.model.constants import fields_checksum, simplified, symbol_text
-from drydock.model.tensors import dtype_name, is_descriptor, is_tensor
+from drydock.model.tensors import descriptor_flags, descriptor_layout, dtype_name, is_descriptor, is_tensor
 from drydock.model.values import DTYPES
 
 PLAIN, SYMBOL, DESCRIPTOR, ARRAY = range(4)
-_PAD_WITH_NAN, _ROUND_TO_TF32, _UNKNOWN_PADDING = 1, 2, 4
 
 
 def _descriptor_parts(descriptor: Any) -> tuple[object, ...]:
-    flags = {"zero": 0, "nan": _PAD_WITH_NAN}.get(getattr(descriptor, "padding", "zero"), _UNKNOWN_PADDING)
-    flags |= _ROUND_TO_TF32 if getattr(descriptor, "round_f32_to_tf32", False) else 0
-    layout = getattr(descriptor, "layout", None)
     dimensions = (tuple(descriptor.shape), tuple(descriptor.strides), tuple(descriptor.block_shape))
-    return (descriptor.base, *dimensions, flags, layout if layout is None or isinstance(layout, str) else repr(layout))
+    return (descriptor.base, *dimensions, descriptor_flags(descriptor), descriptor_layout(descriptor))
 
 
 def classify(given: Any) -> tuple[int, object, int]:

@@ -75,7 +75,7 @@ def _after(contest: Contest, variant: Variant) -> Variant:
     wins, keys = [win for win in config.wins if win != contest.win], config.keys
     if (config.values, variant.options) == (winner.config.values, winner.options):
         wins.append(contest.win)
-        keys = keys and tuple(dict.fromkeys((*keys, contest.win.key)))
+        keys = None if keys is None else tuple(dict.fromkeys((*keys, contest.win.key)))
     return replace(variant, config=replace(config, wins=tuple(wins), keys=keys, untuned=False))
 
 
@@ -87,8 +87,11 @@ def _calls_taken(variant: Variant) -> tuple[object, ...]:
     return (variant.target, *(None if tuned.kind else guard for guard, tuned in pairs), *chosen)
 
 
-def _without_losers(variants: Sequence[Variant]) -> Iterator[Variant]:
-    """A loser stays if it takes a call that no winner does, or pruning allowed it where it did not allow them."""
+def _without_losers(variants: Sequence[Variant], is_planned: bool) -> Iterator[Variant]:
+    """A loser stays if it takes a call that no winner does, or pruning allowed it where it did not allow them.
+
+    A function's plan may prune at sizes that no key shows, so a planned kernel keeps whatever pruning has a say in.
+    """
     winners: dict[tuple[object, ...], list[Config]] = {}
     for variant in variants:
         if variant.config and variant.config.wins:
@@ -97,18 +100,21 @@ def _without_losers(variants: Sequence[Variant]) -> Iterator[Variant]:
         config = variant.config
         rivals = winners.get(_calls_taken(variant), []) if config and not config.wins else []
         allowed = {key for rival in rivals for key in rival.keys or ()}
-        if not (config and rivals and allowed.issuperset(config.keys or ())):
+        is_pruned_by_plan = is_planned and config and config.keys is not None
+        if is_pruned_by_plan or not (config and rivals and allowed.issuperset(config.keys or ())):
             yield variant
 
 
 def with_winners(contents: Contents, contests: Sequence[Contest], drop_losers: bool) -> Contents:
     kernels = []
+    planned = {launch.kernel for function in contents.functions for plan in function.plans for launch in plan.launches}
     for kernel in contents.kernels:
         variants = list(kernel.variants)
         for contest in contests:
             if contest.kernel.id == kernel.id:
                 variants = [_after(contest, variant) for variant in variants]
-        kernels.append(replace(kernel, variants=tuple(_without_losers(variants) if drop_losers else variants)))
+        kept = _without_losers(variants, f"{kernel.name}@{kernel.id}" in planned) if drop_losers else variants
+        kernels.append(replace(kernel, variants=tuple(kept)))
     return replace(contents, kernels=tuple(kernels))
 
 

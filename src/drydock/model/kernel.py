@@ -6,6 +6,7 @@ from enum import IntEnum, IntFlag
 from functools import partial
 from typing import Any
 
+from drydock.model.function import Function
 from drydock.model.values import OMITTED, Value
 
 
@@ -198,3 +199,4 @@ class Contents:
 
     kernels: tuple[Kernel, ...]
     profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    functions: tuple[Function, ...] = ()

@@ -34,6 +34,17 @@ def is_descriptor(value: object) -> bool:
     return all(hasattr(value, name) for name in ("block_shape", "base", "shape", "strides"))
 
 
+def descriptor_flags(descriptor: Any) -> int:
+    """As in drydock.h. A padding that it does not know gets a flag that the runtime refuses."""
+    padding = {"zero": 0, "nan": 1}.get(getattr(descriptor, "padding", "zero"), 4)
+    return padding | 2 * bool(getattr(descriptor, "round_f32_to_tf32", False))
+
+
+def descriptor_layout(descriptor: Any) -> str | None:
+    layout = getattr(descriptor, "layout", None)
+    return layout if layout is None or isinstance(layout, str) else repr(layout)
+
+
 def allocation_size(tensor: Any) -> int:
     """The bytes in the allocation that a tensor lies in, or 0 if it does not say."""
     if hasattr(tensor, "ptr_range"):

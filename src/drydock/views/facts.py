@@ -7,6 +7,7 @@ from typing import Any
 from drydock import _native
 from drydock.model.kernel import Argument, ArgumentFlag, Contents, Guard, GuardFlag, GuardKind, Kernel, Variant
 from drydock.model.values import Kind, Value
+from drydock.views.functions import function_facts
 from drydock.views.resources import resource_facts
 
 
@@ -129,4 +130,4 @@ def bundle_facts(contents: Contents) -> dict[str, Any]:
         }
         for kernel in contents.kernels
     ]
-    return {"format": _native.FORMAT, "kernels": kernels, "functions": []}
+    return {"format": _native.FORMAT, "kernels": kernels, "functions": list(map(function_facts, contents.functions))}

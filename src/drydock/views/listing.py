@@ -9,6 +9,7 @@ from typing import Any
 
 from drydock.model.kernel import Contents, Kernel, Variant
 from drydock.views.facts import declaration, variant_terms
+from drydock.views.functions import plan_lines
 from drydock.views.printing import one_line, warn
 from drydock.views.resources import resource_facts, resource_texts
 from drydock.views.selection import kernel_labels, listed
@@ -75,3 +76,9 @@ def print_kernels(contents: Contents, only: Kernel | None = None) -> None:
             warnings += _warnings(label, facts)
     for warning in warnings:
         warn(warning)
+
+
+def print_functions(contents: Contents) -> None:
+    for function in contents.functions:
+        for plan in function.plans:
+            print("", *map(one_line, plan_lines(function, plan)), sep="\n")

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from drydock.capture.gpu.patching import GPU, do_nothing, names_gpu, native, replace, returning
+from drydock.capture.multiprocessors import note_count_read
 from drydock.capture.storage import gpu_memory
 from drydock.model.target import Target
 
@@ -36,8 +37,15 @@ def install(target: Target) -> None:
     replace(native, **dict.fromkeys(_WITHOUT_EFFECT.split(), do_nothing))
 
 
+class _Properties(SimpleNamespace):
+    @property
+    def multi_processor_count(self) -> Any:
+        note_count_read()
+        return vars(self)["multi_processor_count"]
+
+
 def _properties(target: Target) -> SimpleNamespace:
-    properties = SimpleNamespace(
+    properties = _Properties(
         name=target.device,
         major=target.capability[0],
         minor=target.capability[1],

@@ -61,6 +61,7 @@ def _is_composite(operator: Any) -> bool:
 # Set afterwards: torch wraps a method given in the class body in one that imports torch._dynamo, which takes seconds.
 replace(_OperatorMode, __torch_dispatch__=_dispatch)
 _PLACEMENT, _OPERATORS = PlacementMode(), _OperatorMode()  # type: ignore[no-untyped-call]
+python_kernels: dict[tuple[str, str], Callable[..., Any]] = {}  # by operator and dispatch key
 _entered = threading.local()
 _lifts = threading.local()
 
@@ -189,6 +190,7 @@ def _wrap_custom_kernels() -> None:
             register(library, op_name, fn, dispatch_key, **options)
             return
         register(library, op_name, _standing_in()(fn), dispatch_key, **options)
+        python_kernels[name.removesuffix(".default"), key] = fn
         if key == "CUDA":
             python_cuda_kernels.add(name.removesuffix(".default"))
 

@@ -1,0 +1,28 @@
+/* For the checks of a block's tables, each of which returns what is wrong, or NULL. */
+#ifndef DD_VALIDATE_H
+#define DD_VALIDATE_H
+
+#include "bundle.h"
+
+#define REQUIRE(condition, fault)   \
+  do {                              \
+    if (!(condition)) return fault; \
+  } while (0)
+#define REQUIRE_SOUND(check)      \
+  do {                            \
+    const char *fault_ = (check); \
+    if (fault_) return fault_;    \
+  } while (0)
+
+static inline bool is_string(const drydock_kernel *owner, uint32_t offset) {
+  return offset < owner->counts[DD_STRINGS];
+}
+static inline bool is_value(const drydock_kernel *owner, uint32_t index) { return index < owner->counts[DD_VALUES]; }
+static inline bool is_run(uint64_t first, uint64_t count, uint64_t whole) {
+  return first <= whole && count <= whole - first;
+}
+static inline bool is_tuple_of(const drydock_arg *value, uint64_t count) {
+  return value->kind == DRYDOCK_TUPLE && value->size == count;
+}
+
+#endif

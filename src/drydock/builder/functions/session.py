@@ -1,0 +1,106 @@
+"""Hears a script's declarations of functions, in the capture process."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from drydock import _native
+from drydock.builder.assemble import assemble
+from drydock.builder.orders import Order
+from drydock.builder.recorder import Recorder
+from drydock.capture.files import user_frames
+from drydock.capture.journal import journal
+from drydock.capture.multiprocessors import count_reads
+from drydock.compiler.intercept import Interceptor
+from drydock.compiler.locations import package_relative
+from drydock.compiler.tracing import start_triton
+from drydock.model import declaration
+from drydock.model.errors import DrydockError
+from drydock.model.function import Function
+from drydock.model.kernel import Kernel
+from drydock.model.target import TARGETS
+
+if TYPE_CHECKING:
+    from drydock.builder.functions.declared import Declared
+
+
+@contextmanager
+def _blaming(name: str, place: str) -> Iterator[None]:
+    try:
+        yield
+    except DrydockError as error:
+        where, is_located, reason = str(error).partition(": error: ")
+        raise DrydockError(
+            f"{where}: error: {name} cannot be exported: {reason}\n{place}: note: it was declared here"
+            if is_located and where != place
+            else f"{place}: error: {name} cannot be exported: {reason or where}"
+        ) from None
+
+
+class FunctionBuilder:
+    def __init__(self, order: Order, hooks: Callable[[], tuple[Interceptor, Recorder] | None]) -> None:
+        self._order = order
+        self._hooks = hooks
+        self._declared: list[tuple[Declared, str, str | None]] = []  # and where, and where it read the SM count
+        self._rereads: set[str] = set()  # the places that read the SM count anew for each call, and so keep none
+        self._is_declaring = False
+        self._failure: DrydockError | None = None
+        self.warnings: list[str] = []
+
+    def listen(self) -> None:
+        """A build of one kernel has no use for functions."""
+        declaration.listeners[:] = [] if self._order.kernel else [self._declare]
+
+    def _declare(self, fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, name: Any) -> None:
+        if self._is_declaring:  # the function being traced declares another, or imports a module that does
+            return
+        name = getattr(fn, "__name__", None) if name is None else name
+        place = journal.current_place()
+        self._is_declaring = True
+        try:
+            with _blaming(name if isinstance(name, str) else "the function", place):
+                self._add(fn, args, kwargs, dynamic_shapes, name, place)
+        except DrydockError as error:
+            self._failure = self._failure or error  # in case the script catches it
+            raise
+        finally:
+            self._is_declaring = False
+
+    def _add(self, fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, name: Any, place: str) -> None:
+        if not callable(fn) or not isinstance(name, str) or not name.isidentifier():
+            raise DrydockError("it must be callable and have a name that is an identifier. Pass name=... for a lambda.")
+        if "torch" not in sys.modules:
+            raise DrydockError("its example must be of torch tensors, and the script has not imported torch.")
+        start_triton()
+        from drydock.builder.functions.declared import Declared
+        from drydock.capture.functions.example import Example
+
+        hooks, frame = self._hooks(), next(user_frames(), None)
+        assert hooks
+        origin = f"{package_relative(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+        earlier = [read for read in count_reads if read not in self._rereads]
+        declared = Declared(name, origin, Example(fn, args, kwargs, dynamic_shapes), self._order, hooks)
+        reads = [read for run in declared.runs for read in run.count_reads]
+        self._rereads |= {read for read in reads if reads.count(read) > 1}
+        self._declared.append((declared, place, next(iter([*sorted(reads), *earlier]), None)))
+
+    def _multiprocessors(self, name: str, read: str | None) -> int:
+        if self._order.gpu:  # where no read is seen
+            return (_native.present_target() or ("", "", 0))[2]
+        count = TARGETS[self._order.target].multiprocessors
+        if read:
+            self.warnings.append(f"{read}: note: the SM count is read here, so {name} runs only on a GPU with {count}.")
+        return count if read else 0
+
+    def finish(self, parts: Sequence[Kernel]) -> tuple[Function, ...]:
+        if self._failure:
+            raise self._failure
+        kernels = {f"{kernel.name}@{kernel.id}": kernel for kernel in assemble(parts)} if self._declared else {}
+        functions = []
+        for declared, place, read in self._declared:
+            name = declared.function.name
+            with _blaming(name, place):
+                functions.append(declared.finish(kernels, self._multiprocessors(name, read)))
+            self.warnings += declared.warnings
+        return tuple(functions)

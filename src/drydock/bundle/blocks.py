@@ -1,0 +1,110 @@
+"""What a kernel's block of tables and a function's have in common: the directory, strings and values."""
+
+import functools
+from collections.abc import Sequence
+
+from drydock import _native
+from drydock.bundle import records
+from drydock.bundle.records import Table
+from drydock.model.errors import DrydockError
+from drydock.model.values import DTYPES, Kind, Value
+
+
+class Strings:
+    def __init__(self) -> None:
+        self.data = bytearray(1)
+        self._offsets = {"": 0}
+
+    def add(self, text: str) -> int:
+        if text not in self._offsets:
+            self._offsets[text] = len(self.data)
+            self.data += text.encode(errors="backslashreplace") + b"\0"
+        return self._offsets[text]
+
+
+def within_limit(owner: str, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise DrydockError(f"{owner} has {count} {what}, and a bundle holds at most {limit}. Split it up.")
+
+
+def tuple_of(items: Sequence[Value]) -> Value:
+    return Value(Kind.TUPLE, items=tuple(items))
+
+
+def dtype_numbered(number: int) -> str:
+    return DTYPES[number] if number < len(DTYPES) else ""  # unchecked where the record does not use it
+
+
+class BlockWriter:
+    def __init__(self, owner: str, table_count: int) -> None:
+        self._owner = owner
+        self.strings = Strings()
+        self.rows: list[list[bytes]] = [[] for _ in range(table_count)]
+        self._runs: dict[tuple[int, tuple[bytes, ...]], int] = {}
+        self._values: dict[Value, int] = {}
+
+    def limit(self, count: int, limit: int, what: str) -> None:
+        within_limit(self._owner, count, limit, what)
+
+    def append(self, table: int, rows: Sequence[bytes]) -> int:
+        self.rows[table] += rows
+        return len(self.rows[table]) - len(rows)
+
+    def run(self, table: int, rows: Sequence[bytes]) -> int:
+        """Where these rows begin. Equal runs are stored once."""
+        key = (table, tuple(rows))
+        if key not in self._runs:
+            self._runs[key] = self.append(table, rows)
+        return self._runs[key]
+
+    def value_row(self, value: Value, depth: int = 0) -> bytes:
+        if value.kind == Kind.TUPLE:
+            self.limit(depth + 1, _native.MAX_NESTING, "levels of tuples")
+            first = self.append(Table.VALUES, [self.value_row(item, depth + 1) for item in value.items])
+            return records.VALUE.pack(value.kind, value.number, first, len(value.items))
+        if value.kind in (Kind.STRING, Kind.SYMBOL):
+            size = len(value.text.encode(errors="backslashreplace"))
+            return records.VALUE.pack(value.kind, 0, self.strings.add(value.text), size)
+        return records.VALUE.pack(value.kind, 0, value.number % 2**64, 0)
+
+    def value(self, value: Value) -> int:
+        if value not in self._values:
+            before = len(self.rows[Table.VALUES])
+            self._values[value] = self.append(Table.VALUES, [self.value_row(value)])
+            self.limit(self._values[value] - before, _native.MAX_VALUE_ITEMS, "items in one constant")
+        return self._values[value]
+
+    def block(self) -> bytes:
+        self.rows[Table.STRINGS] = [bytes(self.strings.data)]
+        directory, body = records.COUNT.pack(len(self.rows)), bytearray()
+        start = len(directory) + len(self.rows) * records.TABLE.size
+        for table, rows in enumerate(self.rows):
+            data = b"".join(rows)
+            directory += records.TABLE.pack(table, records.REQUIRED, start + len(body), len(data))
+            body += data + bytes(-len(data) % 8)
+        return directory + body
+
+
+class BlockReader:
+    """The runtime has already checked every reference in the tables."""
+
+    def __init__(self, tables: Sequence[bytes]) -> None:
+        self._tables = tables
+        # Records share strings, values and runs, and so must what they become, or a small file could take any memory.
+        self._string = functools.cache(self._read_string)
+        self._value = functools.cache(self._read_value)
+
+    def _read_string(self, offset: int, size: int | None = None) -> str:
+        strings = self._tables[Table.STRINGS]
+        end = strings.index(0, offset) if size is None else offset + size
+        return strings[offset:end].decode(errors="backslashreplace")
+
+    def _read_value(self, index: int) -> Value:
+        kind, fields, data, size = records.VALUE.unpack_from(self._tables[Table.VALUES], index * records.VALUE.size)
+        if kind == Kind.TUPLE:
+            return Value(Kind.TUPLE, fields, items=tuple(map(self._value, range(data, data + size))))
+        if kind in (Kind.STRING, Kind.SYMBOL):
+            return Value(Kind(kind), text=self._string(data, size))
+        if kind in (Kind.OMITTED, Kind.NONE):
+            return Value(Kind(kind))
+        return Value(Kind(kind), data - 2**64 if kind == Kind.INT and data >= 2**63 else data)

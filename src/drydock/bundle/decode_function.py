@@ -1,0 +1,138 @@
+"""A function's tables as the model."""
+
+import json
+from collections.abc import Iterator, Sequence
+from struct import Struct
+from typing import Any
+
+from drydock import _native
+from drydock.bundle import records
+from drydock.bundle.blocks import BlockReader, dtype_numbered
+from drydock.bundle.records import FunctionTable as Table
+from drydock.bundle.records import VariantFlag
+from drydock.model.function import (
+    MAX_RANK,
+    Code,
+    Dimension,
+    Function,
+    Launch,
+    Nest,
+    Operand,
+    Operation,
+    Plan,
+    Port,
+    PortFlag,
+    Region,
+    Sort,
+    Step,
+)
+
+
+def _nest(found: Any, depth: int = 0) -> Nest:
+    match found:
+        case ["port" | "fixed" as kind, str(text), [], []]:
+            return Nest(kind, text)
+        case ["tuple" | "list" | "dict" as kind, "", list(items), list(keys)] if (
+            depth <= _native.MAX_NESTING
+            and all(isinstance(key, str) for key in keys)
+            and (len(set(keys)) == len(keys) == len(items) or (kind != "dict" and not keys))
+        ):
+            return Nest(kind, "", tuple(_nest(item, depth + 1) for item in items), tuple(keys))
+    raise ValueError(found)
+
+
+def _signature(text: str) -> tuple[Nest, int, Nest, str]:
+    """The runtime does not read this, so it is checked here."""
+    try:
+        found = json.loads(text)
+    except RecursionError:
+        found = None
+    match found:
+        case [["dict", *_] as parameters, result, int(positional), str(doc)] if positional >= 0:
+            return _nest(parameters), positional, _nest(result), doc
+    raise ValueError(text)
+
+
+class FunctionDecoder(BlockReader):
+    def __init__(self, tables: Sequence[bytes], with_regions: bool) -> None:
+        super().__init__(tables)
+        self._with_regions = with_regions
+        self._callees = [self._string(name) for (name,) in records.CALLEE.iter_unpack(tables[Table.CALLEES])]
+
+    def function(self, name: str, origin: str) -> Function:
+        """Raises ValueError if the part that only Python reads is malformed."""
+        input_count, output_count, python = records.HEAD.unpack(self._tables[Table.HEAD])
+        names = tuple(self._string(row[0]) for row in records.ARGUMENT.iter_unpack(self._tables[Table.MEMORIES]))
+        parameters, positional, result, doc = _signature(self._string(python))
+        if (parameters.port_count, result.port_count) != (input_count, output_count):
+            raise ValueError(python)
+        plans = tuple(map(self._plan, records.PLAN.iter_unpack(self._tables[Table.PLANS])))
+        return Function(
+            name, origin, names[:input_count], names[input_count:-1], parameters, positional, result, plans, doc
+        )
+
+    def _rows(self, table: Table, record: Struct, first: int, count: int) -> Iterator[tuple[int, ...]]:
+        return record.iter_unpack(self._tables[table][first * record.size : (first + count) * record.size])
+
+    def _operations(self, *run: int) -> tuple[Operation, ...]:
+        return tuple(
+            Operation(Code(code), *rest) for code, *rest in self._rows(Table.OPERATIONS, records.OPERATION, *run)
+        )
+
+    def _ports(self, *run: int) -> tuple[Port, ...]:
+        ports = []
+        for sort, dtype, rank, flags, memory, offset, size, *axes in self._rows(Table.PORTS, records.PORT, *run):
+            layout = (tuple(axes[:rank]), tuple(axes[MAX_RANK:][:rank]))
+            ports.append(Port(Sort(sort), dtype_numbered(dtype), *layout, PortFlag(flags), memory, offset, size))
+        return tuple(ports)
+
+    def _operand(self, rows: Iterator[tuple[int, ...]]) -> Operand:
+        sort, dtype, count, memory, register, size, flags, extra = next(rows)
+        if sort == Sort.CONSTANT:
+            return Operand(Sort.CONSTANT, self._value(extra))
+        if sort not in (Sort.TUPLE, Sort.DESCRIPTOR):
+            return Operand(Sort(sort), register=register, dtype=dtype_numbered(dtype), memory=memory, size=size)
+        items = tuple(self._operand(rows) for _ in range(count))
+        if sort == Sort.TUPLE:
+            return Operand(Sort.TUPLE, items=items, fields=extra)
+        return Operand(Sort.DESCRIPTOR, items=items, flags=flags, layout=self._string(extra))
+
+    def _steps(self, *run: int) -> Iterator[Step]:
+        step: list[tuple[Launch, ...]] = []
+        choice: list[Launch] = []
+        for callee, first, count, options, place, x, y, z, arguments, flags in self._rows(
+            Table.LAUNCHES, records.LAUNCH, *run
+        ):
+            rows, named = self._rows(Table.OPERANDS, records.OPERAND, first, count), self._value(options).items
+            operands = tuple(self._operand(rows) for _ in range(arguments))
+            pairs = tuple((name.text, value) for name, value in zip(named[::2], named[1::2], strict=True))
+            choice.append(Launch(self._callees[callee], operands, pairs, (x, y, z), self._string(place)))
+            if flags & records.ENDS_CHOICE:
+                step, choice = [*step, tuple(choice)], []
+            if flags & records.ENDS_STEP:
+                yield tuple(step)
+                step = []
+
+    def _region(self, row: tuple[int, ...]) -> Region:
+        bounds = tuple((least, most) for least, most in self._rows(Table.BOUNDS, records.BOUND, *row[:2]))
+        work = (tuple(self._steps(*row[4:6])), self._ports(*row[6:8]), row[8])
+        return Region(bounds, self._operations(*row[2:4]), *work, self._string(row[9]))
+
+    def _plan(self, row: tuple[int, ...]) -> Plan:
+        target, _, _, flags, multiprocessors = row[:5]
+        dimensions = tuple(
+            Dimension(self._string(name), least, most, source, axis, scale, shift)
+            for name, source, axis, least, most, scale, shift in self._rows(
+                Table.DIMENSIONS, records.DIMENSION, *row[5:7]
+            )
+        )
+        regions = self._rows(Table.REGIONS, records.REGION, *row[11:13]) if self._with_regions else iter(())
+        return Plan(
+            self._string(target),
+            dimensions,
+            self._operations(*row[9:11]),
+            self._ports(*row[7:9]),
+            tuple(map(self._region, regions)),
+            multiprocessors,
+            arch_specific=bool(flags & VariantFlag.ARCH_SPECIFIC),
+        )

@@ -1,0 +1,105 @@
+"""One function as the block of tables that the runtime reads in place."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Sequence
+
+from drydock import _native
+from drydock.bundle import records
+from drydock.bundle.blocks import BlockWriter, tuple_of
+from drydock.bundle.records import FunctionTable as Table
+from drydock.bundle.records import VariantFlag
+from drydock.model.function import MAX_RANK, Function, Launch, Operand, Operation, Plan, Port, Region, Sort, Step
+from drydock.model.target import backend_of
+from drydock.model.values import DTYPES, OMITTED, Kind, Value
+
+
+def _port_row(port: Port) -> bytes:
+    padding = (0,) * (MAX_RANK - len(port.shape))
+    head = (port.sort, DTYPES.index(port.dtype), len(port.shape), port.flags, port.memory, port.offset, port.size)
+    return records.PORT.pack(*head, *port.shape, *padding, *port.strides, *padding)
+
+
+def _flagged(steps: Sequence[Step]) -> Iterator[tuple[Launch, int]]:
+    for step in steps:
+        for choices_left, choice in zip(reversed(range(len(step))), step, strict=True):
+            yield from ((launch, 0) for launch in choice[:-1])
+            yield choice[-1], records.ENDS_CHOICE | (0 if choices_left else records.ENDS_STEP)
+
+
+class _Encoder(BlockWriter):
+    def span(self, table: Table, rows: Sequence[bytes]) -> tuple[int, int]:
+        return self.append(table, rows), len(rows)
+
+    def operations(self, plan: Plan, operations: Sequence[Operation]) -> tuple[int, int]:
+        self.limit(len(plan.dimensions) + len(operations), _native.MAX_REGISTERS, "operations on one path")
+        rows = [records.OPERATION.pack(one.code, one.left, one.right, one.constant) for one in operations]
+        return self.span(Table.OPERATIONS, rows)
+
+    def operand_rows(self, operand: Operand) -> list[bytes]:
+        extra = operand.fields
+        if operand.sort == Sort.CONSTANT:
+            extra = self.value(operand.value)
+        elif operand.sort == Sort.DESCRIPTOR:
+            extra = self.strings.add(operand.layout)
+        head = (operand.sort, DTYPES.index(operand.dtype), len(operand.items), operand.memory)
+        row = records.OPERAND.pack(*head, operand.register, operand.size, operand.flags, extra)
+        return [row, *(inner for item in operand.items for inner in self.operand_rows(item))]
+
+    def launch_row(self, launch: Launch, flags: int) -> bytes:
+        operands = [row for operand in launch.operands for row in self.operand_rows(operand)]
+        self.limit(len(operands), _native.MAX_GUARDS, "arguments and items in one launch")
+        callee = self.run(Table.CALLEES, [records.CALLEE.pack(self.strings.add(launch.kernel))])
+        options = [item for name, value in launch.options for item in (Value(Kind.STRING, text=name), value)]
+        references = (
+            *self.span(Table.OPERANDS, operands),
+            self.value(tuple_of(options)),
+            self.strings.add(launch.place),
+        )
+        return records.LAUNCH.pack(callee, *references, *launch.grid, len(launch.operands), flags)
+
+    def region_row(self, plan: Plan, region: Region) -> bytes:
+        launches = [self.launch_row(launch, flags) for launch, flags in _flagged(region.steps)]
+        self.limit(len(launches), _native.MAX_LAUNCHES, "launches on one path")
+        return records.REGION.pack(
+            *self.span(Table.BOUNDS, [records.BOUND.pack(*bound) for bound in region.bounds]),
+            *self.operations(plan, region.operations),
+            *self.span(Table.LAUNCHES, launches),
+            *self.span(Table.PORTS, list(map(_port_row, region.outputs))),
+            region.workspace,
+            self.strings.add(region.rejection),
+        )
+
+    def plan_row(self, plan: Plan) -> bytes:
+        self.limit(len(plan.dimensions), _native.MAX_DIMENSIONS, "dynamic dimensions")
+        dimensions = [
+            records.DIMENSION.pack(
+                self.strings.add(one.name), one.input, one.axis, one.least, one.most, one.scale, one.shift
+            )
+            for one in plan.dimensions
+        ]
+        is_cuda = backend_of(plan.target) == "cuda"
+        return records.PLAN.pack(
+            self.strings.add(plan.target),
+            0 if is_cuda else 1,
+            int(plan.target.removeprefix("sm_")) if is_cuda else 0,
+            VariantFlag.ARCH_SPECIFIC * plan.arch_specific,
+            plan.multiprocessors,
+            *self.span(Table.DIMENSIONS, dimensions),
+            *self.span(Table.PORTS, list(map(_port_row, plan.inputs))),
+            *self.operations(plan, plan.operations),
+            *self.span(Table.REGIONS, [self.region_row(plan, region) for region in plan.regions]),
+        )
+
+
+def encode_function(function: Function) -> bytes:
+    encoder = _Encoder(f"function {function.name}", len(Table))
+    encoder.limit(len(function.inputs) + len(function.outputs), _native.MAX_PORTS, "inputs and outputs")
+    encoder.limit(sum(len(plan.regions) for plan in function.plans), _native.MAX_REGIONS, "regions")
+    for name in (*function.inputs, *function.outputs, "the workspace"):
+        encoder.append(Table.MEMORIES, [records.ARGUMENT.pack(encoder.strings.add(name), 0, encoder.value(OMITTED))])
+    nests = [dataclasses.astuple(nest) for nest in (function.parameters, function.result)]
+    python = encoder.strings.add(json.dumps([*nests, function.positional, function.doc], separators=(",", ":")))
+    encoder.append(Table.HEAD, [records.HEAD.pack(len(function.inputs), len(function.outputs), python)])
+    encoder.append(Table.PLANS, [encoder.plan_row(plan) for plan in function.plans])
+    return encoder.block()

@@ -1,0 +1,1 @@
+"""Traces a declared function over symbolic sizes, on fake tensors. Imported only when a script declares one."""

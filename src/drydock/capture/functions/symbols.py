@@ -1,0 +1,186 @@
+"""torch's symbolic integers for one trace, and their SymPy expressions as ours."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import sympy
+import torch
+from torch._dynamo.source import ConstantSource
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+
+from drydock.capture.functions.example import Example
+from drydock.capture.journal import journal
+from drydock.model.expressions import Expression, Variable, add, apply, float_bits, float_of, multiply, negated
+from drydock.model.function import Code, Sort
+
+_FOLDS = {
+    "Add": Code.ADD,
+    "Mul": Code.MULTIPLY,
+    "FloorDiv": Code.FLOOR_DIVIDE,
+    "CleanDiv": Code.FLOOR_DIVIDE,
+    "Mod": Code.MODULO,
+    "PythonMod": Code.MODULO,
+    "Min": Code.MINIMUM,
+    "Max": Code.MAXIMUM,
+    "Pow": Code.POWER,
+    "PowByNatural": Code.POWER,
+    "And": Code.AND,
+    "Or": Code.OR,
+    "BitwiseFn_bitwise_and": Code.AND,
+    "BitwiseFn_bitwise_or": Code.OR,
+    "BitwiseFn_bitwise_xor": Code.XOR,
+    "StrictLessThan": Code.LESS,
+    "Equality": Code.EQUAL,
+}
+_FLOAT_FOLDS = {
+    "Add": Code.FLOAT_ADD,
+    "Mul": Code.FLOAT_MULTIPLY,
+    "FloatTrueDiv": Code.FLOAT_DIVIDE,
+    "IntTrueDiv": Code.FLOAT_DIVIDE,
+}
+
+
+def _minus(value: Expression) -> Expression:
+    return multiply(-1, value)
+
+
+def _either(truth: Expression, then: Expression, otherwise: Expression) -> Expression:
+    return add(multiply(truth, then), multiply(negated(truth), otherwise))
+
+
+_REWRITES: dict[str, Callable[..., Expression]] = {
+    "Not": negated,
+    "Unequality": lambda left, right: negated(apply(Code.EQUAL, left, right)),
+    "StrictGreaterThan": lambda left, right: apply(Code.LESS, right, left),
+    "GreaterThan": lambda left, right: negated(apply(Code.LESS, left, right)),
+    "LessThan": lambda left, right: negated(apply(Code.LESS, right, left)),
+    "Abs": lambda value: apply(Code.MAXIMUM, value, _minus(value)),
+    "Where": _either,
+    "Identity": lambda value: value,
+}
+
+
+def _ceiling(left: Expression, right: Expression) -> Expression:
+    return _minus(apply(Code.FLOOR_DIVIDE, _minus(left), right))
+
+
+_ROUNDINGS: dict[str, Callable[[Expression, Expression], Expression]] = {
+    "FloorToInt": functools.partial(apply, Code.FLOOR_DIVIDE),
+    "CeilToInt": _ceiling,
+    "TruncToInt": lambda left, right: _either(
+        apply(Code.XOR, apply(Code.LESS, left, 0), apply(Code.LESS, right, 0)),
+        _ceiling(left, right),
+        apply(Code.FLOOR_DIVIDE, left, right),
+    ),
+}
+
+
+class _Inexpressible(Exception):
+    pass
+
+
+class _PlacedGuards(list[Any]):
+    def __init__(self) -> None:
+        self.places: list[str] = []
+
+    def append(self, guard: Any) -> None:
+        super().append(guard)
+        self.places.append(journal.current_place())
+
+
+class Symbols:
+    """What a plan has no operation for is computed at build time instead, for each value of the sizes in it."""
+
+    def __init__(self, example: Example, point: Sequence[int], is_symbolic: bool) -> None:
+        self.environment = ShapeEnv(duck_shape=False, should_record_events=False) if is_symbolic else None
+        self.bounds = [(dimension.least, dimension.most) for dimension in example.dimensions]
+        self._point = point
+        self._dimensions: dict[Any, int] = {}
+        self._floats: set[Any] = set()
+        self._guards = _PlacedGuards()
+        self._pins: list[tuple[Expression, str]] = []
+        self.names: dict[str, str] = {}  # torch's name for each dimension, and the user's
+        if self.environment:
+            self.environment.guards = self._guards
+        sorts = [example.inputs[dimension.input].sort for dimension in example.dimensions]
+        self.values = [self._value(index, example.dimensions[index].name, sort) for index, sort in enumerate(sorts)]
+
+    def _value(self, index: int, name: str, sort: Sort) -> Any:
+        hint, (least, most) = self._point[index], self.bounds[index]
+        if not self.environment:
+            return float_of(hint) if sort == Sort.FLOAT else hint
+        value: Any
+        if sort == Sort.FLOAT:
+            value = self.environment.create_unbacked_symfloat()
+            self._floats.add(value.node.expr)
+        elif hint < 2:  # torch takes a symbolic size to be at least 2
+            self.bounds[index] = (hint, hint)
+            return hint
+        else:
+            self.bounds[index] = (max(least, 2), most)
+            symbol = self.environment.create_symbol(hint, ConstantSource(f"dimension{index}"), DimDynamic.DYNAMIC)
+            value = self.environment.create_symintnode(symbol, hint=hint)
+        self._dimensions[value.node.expr] = index
+        self.names[str(value.node.expr)] = name
+        return value
+
+    def _integer(self, found: Any) -> Expression:
+        """Also a truth."""
+        kind = type(found).__name__
+        if found in self._dimensions and found not in self._floats:
+            return Variable(self._dimensions[found])
+        if kind in ("BooleanTrue", "BooleanFalse"):
+            return int(bool(found))
+        if found.is_Integer:
+            return int(found)
+        if kind in _ROUNDINGS and type(found.args[0]).__name__ == "IntTrueDiv":
+            return _ROUNDINGS[kind](*map(self._integer, found.args[0].args))
+        if kind == "Piecewise" and len(found.args) == 2:
+            (then, truth), (otherwise, _) = found.args
+            return _either(*map(self._integer, (truth, then, otherwise)))
+        if kind in _REWRITES:
+            return _REWRITES[kind](*map(self._integer, found.args))
+        if kind not in _FOLDS or (kind == "Pow" and not found.args[1].is_nonnegative):
+            raise _Inexpressible
+        operands = list(map(self._integer, sorted(found.args, key=str) if kind in ("Min", "Max") else found.args))
+        return functools.reduce(functools.partial(apply, _FOLDS[kind]), operands)
+
+    def _float(self, found: Any) -> Expression:
+        kind = type(found).__name__
+        if found in self._floats:
+            return Variable(self._dimensions[found])
+        if found.is_Float:
+            return float_bits(float(found))
+        if kind == "ToFloat" or found.is_integer:
+            return apply(Code.TO_FLOAT, self._integer(found.args[0] if kind == "ToFloat" else found))
+        if kind not in _FLOAT_FOLDS or len(found.args) > 2:  # SymPy has forgotten the order of three
+            raise _Inexpressible
+        return apply(_FLOAT_FOLDS[kind], *map(self._float, found.args))
+
+    def _pin(self, found: Any, place: str) -> None:
+        if found.free_symbols & self._floats:
+            raise TypeError("a plan can only add, multiply or divide a dynamic float")
+        for index in sorted(self._dimensions[symbol] for symbol in found.free_symbols):
+            self._pins.append((apply(Code.EQUAL, Variable(index), self._point[index]), place))
+
+    def expression(self, value: Any) -> Expression:
+        """Of an int or a bool; or of a float, as its bits."""
+        if not isinstance(value, torch.SymInt | torch.SymBool | torch.SymFloat):
+            return float_bits(value) if isinstance(value, float) else int(value)
+        found = sympy.sympify(value.node.expr)
+        try:
+            return self._float(found) if isinstance(value, torch.SymFloat) else self._integer(found)
+        except _Inexpressible:
+            self._pin(found, journal.current_place())
+            return self.expression(value.node.hint)
+
+    def guards(self) -> list[tuple[Expression, str]]:
+        """All that the trace took to be true, in order, and where."""
+        guards = []
+        for guard, place in zip(self._guards, self._guards.places, strict=True):
+            try:
+                guards.append((self._integer(guard.expr), place))
+            except _Inexpressible:
+                self._pin(guard.expr, place)
+        return [*self._pins, *guards]

@@ -1,0 +1,24 @@
+"""`drydock.function`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+# A build's capture process adds one, which takes the arguments of `function` in order.
+listeners: list[Callable[..., None]] = []
+
+
+def function(
+    fn: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    name: str | None = None,
+) -> None:
+    """Have `drydock build` put all of `fn` in the bundle: its launches, and the host code around them.
+
+    `args` and `kwargs` are an example call, and `dynamic_shapes` says what may vary, as for `torch.export.export`.
+    Outside a build this does nothing.
+    """
+    for listener in listeners:
+        listener(fn, args, kwargs, dynamic_shapes, name)

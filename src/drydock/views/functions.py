@@ -1,0 +1,187 @@
+"""A bundle's functions in words: what each takes, and the regions of its plan."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from drydock.model.expressions import float_of
+from drydock.model.function import Code, Function, Operand, Operation, Plan, Port, PortFlag, Region, Sort
+from drydock.model.kernel import Contents
+
+_LONGEST = 200  # registers are shared, so a formula written out in full may be of any length
+_INFIX = {
+    Code.ADD: "+",
+    Code.MULTIPLY: "*",
+    Code.FLOOR_DIVIDE: "//",
+    Code.MODULO: "%",
+    Code.LESS: "<",
+    Code.EQUAL: "==",
+    Code.AND: "&",
+    Code.OR: "|",
+    Code.XOR: "^",
+    Code.POWER: "**",
+    Code.FLOAT_ADD: "+",
+    Code.FLOAT_MULTIPLY: "*",
+    Code.FLOAT_DIVIDE: "/",
+}
+_CALLS = {Code.MINIMUM: "min({}, {})", Code.MAXIMUM: "max({}, {})", Code.TO_FLOAT: "float({})", Code.REQUIRE: "{}"}
+
+
+def formulas(plan: Plan, operations: Sequence[Operation]) -> list[str]:
+    """Each register as Python would write it."""
+    texts = [dimension.name for dimension in plan.dimensions]
+    made_by: list[Operation | None] = [None] * len(texts)
+
+    def operand(register: int, within: Code) -> str:
+        maker = made_by[register]
+        if maker and maker.code == Code.CONSTANT and Code.FLOAT_ADD <= within <= Code.FLOAT_DIVIDE:
+            return repr(float_of(maker.constant))
+        is_bare = (
+            not maker
+            or maker.code not in _INFIX
+            or within in _CALLS
+            or (maker.code == within and within in (Code.ADD, Code.MULTIPLY))
+        )
+        is_tighter = bool(maker) and maker.code <= Code.MODULO and within in (Code.LESS, Code.EQUAL)
+        return texts[register] if is_bare or is_tighter else f"({texts[register]})"
+
+    for operation in operations:
+        code = operation.code
+        if code == Code.CONSTANT:
+            text = str(operation.constant)
+        else:
+            left, right = operand(operation.left, code), operand(operation.right, code)
+            test = made_by[operation.left]
+            is_negation = code == Code.XOR and right == "1" and test and test.code in (Code.LESS, Code.EQUAL)
+            text = (
+                f"not {left}"
+                if is_negation
+                else f"{left} {_INFIX[code]} {right}"
+                if code in _INFIX
+                else _CALLS[code].format(left, right)
+            )
+        texts.append(text if len(text) <= _LONGEST else f"{text[:_LONGEST]}...")
+        made_by.append(operation)
+    return texts
+
+
+def port_text(port: Port, texts: Sequence[str]) -> str:
+    """`bf16[tokens, 4096]`, or `int`."""
+    return (
+        f"{port.dtype}[{', '.join(texts[size] for size in port.shape)}]"
+        if port.sort == Sort.TENSOR
+        else port.sort.name.lower()
+    )
+
+
+def _ranges(plan: Plan, bounds: Sequence[tuple[int, int]], *, all_of_them: bool) -> list[str]:
+    return [
+        f"{one.name} = {least}" if least == most else f"{least} <= {one.name} <= {most}"
+        for one, (least, most) in zip(plan.dimensions, bounds, strict=True)
+        if plan.inputs[one.input].sort != Sort.FLOAT and (all_of_them or (least, most) != (one.least, one.most))
+    ]
+
+
+def condition_text(plan: Plan, region: Region) -> str:
+    texts = formulas(plan, region.operations)[len(plan.dimensions) :]
+    guards = [text for text, one in zip(texts, region.operations, strict=True) if one.code == Code.REQUIRE]
+    return ", ".join([*_ranges(plan, region.bounds, all_of_them=False), *guards]) or "any size"
+
+
+def signature_text(function: Function, plan: Plan) -> str:
+    texts = formulas(plan, plan.operations)
+    inputs = ", ".join(
+        f"{name}: {port_text(port, texts)}" for name, port in zip(function.inputs, plan.inputs, strict=True)
+    )
+    ranges = _ranges(plan, [(one.least, one.most) for one in plan.dimensions], all_of_them=True)
+    return f"{function.name}({inputs})" + f" for {', '.join(ranges)}" * bool(ranges)
+
+
+def function_lines(contents: Contents) -> Iterator[str]:
+    """For the summary of a build."""
+    for function in contents.functions:
+        for plan in function.plans:
+            count = sum(not region.rejection for region in plan.regions)
+            needs = f", on a GPU with {plan.multiprocessors} SMs" * bool(plan.multiprocessors)
+            yield f"{signature_text(function, plan)}: {count} region{'s' * (count != 1)} for {plan.target}{needs}"
+            rejected: dict[str, list[str]] = {}
+            for region in plan.regions:
+                if region.rejection:
+                    rejected.setdefault(region.rejection, []).append(condition_text(plan, region))
+            for reason, sizes in rejected.items():
+                yield f"  rejects {'; or '.join(sizes[:4])}{'; and more' * (len(sizes) > 4)}: {reason}"
+
+
+def _operand_text(operand: Operand, texts: Sequence[str], memories: Sequence[str]) -> str:
+    if operand.sort == Sort.CONSTANT:
+        return str(operand.value)
+    if operand.sort in (Sort.TUPLE, Sort.DESCRIPTOR):
+        items = ", ".join(_operand_text(item, texts, memories) for item in operand.items)
+        return f"{'descriptor' * (operand.sort == Sort.DESCRIPTOR)}({items})"
+    if operand.sort != Sort.POINTER:
+        return texts[operand.register]
+    return memories[operand.memory] + f" + {texts[operand.register]} bytes" * (texts[operand.register] != "0")
+
+
+def _region_facts(function: Function, plan: Plan, region: Region) -> dict[str, Any]:
+    when = condition_text(plan, region)
+    if region.rejection:
+        return {"when": when, "rejection": region.rejection}
+    texts, memories = formulas(plan, region.operations), (*function.inputs, *function.outputs, "workspace")
+    steps = [
+        [
+            [
+                {
+                    "kernel": launch.kernel.partition("@")[0],
+                    "grid": [texts[axis] for axis in launch.grid],
+                    "arguments": [_operand_text(operand, texts, memories) for operand in launch.operands],
+                    "options": {name: str(value) for name, value in launch.options},
+                    "place": launch.place,
+                }
+                for launch in choice
+            ]
+            for choice in step
+        ]
+        for step in region.steps
+    ]
+    outputs = [port_text(port, texts) for port in region.outputs]
+    return {"when": when, "outputs": outputs, "workspace": texts[region.workspace], "steps": steps}
+
+
+def plan_lines(function: Function, plan: Plan) -> Iterator[str]:
+    """For `inspect`: a line for each region."""
+    needs = f" with {plan.multiprocessors} SMs" * bool(plan.multiprocessors)
+    yield f"{signature_text(function, plan)}  {plan.target}{needs}  {function.origin}"
+    for facts in (_region_facts(function, plan, region) for region in plan.regions):
+        if "rejection" in facts:
+            yield f"  {facts['when']}: rejected at {facts['rejection']}"
+            continue
+        launches = [
+            f"{step[0][-1]['kernel']}[{', '.join(step[0][-1]['grid'])}]" + f" of {len(step)} configs" * (len(step) > 1)
+            for step in facts["steps"]
+        ]
+        yield f"  {facts['when']}: {'; '.join(launches) or 'no launch'} -> {', '.join(facts['outputs']) or 'nothing'}"
+
+
+def function_facts(function: Function) -> dict[str, Any]:
+    """For `inspect --json`."""
+    plans = [
+        {
+            "target": plan.target,
+            "signature": signature_text(function, plan),
+            "may_write": [
+                name
+                for name, port in zip(function.inputs, plan.inputs, strict=True)
+                if port.flags & PortFlag.MAY_BE_WRITTEN
+            ],
+            "multiprocessors": plan.multiprocessors or None,
+            "regions": [_region_facts(function, plan, region) for region in plan.regions],
+        }
+        for plan in function.plans
+    ]
+    return {
+        "name": function.name,
+        "origin": function.origin,
+        "inputs": list(function.inputs),
+        "outputs": list(function.outputs),
+        "plans": plans,
+    }
