@@ -1,6 +1,29 @@
 /* Binds positional and keyword arguments to a kernel's, by Python's rules. */
 #include "native.h"
 
+/* Takes the reference to the tuple, which must be new, and may be NULL after a failure. */
+int name_parameters(KernelObject *kernel, PyObject *names) {
+  kernel->names = names;
+  kernel->variadic = -1;
+  if (!names || !(kernel->name = text_object(kernel->kernel->name, strlen(kernel->kernel->name))) ||
+      !(kernel->positions = PyDict_New()))
+    return -1;
+  for (Py_ssize_t index = PyTuple_GET_SIZE(names); index--;) {
+    PyUnicode_InternInPlace(&PyTuple_GET_ITEM(names, index));
+    PyObject *position = PyLong_FromSsize_t(index);
+    int failed = !position || PyDict_SetItem(kernel->positions, PyTuple_GET_ITEM(names, index), position);
+    Py_XDECREF(position);
+    if (failed) return -1;
+  }
+  return 0;
+}
+
+void release_names(KernelObject *kernel) {
+  Py_XDECREF(kernel->name);
+  Py_XDECREF(kernel->names);
+  Py_XDECREF(kernel->positions);
+}
+
 static Py_ssize_t position_of(const KernelObject *kernel, PyObject *keyword) {
   /* Keywords are nearly always interned, and name the last arguments. */
   for (Py_ssize_t index = PyTuple_GET_SIZE(kernel->names); index--;) {
@@ -34,6 +57,11 @@ static int bind_keyword(python_call *call, PyObject *keyword, PyObject *value) {
   if (!strcmp(name, "stream"))
     return value == Py_None ? 0
                             : bind_stream(call, call_helper("drydock.launch.streams", "stream_handle", "(O)", value));
+  if (call->reads_layouts) {
+    Py_XDECREF(call_helper("drydock.launch.nesting", "refuse_keyword", "(OOO)", call->kernel->name, keyword,
+                           call->kernel->names));
+    return -1;
+  }
   if (call->settings.option_count == DD_MAX_OPTIONS) return refuse_value(call, name, "is one option too many");
   drydock_option *option = &call->options[call->settings.option_count++];
   option->name = name;
@@ -48,11 +76,15 @@ static int bind_variadic(python_call *call, PyObject *const *args, Py_ssize_t co
   return 0;
 }
 
-int bind_call(python_call *call, KernelObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+void start_call(python_call *call, KernelObject *kernel) {
   memset(call, 0, offsetof(python_call, objects));
   call->kernel = kernel;
   call->settings.options = call->options;
   call->settings.flags = kernel->flags;
+}
+
+int bind_objects(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  const KernelObject *kernel = call->kernel;
   Py_ssize_t declared = PyTuple_GET_SIZE(kernel->names),
              placed = count < kernel->positional ? count : kernel->positional;
   if (count > placed && kernel->variadic < 0) {
@@ -65,14 +97,24 @@ int bind_call(python_call *call, KernelObject *kernel, PyObject *const *args, Py
   for (Py_ssize_t index = 0; keywords && index < PyTuple_GET_SIZE(keywords); index++) {
     if (bind_keyword(call, PyTuple_GET_ITEM(keywords, index), args[count + index])) return -1;
   }
-  for (Py_ssize_t index = 0; index < declared; index++) {
+  return 0;
+}
+
+int finish_reading(python_call *call) {
+  if (call->foreign) return convert_foreign_arrays(call);
+  return call->has_stream ? 0 : bind_stream(call, call_helper("drydock.launch.streams", "ambient_stream", "()"));
+}
+
+int bind_call(python_call *call, KernelObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  start_call(call, kernel);
+  if (bind_objects(call, args, count, keywords)) return -1;
+  for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(kernel->names); index++) {
     PyObject *object = call->objects[index];
     if (!object) call->args[index] = drydock_omitted();
     else if (convert_value(call, object, &call->args[index], dd_argument_name(kernel->kernel, (size_t)index), 0))
       return -1;
   }
-  if (call->foreign) return convert_foreign_arrays(call);
-  return call->has_stream ? 0 : bind_stream(call, call_helper("drydock.launch.streams", "ambient_stream", "()"));
+  return finish_reading(call);
 }
 
 /* Takes the reference, which may be NULL after a failure. */

@@ -38,9 +38,10 @@ typedef struct dl_versioned_tensor {
 typedef struct dl_exchange {
   uint32_t major, minor;
   const struct dl_exchange *prev_api;
-  void *managed_tensor_allocator;
+  int (*managed_tensor_allocator)(dl_tensor *prototype, dl_versioned_tensor **out, void *context,
+                                  void (*set_error)(void *context, const char *kind, const char *message));
   int (*managed_tensor_from_py_object_no_sync)(void *object, dl_versioned_tensor **out);
-  void *managed_tensor_to_py_object_no_sync;
+  int (*managed_tensor_to_py_object_no_sync)(dl_versioned_tensor *tensor, void **object);
   int (*dltensor_from_py_object_no_sync)(void *object, dl_tensor *out); /* may be NULL */
   int (*current_work_stream)(int32_t device_type, int32_t device_id, void **stream);
 } dl_exchange;

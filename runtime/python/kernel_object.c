@@ -65,7 +65,7 @@ static int find_grid(const python_call *call, const dd_call *read, PyObject *giv
 }
 
 /* The buffer lives until the call returns, as with Triton's allocator. An exception waits on the thread. */
-static uint64_t allocate_scratch(void *user, uint64_t size, uint64_t alignment, void *stream) {
+uint64_t allocate_scratch(void *user, uint64_t size, uint64_t alignment, void *stream) {
   python_call *call = user;
   PyGILState_STATE state = PyGILState_Ensure();
   PyObject *given =
@@ -204,22 +204,16 @@ static PyObject *kernel_preload(KernelObject *self, PyObject *args) {
 static int name_arguments(KernelObject *self) {
   const drydock_kernel *kernel = self->kernel;
   Py_ssize_t count = kernel->counts[DD_ARGUMENTS];
-  self->name = text_object(kernel->name, strlen(kernel->name));
-  self->names = PyTuple_New(count);
-  self->positions = PyDict_New();
-  self->positional = count;
-  self->variadic = -1;
-  if (!self->name || !self->names || !self->positions) return -1;
-  for (Py_ssize_t index = count; index--;) {
+  PyObject *names = PyTuple_New(count);
+  for (Py_ssize_t index = 0; names && index < count; index++) {
     const char *text = dd_argument_name(kernel, (size_t)index);
     PyObject *name = text_object(text, strlen(text));
-    if (!name) return -1;
-    PyUnicode_InternInPlace(&name);
-    PyTuple_SET_ITEM(self->names, index, name);
-    PyObject *position = PyLong_FromSsize_t(index);
-    int failed = !position || PyDict_SetItem(self->positions, name, position);
-    Py_XDECREF(position);
-    if (failed) return -1;
+    if (name) PyTuple_SET_ITEM(names, index, name);
+    else Py_CLEAR(names);
+  }
+  if (name_parameters(self, names)) return -1;
+  self->positional = count;
+  for (Py_ssize_t index = count; index--;) {
     if (kernel->arguments[index].flags & (DRYDOCK_KEYWORD_ONLY | DRYDOCK_VARIADIC)) self->positional = index;
     if (kernel->arguments[index].flags & DRYDOCK_VARIADIC) self->variadic = index;
   }
@@ -260,9 +254,7 @@ static int kernel_clear(KernelObject *self) {
 static void kernel_dealloc(KernelObject *self) {
   PyObject_GC_UnTrack(self);
   kernel_clear(self);
-  Py_XDECREF(self->name);
-  Py_XDECREF(self->names);
-  Py_XDECREF(self->positions);
+  release_names(self);
   Py_XDECREF(self->owner);
   Py_TYPE(self)->tp_free(self);
 }

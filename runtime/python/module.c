@@ -61,9 +61,12 @@ static int add_limits(PyObject *module) {
   return 0;
 }
 
-static PyMethodDef functions[] = {{"present_target", present_target, METH_NOARGS,
-                                   "The target, name and SM count of device 0, or None if there is no GPU."},
-                                  {NULL, NULL, 0, NULL}};
+static PyMethodDef functions[] = {
+    {"present_target", present_target, METH_NOARGS,
+     "The target, name and SM count of device 0, or None if there is no GPU."},
+    {"allocate_by_exchange", allocate_by_exchange, METH_VARARGS, "A dense array from a type's DLPack exchange table."},
+    {"wait_for_stream", wait_for_stream, METH_VARARGS, "Block until a stream's work has run."},
+    {NULL, NULL, 0, NULL}};
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "drydock._native", .m_size = -1,
                                         .m_methods = functions};
@@ -75,7 +78,7 @@ PyMODINIT_FUNC PyInit__native(void) {
   Py_XDECREF(errors);
   PyObject *module = Refusal ? PyModule_Create(&definition) : NULL;
   if (module && (PyModule_AddType(module, &BundleType) || PyModule_AddType(module, &KernelType) ||
-                 PyType_Ready(&LauncherType) || add_limits(module)))
+                 PyModule_AddType(module, &FunctionType) || PyType_Ready(&LauncherType) || add_limits(module)))
     Py_CLEAR(module);
   return module;
 }

@@ -27,6 +27,22 @@ typedef struct {
   uint64_t flags;
 } KernelObject;
 
+/* How one of a wrapper's parameters becomes inputs. */
+typedef struct {
+  PyObject *flatten;  /* checks a value and gives the inputs in it; NULL where the value is itself one */
+  PyObject *accepted; /* an immutable value that `flatten` found to be the fixed one, or NULL */
+  Py_ssize_t input_count;
+} parameter;
+
+typedef struct {
+  KernelObject face; /* whose names are the wrapper's parameters */
+  vectorcallfunc vectorcall;
+  const drydock_function *function;
+  parameter *parameters;
+  PyObject *rebuild;    /* from the list of outputs to the result; None where that is the only output */
+  PyObject *frameworks; /* by type of array */
+} FunctionObject;
+
 enum { MAX_JOINED_STREAMS = 16 };
 
 /* A Python call as the runtime takes it. Only the counts are initialised. */
@@ -37,6 +53,7 @@ typedef struct {
   PyObject *foreign;           /* a list of (array, where its drydock_arg is) that Python must read, or NULL */
   const dl_exchange *exchange; /* of the first GPU tensor */
   bool has_stream, stream_was_given;
+  bool reads_layouts; /* each pointer that is converted is then the `data` of a drydock_tensor */
   void *stream, *joined[MAX_JOINED_STREAMS];
   drydock_settings settings;
   PyObject *objects[DD_MAX_ARGUMENTS]; /* borrowed; NULL where omitted */
@@ -47,7 +64,7 @@ typedef struct {
 } python_call;
 
 extern PyObject *DrydockError, *Refusal;
-extern PyTypeObject BundleType, KernelType, LauncherType;
+extern PyTypeObject BundleType, KernelType, LauncherType, FunctionType;
 
 /* Functions that return int give 0, or -1 with a Python error set. */
 PyObject *text_object(const char *text, size_t size);
@@ -56,16 +73,52 @@ PyObject *raise_for(drydock_status status);
 int hold_bundle(BundleObject *bundle);
 void release_bundle(BundleObject *bundle);
 
+int name_parameters(KernelObject *kernel, PyObject *names);
+void release_names(KernelObject *kernel);
+
+void start_call(python_call *call, KernelObject *kernel);
+/* Fills `objects`. */
+int bind_objects(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+/* Reads the arrays that were put off, and settles the stream. */
+int finish_reading(python_call *call);
 int bind_call(python_call *call, KernelObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 void release_call(python_call *call);
 int keep_for_call(python_call *call, PyObject *owned);
 int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const char *name, int depth);
+int convert_number(python_call *call, PyObject *object, drydock_arg *arg, const char *name);
+int convert_array(python_call *call, PyObject *object, drydock_arg *arg, const char *name);
 int refuse_value(python_call *call, const char *name, const char *fault);
 PyObject *value_object(const drydock_arg *value);
+PyObject *tuple_of_integers(const int64_t *numbers, uint64_t count);
+int read_dimensions(PyObject *tuple, uint32_t rank, int64_t *out);
 PyObject *call_helper(const char *module, const char *function, const char *format, ...);
 
 PyObject *rehearse_function(drydock_bundle *bundle, PyObject *args);
 
+/* A call of a function whose outputs and workspace have been allocated. */
+typedef struct {
+  python_call *call;
+  FunctionObject *self;
+  size_t input_count, output_count;
+  PyObject **given;        /* the inputs, borrowed; then the memory of each output and the workspace, or NULL */
+  drydock_tensor *tensors; /* each memory's: the inputs, the outputs and the workspace */
+  drydock_arg *args;       /* and each as the runtime takes it */
+  PyObject *like;          /* the input whose framework allocates, borrowed; or None */
+  PyObject *framework, *device, *stream, *outputs; /* NULL until they are made */
+} function_call;
+
+typedef PyObject *function_action(function_call *prepared);
+PyObject *with_function_call(FunctionObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                             function_action *action);
+int allocate_outputs(function_call *prepared);
+PyObject *function_result(function_call *prepared);
+uint64_t allocate_scratch(void *call, uint64_t size, uint64_t alignment, void *stream);
+
+PyObject *allocate_by_exchange(PyObject *module, PyObject *args);
+PyObject *wait_for_stream(PyObject *module, PyObject *args);
+
+const dl_exchange *exchange_of(PyTypeObject *type);
+bool find_dl_dtype(drydock_dtype dtype, dl_tensor *tensor);
 /* Returns 1 if the object's type has no DLPack exchange table. */
 int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *arg, const char *name);
 int convert_foreign_arrays(python_call *call);

@@ -16,6 +16,25 @@ static drydock_dtype dtype_of(const dl_tensor *tensor) {
   return tensor->code < sizeof dtypes / sizeof *dtypes ? dtypes[tensor->code][width] : 0;
 }
 
+bool find_dl_dtype(drydock_dtype dtype, dl_tensor *tensor) {
+  tensor->lanes = 1;
+  tensor->bits = (uint8_t)(8 * dd_dtype_size(dtype));
+  for (tensor->code = 0; tensor->code <= DL_E5M2FNUZ; tensor->code++) {
+    if (dtype_of(tensor) == dtype) return true;
+  }
+  return false;
+}
+
+/* A rank that no plan has is kept, for the runtime to refuse. */
+static void copy_layout(const dl_tensor *from, drydock_tensor *to) {
+  to->rank = (uint64_t)from->ndim;
+  uint64_t dense = 1;
+  for (uint64_t axis = to->rank <= DRYDOCK_MAX_DIMS ? to->rank : 0; axis--; dense *= (uint64_t)to->shape[axis]) {
+    to->shape[axis] = from->shape[axis];
+    to->strides[axis] = from->strides ? from->strides[axis] : (int64_t)dense;
+  }
+}
+
 static bool is_empty(const dl_tensor *tensor) {
   for (int32_t axis = 0; axis < tensor->ndim; axis++) {
     if (!tensor->shape[axis]) return true;
@@ -39,6 +58,7 @@ static int convert_dl_tensor(python_call *call, const dl_tensor *tensor, drydock
   default: return refuse_value(call, name, "is on a device that is neither CUDA nor ROCm. Copy it to the GPU.");
   }
   arg->device = tensor->device_id >= 0 && tensor->device_id < UINT16_MAX ? (uint16_t)tensor->device_id : UINT16_MAX;
+  if (call->reads_layouts) copy_layout(tensor, (drydock_tensor *)arg);
   return 0;
 }
 
@@ -62,7 +82,7 @@ static const dl_exchange *look_up_exchange(PyTypeObject *type) {
 }
 
 /* The cache holds its types, so that no other type can come to have the same address. */
-static const dl_exchange *exchange_of(PyTypeObject *type) {
+const dl_exchange *exchange_of(PyTypeObject *type) {
   enum { SLOTS = 16 };
   static struct {
     PyTypeObject *type;
@@ -158,9 +178,18 @@ static int convert_capsule(python_call *call, PyObject *capsule, drydock_arg *ar
   return convert_dl_tensor(call, &owned->tensor, arg, name);
 }
 
-/* `found` is (capsule, stream) or (address, dtype, stream), where the array's own stream may be None. */
+static int read_interface_layout(python_call *call, PyObject *shape, PyObject *strides, drydock_tensor *tensor,
+                                 const char *name) {
+  if (strides == Py_None) return refuse_value(call, name, "has strides that are not whole elements. Copy it.");
+  tensor->rank = (uint64_t)PyTuple_GET_SIZE(shape);
+  uint32_t rank = tensor->rank <= DRYDOCK_MAX_DIMS ? (uint32_t)tensor->rank : 0;
+  return read_dimensions(shape, rank, tensor->shape) || read_dimensions(strides, rank, tensor->strides) ? -1 : 0;
+}
+
+/* `found` is (capsule, stream) or (address, dtype, stream, shape, strides), where the array's own stream may be None.
+ */
 static int convert_foreign_array(python_call *call, PyObject *entry, PyObject *found) {
-  PyObject *array, *where, *capsule, *stream;
+  PyObject *array, *where, *capsule, *stream, *shape, *strides;
   const char *name;
   unsigned long long address;
   unsigned dtype;
@@ -170,8 +199,9 @@ static int convert_foreign_array(python_call *call, PyObject *entry, PyObject *f
   if (PyTuple_Size(found) == 2) {
     if (!PyArg_ParseTuple(found, "OO", &capsule, &stream) || convert_capsule(call, capsule, arg, name)) return -1;
   } else {
-    if (!PyArg_ParseTuple(found, "KIO", &address, &dtype, &stream)) return -1;
+    if (!PyArg_ParseTuple(found, "KIOO!O", &address, &dtype, &stream, &PyTuple_Type, &shape, &strides)) return -1;
     *arg = drydock_pointer(address, dtype);
+    if (call->reads_layouts && read_interface_layout(call, shape, strides, (drydock_tensor *)arg, name)) return -1;
   }
   if (reinterpreted) arg->type = reinterpreted;
   if (stream != Py_None && !call->stream_was_given) {
@@ -190,5 +220,6 @@ int convert_foreign_arrays(python_call *call) {
     PyObject *item = PyList_GetItem(found, index);
     if (!item || convert_foreign_array(call, PyList_GET_ITEM(call->foreign, index), item)) return -1;
   }
+  Py_CLEAR(call->foreign);
   return 0;
 }

@@ -38,7 +38,7 @@ static int convert_tuple(python_call *call, PyObject *tuple, drydock_arg *arg, c
   return 0;
 }
 
-static int read_dimensions(PyObject *tuple, uint32_t rank, int64_t *out) {
+int read_dimensions(PyObject *tuple, uint32_t rank, int64_t *out) {
   for (uint32_t axis = 0; axis < rank; axis++) {
     PyObject *item = PyTuple_GetItem(tuple, axis);
     out[axis] = item ? PyLong_AsLongLong(item) : -1;
@@ -102,6 +102,35 @@ int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const c
   else if (PyTuple_CheckExact(object)) unknown = convert_tuple(call, object, arg, name, depth);
   else unknown = convert_exchanged_tensor(call, object, arg, name);
   return unknown == 1 ? convert_classified(call, object, arg, name, depth) : unknown;
+}
+
+/* What is no number becomes None, which the runtime refuses by name. */
+int convert_number(python_call *call, PyObject *object, drydock_arg *arg, const char *name) {
+  if (!PyLong_CheckExact(object) && !PyFloat_CheckExact(object)) {
+    object = call_helper("drydock.launch.classify", "number_or_none", "(O)", object);
+    if (keep_for_call(call, object)) return -1;
+  }
+  return convert_value(call, object, arg, name, 0);
+}
+
+/* What is no array becomes None, too. */
+int convert_array(python_call *call, PyObject *object, drydock_arg *arg, const char *name) {
+  int unknown = convert_exchanged_tensor(call, object, arg, name);
+  if (unknown != 1) return unknown;
+  if (PyObject_HasAttrString(object, "__dlpack__") || PyObject_HasAttrString(object, "__cuda_array_interface__"))
+    return defer_array(call, object, arg, name);
+  *arg = drydock_none();
+  return 0;
+}
+
+PyObject *tuple_of_integers(const int64_t *numbers, uint64_t count) {
+  PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+  for (uint64_t index = 0; tuple && index < count; index++) {
+    PyObject *item = PyLong_FromLongLong(numbers[index]);
+    if (item) PyTuple_SET_ITEM(tuple, (Py_ssize_t)index, item);
+    else Py_CLEAR(tuple);
+  }
+  return tuple;
 }
 
 PyObject *value_object(const drydock_arg *value) {

@@ -28,6 +28,7 @@ from ctypes import (
     py_object,
 )
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, ClassVar, TypeVar
 
 _Self = TypeVar("_Self", bound="Array")
@@ -235,6 +236,20 @@ class DLPackArray(Array):
         return _new_capsule(_export(self, versioned=versioned), _VERSIONED_NAME if versioned else _LEGACY_NAME, None)
 
 
+class NamespaceArray(DLPackArray):
+    """Like JAX's: it also has the array API's namespace, of which `empty` and a few dtypes are here."""
+
+    @property
+    def device(self) -> int:
+        return self.device_index
+
+    def __array_namespace__(self) -> object:
+        def empty(shape: Sequence[int], *, dtype: DType, device: int) -> NamespaceArray:
+            return NamespaceArray(shape, dtype.name, device=device, backend=self.backend)
+
+        return SimpleNamespace(empty=empty, **{name: DType(name) for name in ("uint8", "int32", "float32")})
+
+
 class InterfaceArray(Array):
     """Has only `__cuda_array_interface__`, whose `stream` entry is this object's attribute."""
 
@@ -257,17 +272,17 @@ class InterfaceArray(Array):
 _Export = CFUNCTYPE(c_int, py_object, POINTER(c_void_p))
 _Borrow = CFUNCTYPE(c_int, py_object, POINTER(_Tensor))
 _CurrentStream = CFUNCTYPE(c_int, c_int32, c_int32, POINTER(c_void_p))
+_Allocate = CFUNCTYPE(c_int, POINTER(_Tensor), POINTER(c_void_p), c_void_p, c_void_p)
+_ToObject = CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p))
 
 
 class _ExchangeTable(ctypes.Structure):
-    """The entries that make new arrays are null."""
-
     _fields_ = (
         ("version", c_uint32 * 2),
         ("previous", c_void_p),
-        ("allocate", c_void_p),
+        ("allocate", _Allocate),
         ("export", _Export),
-        ("to_object", c_void_p),
+        ("to_object", _ToObject),
         ("borrow", _Borrow),
         ("current_stream", _CurrentStream),
     )
@@ -292,12 +307,36 @@ def _current_stream(_device_type: int, device: int, out: Any) -> int:
     return 0
 
 
+_allocated: dict[int, Array] = {}
+
+
+def _allocate(prototype: Any, out: Any, *_on_error: object) -> int:
+    wanted = prototype[0]
+    kind = next(kind for kind, code in _TYPE_CODES.items() if code == wanted.code)
+    backend = next(name for name, number in _DEVICE_TYPES.items() if number == wanted.device_type)
+    array = ExchangeArray(wanted.shape[: wanted.ndim], f"{kind}{wanted.bits}", device=wanted.device_id, backend=backend)
+    out[0] = _export(array, versioned=True)
+    _allocated[out[0]] = array
+    return 0
+
+
+def _to_object(managed: int, out: Any) -> int:
+    _delete(managed)
+    array = _allocated.pop(managed)
+    ctypes.pythonapi.Py_IncRef(py_object(array))
+    out[0] = id(array)
+    return 0
+
+
 _REQUIRED = {
+    "allocate": _Allocate(_allocate),
+    "to_object": _ToObject(_to_object),
     "version": (1, 3),
     "export": _Export(_export_from_table),
     "current_stream": _CurrentStream(_current_stream),
 }
 _TABLE = _ExchangeTable(**_REQUIRED, borrow=_Borrow(_borrow))
+_lending_tables: list[_ExchangeTable] = []
 _MANAGED_ONLY_TABLE = _ExchangeTable(**_REQUIRED)
 
 
@@ -311,6 +350,22 @@ class ExchangeArray(Array):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.borrowed: dict[object, _Tensor] = {}
+
+
+def lend_as_gpu_memory(tensor_type: type) -> None:
+    """Give torch's tensor type a table that says that its CPU tensors are on device 0. Nothing reads them there."""
+
+    lent: list[_Tensor] = []
+
+    def borrow(tensor: Any, out: Any) -> int:
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        lent[:] = [_describe(Array(tensor.shape, dtype, strides=tensor.stride(), address=tensor.data_ptr()))]
+        out[0] = lent[0]
+        return 0
+
+    table = _ExchangeTable(**_REQUIRED, borrow=_Borrow(borrow))
+    _lending_tables.append(table)
+    tensor_type.__dlpack_c_exchange_api__ = _new_capsule(ctypes.addressof(table), _EXCHANGE_NAME, None)
 
 
 class ManagedExchangeArray(ExchangeArray):

@@ -1,11 +1,12 @@
 """Arrays that have no DLPack exchange table: CuPy, JAX, Numba and older torch."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from drydock.model.errors import DrydockError
-from drydock.model.values import DTYPES
+from drydock.model.values import DTYPE_SIZES, DTYPES
 
 _DTYPE_OF_TYPESTR = {
     "b1": "u1",
@@ -15,7 +16,8 @@ _DTYPE_OF_TYPESTR = {
 _CUDA, _ROCM, _CUDA_MANAGED = 2, 10, 13
 _LEGACY_STREAM = 1
 
-Pointer = tuple[int, int, int | None]  # the address, the dtype's number, and the stream that works on it
+# The address, the dtype's number, the stream that works on it, the shape, and the strides if they are whole elements.
+Pointer = tuple[int, int, int | None, tuple[int, ...], tuple[int, ...] | None]
 
 
 def _torch_stream(array: Any) -> int | None:
@@ -32,12 +34,24 @@ def _interface_of(array: Any) -> dict[str, Any]:
         return {}
 
 
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _element_strides(shape: Sequence[int], strides: Sequence[int] | None, size: int) -> tuple[int, ...] | None:
+    if strides is None:
+        return dense_strides(shape)
+    return None if any(stride % size for stride in strides) else tuple(stride // size for stride in strides)
+
+
 def _pointer_from(interface: dict[str, Any], stream: int | None) -> Pointer | None:
     typestr = interface.get("typestr", "")
     dtype = _DTYPE_OF_TYPESTR.get(typestr[1:]) if typestr[:1] in ("<", "|", "=") else None
     if dtype is None or interface.get("mask") is not None:
         return None
-    return int(interface["data"][0]), DTYPES.index(dtype), stream
+    shape = tuple(interface["shape"])
+    strides = _element_strides(shape, interface.get("strides"), DTYPE_SIZES[dtype])
+    return int(interface["data"][0]), DTYPES.index(dtype), stream, shape, strides
 
 
 def _capsule_from(array: Any, stream: int | None) -> object:

@@ -14,6 +14,11 @@ def _descriptor_parts(descriptor: Any) -> tuple[object, ...]:
     return (descriptor.base, *dimensions, descriptor_flags(descriptor), descriptor_layout(descriptor))
 
 
+def number_or_none(given: Any) -> int | float | None:
+    value = simplified(given)
+    return value if isinstance(value, int | float) else None
+
+
 def classify(given: Any) -> tuple[int, object, int]:
     """Return the form, what to convert, and a dtype or fields checksum to set on the result (or 0)."""
     if is_descriptor(given):

@@ -1,16 +1,18 @@
-"""`drydock.load`: a bundle's kernels, called as in Triton."""
+"""`drydock.load`: a bundle's kernels, called as in Triton, and its functions."""
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from drydock import _native
-from drydock.model.errors import DrydockError
+from drydock.model.errors import DrydockError, suggestion
 
 if TYPE_CHECKING:
     from drydock.launch.explanation import Explanation
+    from drydock.launch.functions import Function
     from drydock.model import kernel as model
 
 Allocator = Callable[[int, int, int], Any]
@@ -54,27 +56,49 @@ class Kernel(_native.Kernel):
 
 
 class Bundle:
-    """Kernels by name: `bundle["add"]`, or `bundle.add` unless the name is one of these methods."""
+    """Kernels and functions by name: `bundle["add"]`, or `bundle.add` unless the name is one of these methods."""
 
     def __init__(self, path: str, allocator: Allocator | None, flags: int) -> None:
         self._native = _native.Bundle(path)
         self._path = path
         self._allocator = allocator
         self._flags = flags
-        self._kernels: dict[str, Kernel] = {}
+        self._found: dict[str, Kernel | Function] = {}
 
-    def __getitem__(self, name: str) -> Kernel:
+    @functools.cached_property
+    def _function_positions(self) -> dict[str, int]:
+        return {entry[0]: position for position, entry in enumerate(self._native.function_entries())}
+
+    def _kernel(self, name: str) -> Kernel:
         try:
-            return self._kernels[name]
-        except KeyError:
-            pass
-        position = self._native.find(name)
+            position = self._native.find(name)
+        except DrydockError as error:
+            if not (names := self._function_positions) or self._has_kernel(name):
+                raise
+            raise DrydockError(f"{error}\nIts functions are: {', '.join(names)}.{suggestion(name, names)}") from None
         kernel = Kernel(self._native, position, self._allocator, self._flags)
         kernel._bundle, kernel._path, kernel._position = self._native, self._path, position
-        return self._kernels.setdefault(name, kernel)
+        return kernel
 
-    def __getattr__(self, name: str) -> Kernel:
-        if name.startswith("__") or "_kernels" not in vars(self):
+    def _function(self, name: str) -> Function:
+        from drydock.launch.functions import Function
+
+        return Function(self._native, self._path, self._function_positions[name], self._allocator, self._flags)
+
+    def _has_kernel(self, name: str) -> bool:
+        wanted, _, prefix = name.partition("@")
+        return any(entry[0] == wanted and entry[1].startswith(prefix) for entry in self._native.entries())
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return self._found[name]
+        except KeyError:
+            pass
+        found = self._function(name) if name in self._function_positions else self._kernel(name)
+        return self._found.setdefault(name, found)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_found" not in vars(self):
             raise AttributeError(name)
         try:
             kernel = vars(self)[name] = self[name]
@@ -83,23 +107,24 @@ class Bundle:
         return kernel
 
     def __iter__(self) -> Iterator[str]:
-        """The kernels' names; `name@id` where several share one."""
+        """The kernels' names, as `name@id` where several share one; then the functions'."""
         entries = self._native.entries()
         for index, (name, identity, _) in enumerate(entries):
             neighbours = entries[max(index - 1, 0) : index] + entries[index + 1 : index + 2]
             yield f"{name}@{identity[:8]}" if any(other[0] == name for other in neighbours) else name
+        yield from self._function_positions
 
     def __len__(self) -> int:
-        return len(self._native.entries())
+        return len(self._native.entries()) + len(self._function_positions)
 
     def __contains__(self, name: object) -> bool:
-        wanted, _, prefix = str(name).partition("@")
-        return any(entry[0] == wanted and entry[1].startswith(prefix) for entry in self._native.entries())
+        return name in self._function_positions or self._has_kernel(str(name))
 
     def preload(self, device: int | None = None) -> None:
         """Load every kernel onto the device now."""
         for name in self:
-            self[name].preload(device)
+            if name not in self._function_positions:
+                self[name].preload(device)
 
     def close(self) -> None:
         """Unload the kernels. Their launches must have finished, and graphs that captured them be gone."""

@@ -61,7 +61,7 @@ class Lookup:
             served = self._served[id(function)] = self._serve(function)
         if served.kernel is None:
             name = function.__name__
-            if name in self._bundle:
+            if self._bundle._has_kernel(name):
                 raise Refusal(
                     f"{name}: it, or something that it uses, has changed since {self._path} was built. Build it again."
                 )
@@ -77,7 +77,7 @@ class Lookup:
         identity, name = Identity(function), function.__name__
         elsewhere = (own for own, others in self._other_ids.items() if identity.digest in others.values())
         for own in (identity.digest, *elsewhere):
-            if f"{name}@{own}" in self._bundle:
+            if self._bundle._has_kernel(f"{name}@{own}"):
                 kernel, others = self._bundle[f"{name}@{own}"], self._other_ids.get(own, {})
                 targets = {variant.target for variant in kernel._decoded().variants} if others else set()
                 foreign = frozenset(target for target in targets if others.get(target, own) != identity.digest)

@@ -1,0 +1,232 @@
+/* `function(*args)`: binds a wrapper's parameters, reads its inputs, and calls its plan. */
+#include "native.h"
+
+#include <structmember.h>
+
+static bool is_immutable(PyObject *value) {
+  return value == Py_None || PyBool_Check(value) || PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
+         PyUnicode_CheckExact(value);
+}
+
+/* Fills `inputs` with borrowed references. */
+static int flatten_parameter(python_call *call, parameter *declared, PyObject *value, PyObject **inputs) {
+  if (!declared->flatten) *inputs = value;
+  if (!declared->flatten || value == declared->accepted) return 0;
+  PyObject *found = PyObject_CallOneArg(declared->flatten, value);
+  if (keep_for_call(call, found)) return -1;
+  for (Py_ssize_t index = 0; index < declared->input_count; index++) {
+    if (!(inputs[index] = PyList_GetItem(found, index))) return -1;
+  }
+  if (!declared->input_count && is_immutable(value)) Py_XSETREF(declared->accepted, Py_NewRef(value));
+  return 0;
+}
+
+static int flatten_parameters(function_call *prepared) {
+  python_call *call = prepared->call;
+  PyObject **inputs = prepared->given, *names = call->kernel->names;
+  for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(names); index++) {
+    parameter *declared = &prepared->self->parameters[index];
+    if (!call->objects[index] && declared->input_count) {
+      PyErr_Format(Refusal, "%U: argument %U is missing. Its arguments are %R.", call->kernel->name,
+                   PyTuple_GET_ITEM(names, index), names);
+      return -1;
+    }
+    if (call->objects[index] && flatten_parameter(call, declared, call->objects[index], inputs)) return -1;
+    inputs += declared->input_count;
+  }
+  return 0;
+}
+
+static int read_number(function_call *prepared, size_t index, const char *name) {
+  drydock_arg *arg = &prepared->args[index];
+  if (convert_number(prepared->call, prepared->given[index], arg, name)) return -1;
+  if (prepared->self->function->ports[index].kind == DRYDOCK_FLOAT && arg->kind == DRYDOCK_INT)
+    *arg = drydock_float((double)arg->as.i);
+  return 0;
+}
+
+static int read_tensor(function_call *prepared, size_t index, const char *name) {
+  python_call *call = prepared->call;
+  drydock_tensor *tensor = &prepared->tensors[index];
+  const dl_exchange *earlier = call->exchange;
+  if (convert_array(call, prepared->given[index], &tensor->data, name)) return -1;
+  prepared->args[index] = tensor->data.kind == DRYDOCK_POINTER ? drydock_tensor_arg(tensor) : drydock_none();
+  /* The framework whose stream launches is the one that allocates. */
+  if (prepared->like == Py_None || call->exchange != earlier) prepared->like = prepared->given[index];
+  return 0;
+}
+
+static int read_inputs(function_call *prepared) {
+  const drydock_function *function = prepared->self->function;
+  for (size_t index = 0; index < prepared->input_count; index++) {
+    const char *name = dd_argument_name(&function->face, index);
+    bool is_tensor = function->ports[index].kind == DRYDOCK_TENSOR;
+    if (is_tensor ? read_tensor(prepared, index, name) : read_number(prepared, index, name)) return -1;
+  }
+  return finish_reading(prepared->call);
+}
+
+PyObject *with_function_call(FunctionObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                             function_action *action) {
+  if (hold_bundle(self->face.owner)) return NULL;
+  const dd_head *head = self->function->head;
+  size_t memories = (size_t)head->input_count + head->output_count + 1;
+  python_call call;
+  PyObject *given[memories];
+  drydock_tensor tensors[memories];
+  drydock_arg runtime_args[memories];
+  function_call prepared = {&call, self,    head->input_count, head->output_count,
+                            given, tensors, runtime_args,      .like = Py_None};
+  memset(given, 0, sizeof given);
+  start_call(&call, &self->face);
+  call.reads_layouts = true;
+  bool failed = bind_objects(&call, args, count, keywords) || flatten_parameters(&prepared) || read_inputs(&prepared) ||
+                allocate_outputs(&prepared);
+  PyObject *result = failed ? NULL : action(&prepared);
+  Py_XDECREF(prepared.framework);
+  Py_XDECREF(prepared.device);
+  Py_XDECREF(prepared.stream);
+  Py_XDECREF(prepared.outputs);
+  for (size_t memory = head->input_count; memory < memories; memory++) Py_XDECREF(given[memory]);
+  release_call(&call);
+  release_bundle(self->face.owner);
+  return result;
+}
+
+static PyObject *queue_call(function_call *prepared) {
+  python_call *call = prepared->call;
+  drydock_allocator allocator = {call, allocate_scratch, NULL};
+  if (call->kernel->allocator) call->settings.allocator = &allocator;
+  const drydock_arg *outputs = prepared->args + prepared->input_count;
+  drydock_status status;
+  Py_BEGIN_ALLOW_THREADS;
+  status = dd_call_function(prepared->self->function, prepared->args, prepared->input_count, outputs,
+                            prepared->output_count, outputs[prepared->output_count], call->stream, &call->settings,
+                            call->joined, call->joined_count);
+  Py_END_ALLOW_THREADS;
+  if (status) return PyErr_Occurred() ? NULL : raise_for(status);
+  return function_result(prepared);
+}
+
+static PyObject *function_vectorcall(PyObject *self, PyObject *const *args, size_t flags, PyObject *keywords) {
+  return with_function_call((FunctionObject *)self, args, PyVectorcall_NARGS(flags), keywords, queue_call);
+}
+
+static PyObject *function_preload(FunctionObject *self, PyObject *args) {
+  int device;
+  drydock_status status = DRYDOCK_ERROR_TARGET;
+  if (!PyArg_ParseTuple(args, "i", &device) || hold_bundle(self->face.owner)) return NULL;
+  const drydock_function *function = self->function;
+  bool served = !function->counts[DD_CALLEES];
+  Py_BEGIN_ALLOW_THREADS;
+  /* Another target's plan may launch kernels that this device has no use for. */
+  for (uint32_t index = 0; index < function->counts[DD_CALLEES]; index++) {
+    status = drydock_preload(function->callees[index], device);
+    if (status && status != DRYDOCK_ERROR_TARGET) break;
+    served |= !status;
+  }
+  Py_END_ALLOW_THREADS;
+  PyObject *result = served && (!status || status == DRYDOCK_ERROR_TARGET) ? Py_NewRef(Py_None) : raise_last_error();
+  release_bundle(self->face.owner);
+  return result;
+}
+
+static Py_ssize_t parameter_count(const FunctionObject *self) {
+  return self->parameters ? PyTuple_GET_SIZE(self->face.names) : 0;
+}
+
+/* Each is (how many inputs it holds, its `flatten` or None). */
+static int read_parameters(FunctionObject *self, PyObject *listed) {
+  Py_ssize_t count = PyTuple_GET_SIZE(self->face.names), inputs = 0;
+  if (!(self->parameters = PyMem_Calloc((size_t)count + 1, sizeof *self->parameters))) return PyErr_NoMemory(), -1;
+  bool fits = count <= DD_MAX_ARGUMENTS && self->face.positional >= 0 && self->face.positional <= count;
+  for (Py_ssize_t index = 0; index < count; index++) {
+    parameter *declared = &self->parameters[index];
+    PyObject *item = PyList_GetItem(listed, index), *flatten;
+    if (!item || !PyArg_ParseTuple(item, "nO", &declared->input_count, &flatten)) return -1;
+    declared->flatten = flatten == Py_None ? NULL : Py_NewRef(flatten);
+    fits &= declared->flatten ? (size_t)declared->input_count <= DD_MAX_PORTS : declared->input_count == 1;
+    inputs += fits ? declared->input_count : 0;
+  }
+  if (fits && inputs == self->function->head->input_count) return 0;
+  PyErr_Format(DrydockError,
+               "%U has more parameters than a call may hold, or its signature is damaged. Build it again.",
+               self->face.name);
+  return -1;
+}
+
+static int describe_function(FunctionObject *self, unsigned position, PyObject *names, PyObject *parameters) {
+  if (drydock_function_at(self->face.owner->bundle, position, &self->function)) return raise_last_error(), -1;
+  self->face.kernel = &self->function->face;
+  self->frameworks = PyDict_New();
+  return !self->frameworks || name_parameters(&self->face, PyList_AsTuple(names)) || read_parameters(self, parameters);
+}
+
+static PyObject *function_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+  (void)keywords;
+  BundleObject *owner;
+  unsigned position;
+  unsigned long long flags;
+  Py_ssize_t positional;
+  PyObject *allocator, *names, *parameters, *rebuild;
+  if (!PyArg_ParseTuple(args, "O!IOKO!nO!O", &BundleType, &owner, &position, &allocator, &flags, &PyList_Type, &names,
+                        &positional, &PyList_Type, &parameters, &rebuild) ||
+      hold_bundle(owner))
+    return NULL;
+  FunctionObject *self = (FunctionObject *)type->tp_alloc(type, 0);
+  if (self) {
+    self->vectorcall = function_vectorcall;
+    self->face.owner = (BundleObject *)Py_NewRef(owner);
+    self->face.allocator = allocator == Py_None ? NULL : Py_NewRef(allocator);
+    self->face.flags = flags;
+    self->face.positional = positional;
+    self->rebuild = Py_NewRef(rebuild);
+    if (describe_function(self, position, names, parameters)) Py_CLEAR(self);
+  }
+  release_bundle(owner);
+  return (PyObject *)self;
+}
+
+/* Only the caller's allocator can lead back to the function. */
+static int function_traverse(FunctionObject *self, visitproc visit, void *arg) {
+  Py_VISIT(self->face.allocator);
+  return 0;
+}
+
+static int function_clear(FunctionObject *self) {
+  Py_CLEAR(self->face.allocator);
+  return 0;
+}
+
+static void function_dealloc(FunctionObject *self) {
+  PyObject_GC_UnTrack(self);
+  function_clear(self);
+  for (Py_ssize_t index = 0; index < parameter_count(self); index++) {
+    Py_XDECREF(self->parameters[index].flatten);
+    Py_XDECREF(self->parameters[index].accepted);
+  }
+  PyMem_Free(self->parameters);
+  release_names(&self->face);
+  Py_XDECREF(self->rebuild);
+  Py_XDECREF(self->frameworks);
+  Py_XDECREF(self->face.owner);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyMemberDef function_members[] = {{"name", T_OBJECT, offsetof(FunctionObject, face.name), READONLY, NULL},
+                                         {NULL, 0, 0, 0, NULL}};
+static PyMethodDef function_methods[] = {{"_preload", (PyCFunction)function_preload, METH_VARARGS, NULL},
+                                         {NULL, NULL, 0, NULL}};
+
+PyTypeObject FunctionType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Function",
+                             .tp_basicsize = sizeof(FunctionObject),
+                             .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC |
+                                         Py_TPFLAGS_HAVE_VECTORCALL,
+                             .tp_vectorcall_offset = offsetof(FunctionObject, vectorcall),
+                             .tp_call = PyVectorcall_Call,
+                             .tp_new = function_new,
+                             .tp_traverse = (traverseproc)function_traverse,
+                             .tp_clear = (inquiry)function_clear,
+                             .tp_dealloc = (destructor)function_dealloc,
+                             .tp_members = function_members,
+                             .tp_methods = function_methods};

@@ -1,0 +1,109 @@
+"""A bundle's function as a `torch.library` custom op."""
+
+import keyword
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from drydock.launch.frameworks import DTYPE_NAMES
+from drydock.launch.shapes import Form, Shapes
+from drydock.model.errors import DrydockError
+from drydock.model.function import Code, Function, PortFlag, Sort
+
+_TYPES = {Sort.TENSOR: "Tensor", Sort.INT: "SymInt", Sort.FLOAT: "float"}
+
+
+def _argument_names(function: Function) -> Iterator[str]:
+    """`kv[0]` becomes `kv_0`."""
+    taken = {"self"}
+    for given in function.inputs:
+        name = re.sub(r"\W+", "_", given, flags=re.ASCII).strip("_") or "input"
+        while name in taken or keyword.iskeyword(name):
+            name += "_"
+        taken.add(name)
+        yield name
+
+
+def _returned_sorts(function: Function, written: set[int]) -> list[Sort]:
+    """None at all if the results only lie in inputs that are written: the caller has those already."""
+    regions = [region for plan in function.plans for region in plan.regions if not region.rejection]
+    outputs = [port for region in regions for port in region.outputs]
+    if all(port.sort == Sort.TENSOR and port.memory in written for port in outputs):
+        return []
+    return [port.sort for port in regions[0].outputs]
+
+
+def _check(name: str, function: Function, returned: Sequence[Sort], written: set[int]) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", name, re.ASCII):
+        raise DrydockError(f'{name!r} is no name for a custom op. Write one such as "mylib::{function.name}".')
+    if not any(port.sort == Sort.TENSOR for port in function.plans[0].inputs):
+        raise DrydockError(f"{function.name} takes no tensor, which a custom op must. Declare it with one.")
+    for output, sort in zip(function.outputs, returned, strict=False):
+        if sort != Sort.TENSOR and (sort != Sort.INT or written):
+            kind = "a custom op that writes to its inputs" if sort == Sort.INT else "a custom op"
+            raise DrydockError(
+                f"{function.name}: its {output} is a number ({sort.name.lower()}) that torch.compile cannot take from "
+                f"{kind}. Declare a wrapper that leaves it out."
+            )
+
+
+def _own_copy(tensor: torch.Tensor) -> torch.Tensor:
+    """With the same strides, which may leave gaps or overlap."""
+    copy = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device)
+    span = (copy.untyped_storage().nbytes() // copy.element_size(),)
+    if tensor.numel():
+        copy.as_strided(span, (1,)).copy_(tensor.as_strided(span, (1,)))
+    return copy
+
+
+def _unaliased(outputs: Sequence[Any], inputs: Sequence[Any]) -> Iterator[Any]:
+    """An op's results must each start a storage of their own."""
+    seen = {given.untyped_storage()._cdata for given in inputs if isinstance(given, torch.Tensor)}
+    for output in outputs:
+        if isinstance(output, torch.Tensor):
+            storage = output.untyped_storage()._cdata
+            if storage in seen or output.storage_offset():
+                yield _own_copy(output)
+                continue
+            seen.add(storage)
+        yield output
+
+
+def _as_returned(outputs: Sequence[Any]) -> Any:
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _fake_output(form: Form, like: torch.Tensor) -> Any:
+    if form.sort != Sort.TENSOR:
+        return form.shape[0]
+    return like.new_empty_strided(form.shape, form.strides, dtype=getattr(torch, DTYPE_NAMES[form.dtype]))
+
+
+def register(name: str, function: Function, call: Callable[..., tuple[Any, ...]]) -> Any:
+    """`call` takes the inputs and returns the outputs, both flat."""
+    inputs = [(index, port) for plan in function.plans for index, port in enumerate(plan.inputs)]
+    written = {index for index, port in inputs if port.flags & PortFlag.MAY_BE_WRITTEN}
+    names, returned = list(_argument_names(function)), _returned_sorts(function, written)
+    _check(name, function, returned, written)
+    shapes = Shapes(function, {Code.MINIMUM: torch.sym_min, Code.MAXIMUM: torch.sym_max})
+
+    def run(*given: Any) -> Any:
+        outputs = call(*given)
+        return _as_returned(list(_unaliased(outputs, given))) if returned else None
+
+    def fake(*given: Any) -> Any:
+        tensors = [tensor for tensor in given if isinstance(tensor, torch.Tensor)]
+        like = next((tensor for tensor in tensors if tensor.is_cuda), tensors[0])
+        return _as_returned([_fake_output(form, like) for form in shapes.outputs(given)]) if returned else None
+
+    arguments = (
+        f"{_TYPES[port.sort]}{f'(a{index}!)' * (index in written)} {names[index]}"
+        for index, port in enumerate(function.plans[0].inputs)
+    )
+    results = ", ".join(_TYPES[sort] for sort in returned)
+    schema = f"({', '.join(arguments)}) -> {results if len(returned) == 1 else f'({results})'}"
+    op = torch.library.custom_op(name, run, mutates_args=[names[index] for index in sorted(written)], schema=schema)
+    op.register_fake(fake)
+    return op

@@ -1,0 +1,202 @@
+"""Arrays for a function's results, from the framework of its inputs. None is imported: the caller has done that."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
+from typing import Any
+
+from drydock import _native
+from drydock.launch.arrays import dense_strides
+from drydock.model.errors import DrydockError, Refusal
+from drydock.model.values import DTYPE_SIZES, DTYPES
+
+Sizes = tuple[int, ...]
+Device = tuple[bool, int]  # whether it is AMD's, and its number
+
+_LEGACY_STREAM = 1
+DTYPE_NAMES = {
+    "u1": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"fp{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "fp8e4nv": "float8_e4m3fn",
+    "fp8e5": "float8_e5m2",
+    "fp8e4b8": "float8_e4m3fnuz",
+    "fp8e5b16": "float8_e5m2fnuz",
+}
+
+
+class Framework:
+    """Strides count elements and offsets bytes. A `stream` is the one that launches; None if that is the current one.
+
+    This class itself stands for arrays that have no allocator, and so can only be updated in place.
+    """
+
+    def __init__(self, function: str, label: str) -> None:
+        self._function = function
+        self._label = label
+
+    def empty(self, like: Any, device: Device, stream: int | None, shape: Sizes, strides: Sizes, dtype: int) -> Any:
+        raise self._refusal(f"it needs new memory of {DTYPES[dtype]}, and {self._label} cannot allocate that")
+
+    def view(self, base: Any, shape: Sizes, strides: Sizes, dtype: int, offset: int) -> Any:
+        raise self._refusal(f"a result is a view of other memory, which {self._label} cannot express")
+
+    def finish(self, device: Device, stream: int | None, outputs: list[Any], inputs: Sequence[Any]) -> list[Any]:
+        """Called once the launches are queued."""
+        return outputs
+
+    def _refusal(self, fault: str) -> Refusal:
+        return Refusal(f"{self._function}: {fault}. Pass torch or CuPy arrays.")
+
+    def _require_dense(self, shape: Sizes, strides: Sizes) -> None:
+        axes = zip(shape, strides, dense_strides(shape), strict=True)
+        if all(shape) and any(size != 1 and stride != dense for size, stride, dense in axes):
+            raise self._refusal(f"a result has strides {strides}, and {self._label} allocates only contiguous arrays")
+
+
+class _Torch(Framework):
+    """Its exchange table would give tensors that do not own their storage, which `record_stream` passes over."""
+
+    def __init__(self, function: str, torch: Any) -> None:
+        super().__init__(function, "this torch")
+        self._torch = torch
+        self._dtypes = [getattr(torch, DTYPE_NAMES.get(dtype, ""), None) for dtype in DTYPES]
+        # Inductor's way to allocate, which skips the dispatcher and so takes half the time.
+        guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+        self._empty_here: Any = getattr(guards, "_empty_strided_cuda", None)
+        self._current_device: Any = getattr(torch._C, "_cuda_getDevice", None)
+        self._is_ready = False
+        self._no_backward: Any = None
+
+    def empty(self, like: Any, device: Device, stream: int | None, shape: Sizes, strides: Sizes, dtype: int) -> Any:
+        kind, cuda = self._dtypes[dtype], self._torch.cuda
+        if kind is None:
+            return super().empty(like, device, stream, shape, strides, dtype)
+        if stream is None and self._is_ready and self._current_device() == device[1]:
+            return self._empty_here(shape, strides, kind)
+        with self._on_stream(device[1], stream):
+            tensor = self._torch.empty_strided(shape, strides, dtype=kind, device=self._torch.device("cuda", device[1]))
+        self._is_ready = bool(self._empty_here and self._current_device and cuda.is_initialized())
+        return tensor
+
+    def _on_stream(self, device: int, stream: int | None) -> Any:
+        cuda = self._torch.cuda
+        if stream is None or stream == self._torch._C._cuda_getCurrentRawStream(device):
+            return nullcontext()
+        is_default = stream <= _LEGACY_STREAM
+        return cuda.stream(cuda.default_stream(device) if is_default else cuda.ExternalStream(stream, device))
+
+    def view(self, base: Any, shape: Sizes, strides: Sizes, dtype: int, offset: int) -> Any:
+        kind = self._dtypes[dtype]
+        first, rest = divmod(base.storage_offset() * base.element_size() + offset, DTYPE_SIZES[DTYPES[dtype]])
+        if kind is None or rest:
+            raise Refusal(f"{self._function}: torch cannot view this memory as {DTYPES[dtype]}. Pass an aligned copy.")
+        if kind == base.dtype:
+            return base.as_strided(shape, strides, first)
+        return base.new_empty(0, dtype=kind).set_(base.untyped_storage(), first, shape, strides)
+
+    def finish(self, device: Device, stream: int | None, outputs: list[Any], inputs: Sequence[Any]) -> list[Any]:
+        if self._torch.is_grad_enabled():
+            for given in inputs:
+                if getattr(given, "requires_grad", False):
+                    return self._with_failing_backward(outputs, inputs)
+        return outputs
+
+    def _with_failing_backward(self, outputs: list[Any], inputs: Sequence[Any]) -> list[Any]:
+        """As with torch's own custom ops. Results with no history would give wrong gradients, and no error."""
+        torch, function = self._torch, self._function
+        if self._no_backward is None:
+
+            def backward(*_: object) -> None:
+                raise DrydockError(
+                    f"{function} has no backward. Detach its inputs, or call it from a torch.autograd.Function."
+                )
+
+            methods = {"forward": staticmethod(lambda _, make, *inputs: make()), "backward": staticmethod(backward)}
+            self._no_backward = type("DrydockFunction", (torch.autograd.Function,), methods)
+        tensors = [output for output in outputs if isinstance(output, torch.Tensor)]
+        tracked = iter(self._no_backward.apply(lambda: tuple(tensor.detach() for tensor in tensors), *inputs))
+        return [next(tracked) if isinstance(output, torch.Tensor) else output for output in outputs]
+
+
+class _CuPy(Framework):
+    def __init__(self, function: str, cupy: Any) -> None:
+        super().__init__(function, "this CuPy")
+        self._cupy = cupy
+
+    def _dtype(self, dtype: int) -> Any:
+        try:
+            return self._cupy.dtype(DTYPE_NAMES[DTYPES[dtype]])
+        except (KeyError, TypeError):
+            raise Refusal(f"{self._function}: a result is {DTYPES[dtype]}, which CuPy lacks. Pass tensors.") from None
+
+    def _on_stream(self, stream: int) -> AbstractContextManager[Any]:
+        cuda = self._cupy.cuda
+        if (stream or _LEGACY_STREAM) == (cuda.get_current_stream().ptr or _LEGACY_STREAM):
+            return nullcontext()
+        if hasattr(cuda.Stream, "from_external"):
+            found: Any = cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+        else:
+            found = cuda.ExternalStream(stream)
+        return found  # type: ignore[no-any-return]
+
+    def empty(self, like: Any, device: Device, stream: int | None, shape: Sizes, strides: Sizes, dtype: int) -> Any:
+        span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True)) if all(shape) else 0
+        with self._cupy.cuda.Device(device[1]), self._on_stream(stream or 0):
+            if strides == dense_strides(shape):
+                return self._cupy.empty(shape, self._dtype(dtype))
+            return self.view(self._cupy.empty(span, self._dtype(dtype)), shape, strides, dtype, 0)
+
+    def view(self, base: Any, shape: Sizes, strides: Sizes, dtype: int, offset: int) -> Any:
+        kind = self._dtype(dtype)
+        with base.device:
+            if not all(shape):
+                return self._cupy.empty(shape, kind)
+            return self._cupy.ndarray(shape, kind, base.data + offset, tuple(kind.itemsize * step for step in strides))
+
+
+class _Exchange(Framework):
+    """Its table allocates on the current stream."""
+
+    def empty(self, like: Any, device: Device, stream: int | None, shape: Sizes, strides: Sizes, dtype: int) -> Any:
+        self._require_dense(shape, strides)
+        if stream is not None:
+            raise self._refusal(f"{self._label} allocates only on its current stream, so stream= cannot be used")
+        array = _native.allocate_by_exchange(like, shape, dtype, *device)
+        return super().empty(like, device, stream, shape, strides, dtype) if array is None else array
+
+
+class _ArrayApi(Framework):
+    """JAX and its like. They name no stream that could wait for the launches, so the host does."""
+
+    def empty(self, like: Any, device: Device, stream: int | None, shape: Sizes, strides: Sizes, dtype: int) -> Any:
+        self._require_dense(shape, strides)
+        namespace = like.__array_namespace__()
+        kind = getattr(namespace, DTYPE_NAMES.get(DTYPES[dtype], ""), None)
+        array = None if kind is None else namespace.empty(shape, dtype=kind, device=like.device)
+        if array is None or array.dtype != kind:  # JAX narrows 64-bit dtypes unless it is told not to
+            return super().empty(like, device, stream, shape, strides, dtype)
+        return array
+
+    def finish(self, device: Device, stream: int | None, outputs: list[Any], inputs: Sequence[Any]) -> list[Any]:
+        _native.wait_for_stream(*device, stream or 0)
+        return outputs
+
+
+def framework_of(function: str, array: Any) -> Framework:
+    """`array` is None for a function that takes none."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and (array is None or isinstance(array, torch.Tensor)):
+        return _Torch(function, torch)
+    if array is None:
+        raise Refusal(f"{function} takes no tensor, so its results come from torch. Import torch before calling it.")
+    if cupy and isinstance(array, cupy.ndarray):
+        return _CuPy(function, cupy)
+    kind = type(array)
+    label = f"{kind.__module__}.{kind.__qualname__}"
+    if hasattr(kind, "__dlpack_c_exchange_api__"):
+        return _Exchange(function, label)
+    return (_ArrayApi if hasattr(kind, "__array_namespace__") else Framework)(function, label)

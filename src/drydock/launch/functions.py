@@ -1,0 +1,61 @@
+"""A bundle's function, called as its Python wrapper was."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from drydock import _native
+from drydock.bundle import BundleReader
+from drydock.launch.nesting import inputs_in, rebuilder
+from drydock.model.errors import DrydockError
+
+
+class Function(_native.Function):
+    """`function(*args, stream=None, **kwargs)` queues the wrapper's launches, and returns what the wrapper would."""
+
+    _reader: BundleReader
+    _position: int
+    _settings: tuple[object, int]
+
+    def __new__(cls, bundle: _native.Bundle, path: str, position: int, allocator: object, flags: int) -> Function:
+        reader = BundleReader(bundle, path)
+        declared = reader.function(position, with_regions=False)
+        names = list(declared.parameters.keys)
+        parameters: list[Any] = [
+            (nest.port_count, None if nest.kind == "port" else partial(inputs_in, declared.name, name, nest))
+            for name, nest in zip(names, declared.parameters.items, strict=True)
+        ]
+        try:
+            rebuild = rebuilder(declared.result)
+        except (ValueError, RecursionError):
+            raise reader.damaged(f"the result of {declared.name} is malformed") from None
+        self = super().__new__(cls, bundle, position, allocator, flags, names, declared.positional, parameters, rebuild)
+        self._reader, self._position, self._settings = reader, position, (allocator, flags)
+        self.__doc__ = declared.doc or cls.__doc__
+        return self
+
+    def preload(self, device: int | None = None) -> None:
+        """Load its kernels onto the device now, where a first call would otherwise do it."""
+        self._preload(-1 if device is None else device)
+
+    def register_op(self, name: str) -> Any:
+        """Register it with `torch.library` as `name`, such as "mylib::rms_norm", and return the custom op.
+
+        The op takes the function's tensors and dynamic numbers, and returns its tensors and integers, both flat.
+        """
+        from drydock.launch.custom_op import register
+
+        declared = self._reader.function(self._position)
+        count = len(declared.inputs)
+        inputs: list[Any] = [(1, None)] * count
+        flat = _native.Function(
+            self._reader.native, self._position, *self._settings, list(declared.inputs), count, inputs, tuple
+        )
+        return register(name, declared, flat)
+
+    def __getitem__(self, grid: object) -> Any:
+        raise DrydockError(f"{self.name} is a function, and chooses its own grids: write {self.name}(...).")
+
+    def __repr__(self) -> str:
+        return f"<drydock function {self.name} from {self._reader.label}>"

@@ -1,0 +1,103 @@
+"""Checks of functions on real torch, whose CPU tensors pass for the recording driver's memory. Nothing is computed.
+
+Run with wrappers.py's bundle and a torch.compile backend. One process does them all, since that is slow to import.
+"""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import recording
+import torch
+from recording.arrays import lend_as_gpu_memory
+
+import drydock
+from drydock.bundle import read_bundle
+from drydock.launch.shapes import Shapes
+
+lend_as_gpu_memory(torch.Tensor)
+stock_empty = torch.empty_strided
+torch.empty_strided = lambda *layout, device=None, **options: stock_empty(
+    *layout, device="cpu" if str(device) == "cuda:0" else device, **options
+).zero_()
+functions = drydock.load(sys.argv[1])
+ones = torch.ones
+
+
+def last_pointers():
+    parameters = recording.read_launches(Path(os.environ["RECORDING_LOG"]))[-1].parameters
+    return [int.from_bytes(parameter, "little") for parameter in parameters[:3]]
+
+
+def new_tensors_own_their_storage():
+    x = ones(100, dtype=torch.float16)
+    out = functions.add(x, x)
+    assert (out.shape, out.dtype, out._base, out.requires_grad) == ((100,), torch.float16, None, False)
+    assert last_pointers() == [x.data_ptr(), x.data_ptr(), out.data_ptr()]
+    assert functions.add(ones(0), ones(0)).shape == (0,)
+    assert functions.padded_transpose(ones(32, 48), extra=5).stride() == (37, 1)
+
+
+def outputs_share_their_buffer():
+    for size in (0, 1, 7):
+        result = functions.halves((ones(size), ones(size)))
+        assert (result.low.shape, result.high.shape) == ((size // 2,), (size - size // 2,))
+        assert result[2:] == (size // 2, None)
+    assert result.high.data_ptr() - 12 == result.low.data_ptr() == last_pointers()[2]
+    assert result.high.untyped_storage().data_ptr() == result.low.data_ptr()
+
+
+def a_gradient_is_an_error_and_not_zero():
+    weight = ones(8, requires_grad=True)
+    for out in (functions.add(ones(8), weight), functions.halves([weight, weight]).high):
+        with pytest.raises(drydock.DrydockError, match="has no backward"):
+            (out.sum() + weight.sum()).backward()
+    with torch.no_grad():
+        assert not functions.add(weight, weight).requires_grad
+
+
+OPS = {
+    "add": ("(Tensor x, Tensor y) -> Tensor", lambda n: (ones(n), ones(n))),
+    "add_into": ("(Tensor(a0!) total, Tensor x, float factor) -> ()", lambda n: (ones(n), ones(n), 0.5)),
+    "halves": ("(Tensor pair_0, Tensor pair_1) -> (Tensor, Tensor, SymInt)", lambda n: (ones(n), ones(n))),
+    "padded_transpose": ("(Tensor x, SymInt extra) -> Tensor", lambda n: (ones(16 * n, 48), n)),
+    "row_sums": ("(Tensor x) -> Tensor", lambda n: (ones(n + 20, n),)),
+}
+
+
+def ops_pass_opcheck_and_compile_once_for_all_sizes():
+    for name, (schema, arguments) in OPS.items():
+        op = functions[name].register_op(f"wrappers::{name}")
+        assert str(getattr(torch.ops.wrappers, name).default._schema) == f"wrappers::{name}{schema}"
+        for size in (1, 5):
+            torch.library.opcheck(op, arguments(size))
+        torch.compiler.reset()
+        backend = sys.argv[2]
+        compiled = torch.compile(lambda *given, op=op: op(*given), backend=backend, fullgraph=True, dynamic=True)
+        for size in (4, 5, 7):
+            with torch.compiler.set_stance("default" if size == 4 else "fail_on_recompile"):
+                torch.testing.assert_close(compiled(*arguments(size)), op(*arguments(size)))
+    with pytest.raises(drydock.DrydockError, match="mylib::add"):
+        functions.add.register_op("add")
+    with pytest.raises(drydock.DrydockError, match=r"not declared for torch\.int32 of rank 1"):
+        torch.ops.wrappers.add(*[ones(4, dtype=torch.int32, device="meta")] * 2)
+
+
+def regions_that_differ_are_told_apart():
+    add = next(function for function in read_bundle(sys.argv[1]).functions if function.name == "add")
+    plan = add.plans[0]
+    empty, _, many = plan.regions
+    split = (replace(empty, bounds=((0, 9),)), replace(many, bounds=((10, 99),)))
+    shapes = Shapes(replace(add, plans=(replace(plan, regions=split),)), {})
+    assert [shapes.outputs([ones(size)] * 2)[0].shape for size in (9, 10)] == [(0,), (10,)]
+    with pytest.raises(drydock.DrydockError, match=r"not declared for the sizes \(100,\)"):
+        shapes.outputs([ones(100)] * 2)
+
+
+new_tensors_own_their_storage()
+outputs_share_their_buffer()
+a_gradient_is_an_error_and_not_zero()
+ops_pass_opcheck_and_compile_once_for_all_sizes()
+regions_that_differ_are_told_apart()
