@@ -34,9 +34,15 @@ static inline void gpu_start(void) {
   CALL_DRIVER("cuCtxSetCurrent", (void *), context);
 }
 
-static inline void *to_gpu(const void *data, size_t size) {
-  void *memory;
+static inline void *gpu_alloc(size_t size) {
+  void *memory = NULL;
+  if (!size) return NULL;
   CALL_DRIVER("cuMemAlloc_v2", (void **, size_t), &memory, size);
+  return memory;
+}
+
+static inline void *to_gpu(const void *data, size_t size) {
+  void *memory = gpu_alloc(size);
   CALL_DRIVER("cuMemcpyHtoD_v2", (void *, const void *, size_t), memory, data, size);
   return memory;
 }

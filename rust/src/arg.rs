@@ -23,6 +23,13 @@ pub trait Argument: Hold {}
 )]
 pub trait Buffer<D: Dtype>: Argument {}
 
+/// A [`Buffer`] that may be written: a [`Ptr`], or a `&mut` reference to one of cudarc's slices or views.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not GPU memory of `{D}` that may be written",
+    note = "pass a `drydock::Ptr` or, with drydock's feature `cudarc`, `&mut slice`"
+)]
+pub trait BufferMut<D: Dtype>: Buffer<D> {}
+
 /// Any of Rust's integer types up to 64 bits.
 pub trait Integer: Argument {}
 
@@ -128,18 +135,23 @@ impl<T> Ptr<T> {
     /// Python's `None`, for an argument that takes a buffer or none.
     pub const NONE: Option<Self> = None;
 
+    /// No memory: for measuring a function, or for a buffer of no elements.
+    pub const NULL: Self = Self::new(0);
+
     /// From a `CUdeviceptr` or `hipDeviceptr_t`.
     pub const fn new(address: u64) -> Self {
         Self { address, allocation: 0, element: PhantomData }
     }
 
-    /// Gives the size of the whole allocation that it points into. AMD targets have faster variants for under 2 GiB.
+    /// Gives the size of the whole allocation that it points into. AMD targets have faster variants for under 2 GiB,
+    /// and a function refuses one that is too small.
     pub const fn in_allocation(self, bytes: u64) -> Self {
         Self { allocation: bytes, ..self }
     }
 }
 
 impl<T: Element> Buffer<T::Dtype> for Ptr<T> {}
+impl<T: Element> BufferMut<T::Dtype> for Ptr<T> {}
 
 impl<T: Element> From<Ptr<T>> for Arg<'_> {
     #[inline]

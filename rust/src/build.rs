@@ -1,4 +1,4 @@
-//! For `build.rs`: makes a typed function of each kernel in a script, a bundle or the Triton cache.
+//! For `build.rs`: makes a typed function of each kernel and declared function in a script, a bundle or the Triton cache.
 //!
 //! ```no_run
 //! # fn build() -> drydock::Result<()> {

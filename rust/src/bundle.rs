@@ -7,9 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::ffi::{filled, terminated};
-use crate::{sys, Error, ErrorKind, Kernel, Result};
+use crate::{sys, Error, ErrorKind, Function, Kernel, Result};
 
-/// An open `.dock` file. Clones share it, and each [`Kernel`] and [`Variant`](crate::Variant) keeps it open.
+/// An open `.dock` file. Clones share it, and each handle that comes from it keeps it open.
 ///
 /// Any bytes are safe to open and inspect. Dropping the last handle frees the host's memory but leaves the GPU code
 /// loaded until its context ends, since a queued launch or a graph may still need it. See [`Bundle::unload`].
@@ -73,12 +73,29 @@ impl Bundle {
         (0..count).map(|at| unsafe { Kernel::new(self, filled(|raw| sys::drydock_kernel_at(self.0.raw, at, raw))?) })
     }
 
+    /// Finds a function by the name that it was declared under.
+    pub fn function(&self, name: &str) -> Result<Function> {
+        // SAFETY: the name is terminated, and the function is this bundle's.
+        terminated(name.as_bytes(), |name| unsafe {
+            Function::new(self, filled(|raw| sys::drydock_find_function(self.0.raw, name, raw))?)
+        })
+    }
+
+    /// Every function, each read when its turn comes.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = Result<Function>> + '_ {
+        // SAFETY: the bundle is open.
+        let count = unsafe { sys::drydock_function_count(self.0.raw) };
+        // SAFETY: the function is this bundle's.
+        (0..count)
+            .map(|at| unsafe { Function::new(self, filled(|raw| sys::drydock_function_at(self.0.raw, at, raw))?) })
+    }
+
     /// Closes the bundle and unloads its GPU code. Fails, and only drops this handle, if another is alive.
     ///
     /// # Safety
     /// Every launch from this bundle must have finished, and no graph that holds one may run again.
     pub unsafe fn unload(self) -> Result<()> {
-        let in_use = || Error::new(ErrorKind::Usage, "the bundle is in use. Drop its kernels, variants and clones.");
+        let in_use = || Error::new(ErrorKind::Usage, "the bundle is in use. Drop its clones and all its handles.");
         let mut opened = Arc::into_inner(self.0).ok_or_else(in_use)?;
         opened.unload = true;
         drop(opened);

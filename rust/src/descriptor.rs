@@ -1,9 +1,9 @@
 //! Triton's host `TensorDescriptor`.
 
 use std::ffi::CStr;
-use std::{array, ptr};
+use std::ptr;
 
-use crate::lend::{Held, Hold};
+use crate::lend::{widened, Held, Hold};
 use crate::{sys, Arg, Argument, Result, Settings};
 
 /// Triton's host `TensorDescriptor` over a [`Buffer`](crate::Buffer), of rank 1 to 5.
@@ -63,17 +63,13 @@ impl<B: Argument, const RANK: usize> Hold for Descriptor<B, RANK> {
     where
         Self: 's,
     {
-        // A rank or size that is too large stays too large, for the runtime to refuse.
-        let widen = |sizes: [usize; RANK]| {
-            array::from_fn(|axis| sizes.get(axis).map_or(0, |&size| size.try_into().unwrap_or(i64::MAX)))
-        };
         let raw = sys::drydock_descriptor {
             base: Arg::OMITTED.0,
             rank: RANK.try_into().unwrap_or(u32::MAX),
             flags: self.flags,
-            shape: widen(self.shape),
-            strides: widen(self.strides),
-            block: widen(self.block),
+            shape: widened(self.shape),
+            strides: widened(self.strides),
+            block: widened(self.block),
             layout: self.layout.map_or(ptr::null(), CStr::as_ptr),
         };
         Ok(HeldDescriptor(self.base.hold(settings)?, raw))

@@ -20,6 +20,15 @@ pub unsafe trait Element {
     type Dtype: Dtype;
 }
 
+pub fn size_of_code(code: u32) -> usize {
+    match code {
+        sys::DRYDOCK_I64 | sys::DRYDOCK_U64 | sys::DRYDOCK_FP64 => 8,
+        sys::DRYDOCK_I32 | sys::DRYDOCK_U32 | sys::DRYDOCK_FP32 => 4,
+        sys::DRYDOCK_I16 | sys::DRYDOCK_U16 | sys::DRYDOCK_FP16 | sys::DRYDOCK_BF16 => 2,
+        _ => 1,
+    }
+}
+
 macro_rules! dtypes {
     ($($type:ty = $code:ident),*) => {$(
         impl Dtype for $type {}

@@ -19,7 +19,7 @@ pub enum ErrorKind {
     Damaged,
     /// The bundle needs a later version of this crate.
     TooNew,
-    /// No kernel or constant has that name, or several kernels have.
+    /// No kernel, function or constant has that name, or several kernels have.
     NotFound,
     /// No variant is right for the call. Nothing was launched.
     Refused,

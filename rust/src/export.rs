@@ -2,8 +2,10 @@
 
 use std::sync::OnceLock;
 
+use crate::function::with_ports;
+use crate::kernel::rehearse;
 pub use crate::list::Join;
-use crate::{Arguments, Grid, Kernel, LaunchOption, Result, Settings, Variant};
+use crate::{sys, Arg, Argument, Arguments, Function, Grid, Kernel, LaunchOption, Output, Result, Settings, Variant};
 
 /// The value in `cell`, made at first use. A failure is not remembered, so the next call tries again.
 #[inline]
@@ -28,6 +30,46 @@ pub unsafe fn launch<C>(
 ) -> Result<()> {
     // SAFETY: the terms are the same.
     unsafe { kernel.launch_with(settings, grid, args, constants) }
+}
+
+#[inline]
+fn measured<const N: usize>(
+    function: &Function,
+    settings: &Settings<'_>,
+    inputs: &[Arg<'_>],
+) -> Result<([Output; N], usize)> {
+    let mut raw = [sys::drydock_output::ZERO; N];
+    let workspace = function.measure_into(settings, inputs, &mut raw)?;
+    Ok((raw.each_ref().map(Output::read), workspace))
+}
+
+/// [`Function::measure`], with no heap: the outputs, and the bytes of workspace.
+#[inline]
+pub fn measure<const N: usize>(
+    function: &Function,
+    settings: Settings<'_>,
+    inputs: impl Arguments,
+) -> Result<([Output; N], usize)> {
+    rehearse(settings, inputs, |settings, inputs| measured(function, settings, inputs))
+}
+
+/// [`Function::call`], which also gives what [`measure`] does.
+///
+/// # Safety
+/// The terms are those of [`Function::call`].
+#[inline]
+pub unsafe fn call<const N: usize>(
+    function: &Function,
+    settings: Settings<'_>,
+    inputs: impl Arguments,
+    outputs: impl Arguments,
+    workspace: impl Argument,
+) -> Result<([Output; N], usize)> {
+    with_ports(settings, inputs, outputs, workspace, |ports| {
+        let results = measured(function, ports.settings, ports.inputs)?;
+        // SAFETY: the terms are the same.
+        unsafe { function.queue(&ports) }.map(|()| results)
+    })
 }
 
 /// Calls with `own` added to the caller's options.

@@ -181,7 +181,7 @@ impl Kernel {
 }
 
 /// The guards are never dropped: nothing was queued, and recording an event would replace that of a real use.
-fn rehearse<T>(
+pub(crate) fn rehearse<T>(
     settings: Settings<'_>,
     args: impl Arguments,
     ask: impl FnOnce(&Settings<'_>, &[Arg<'_>]) -> Result<T>,

@@ -2,6 +2,8 @@
 //!
 //! These traits cannot be named outside the crate, which seals the public ones that extend them.
 
+use std::array;
+
 use crate::{Arg, Result, Settings};
 
 pub trait Hold {
@@ -44,6 +46,12 @@ impl<H: Held> Held for Option<H> {
     fn arg(&mut self) -> Arg<'_> {
         self.as_mut().map_or(Arg::NONE, Held::arg)
     }
+}
+
+/// Sizes as the runtime takes them. A rank or size that is too large stays too large, for it to refuse.
+#[inline]
+pub fn widened<const RANK: usize, const MOST: usize>(sizes: [usize; RANK]) -> [i64; MOST] {
+    array::from_fn(|axis| sizes.get(axis).map_or(0, |&size| size.try_into().unwrap_or(i64::MAX)))
 }
 
 /// Makes an argument of a type that needs no guard, by way of its `Into<Arg>`.

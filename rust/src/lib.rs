@@ -13,7 +13,9 @@
 //! # }
 //! ```
 //!
-//! For a typed function per kernel, use [`build`] or `drydock export --to rust`.
+//! A [`Function`] is a whole Python wrapper, which chooses its own kernels and grids.
+//!
+//! For a typed function per kernel and wrapper, use [`build`] or `drydock export --to rust`.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -35,30 +37,36 @@ mod element;
 mod error;
 pub mod export;
 mod ffi;
+mod function;
 mod grid;
 mod kernel;
 mod lend;
 mod list;
+mod output;
 mod settings;
 mod stream;
 mod sys;
+mod tensor;
 mod value;
 mod variant;
 #[cfg(feature = "cudarc")]
 mod with_cudarc;
 
 pub use allocator::Allocator;
-pub use arg::{Arg, Argument, Buffer, Float, Integer, Ptr};
+pub use arg::{Arg, Argument, Buffer, BufferMut, Float, Integer, Ptr};
 pub use bundle::Bundle;
 #[cfg(feature = "cudarc")]
 pub use cudarc;
 pub use descriptor::Descriptor;
 pub use element::{Bf16, Dtype, Element, F8E4M3Fnuz, F8E5M2Fnuz, F16, F8E4B15, F8E4M3, F8E5M2};
 pub use error::{Error, ErrorKind, Result};
+pub use function::{Function, Measurement};
 pub use grid::Grid;
 pub use kernel::{ArgumentInfo, Kernel};
 pub use list::Arguments;
+pub use output::{Output, Within};
 pub use settings::{LaunchOption, Settings};
 pub use stream::Stream;
+pub use tensor::Tensor;
 pub use value::Value;
 pub use variant::{Contract, Param, Source, Variant};

@@ -39,6 +39,8 @@ pub struct Settings<'a> {
     pub(crate) stream: Stream<'a>,
     pub(crate) flags: u64,
     pub(crate) options: &'a [LaunchOption<'a>],
+    /// Whether slices give their lengths, which only a function can check.
+    pub(crate) has_lengths: bool,
     allocator: Option<&'a dyn Allocator>,
     target: Option<&'a str>,
 }
@@ -47,10 +49,10 @@ impl<'a> Settings<'a> {
     /// For a launch on this stream.
     #[inline]
     pub fn on(stream: impl Into<Stream<'a>>) -> Self {
-        Self { stream: stream.into(), flags: 0, options: &[], allocator: None, target: None }
+        Self { stream: stream.into(), flags: 0, options: &[], has_lengths: false, allocator: None, target: None }
     }
 
-    /// For selecting and explaining among one target's variants, with no driver. A launch refuses it.
+    /// For selecting, explaining and measuring on one target, with no driver. A launch refuses it.
     pub fn for_target(target: &'a str) -> Self {
         Self { target: Some(target), ..Self::on(Stream::DEFAULT) }
     }
@@ -77,6 +79,12 @@ impl<'a> Settings<'a> {
     #[inline]
     pub fn skip_pre_hook(self) -> Self {
         Self { flags: self.flags | sys::DRYDOCK_SKIP_PRE_HOOK, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn with_lengths(mut self) -> Self {
+        self.has_lengths = true;
+        self
     }
 
     #[inline]

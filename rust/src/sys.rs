@@ -45,12 +45,14 @@ pub const DRYDOCK_SYMBOL: u8 = 7;
 pub const DRYDOCK_TUPLE: u8 = 8;
 pub const DRYDOCK_POINTER: u8 = 9;
 pub const DRYDOCK_DESCRIPTOR: u8 = 10;
+pub const DRYDOCK_TENSOR: u8 = 11;
 
 pub const DRYDOCK_MEMORY_UNKNOWN: u8 = 0;
 #[cfg(feature = "cudarc")]
 pub const DRYDOCK_MEMORY_CUDA: u8 = 2;
 
 pub const DRYDOCK_MAX_RANK: usize = 5;
+pub const DRYDOCK_MAX_DIMS: usize = 8;
 pub const DRYDOCK_PAD_WITH_NAN: u32 = 1;
 pub const DRYDOCK_ROUND_TO_TF32: u32 = 2;
 
@@ -81,6 +83,8 @@ pub struct drydock_bundle([u8; 0]);
 pub struct drydock_kernel([u8; 0]);
 #[repr(C)]
 pub struct drydock_variant([u8; 0]);
+#[repr(C)]
+pub struct drydock_function([u8; 0]);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -91,6 +95,7 @@ pub union payload {
     pub text: *const c_char,
     pub items: *const drydock_arg,
     pub descriptor: *const drydock_descriptor,
+    pub tensor: *const drydock_tensor,
 }
 
 #[repr(C)]
@@ -144,6 +149,34 @@ pub struct drydock_settings {
     pub target: *const c_char,
     pub flags: u64,
     pub reserved: [u64; 3],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct drydock_tensor {
+    pub data: drydock_arg,
+    pub rank: u64,
+    pub shape: [i64; DRYDOCK_MAX_DIMS],
+    pub strides: [i64; DRYDOCK_MAX_DIMS],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct drydock_output {
+    pub tensor: drydock_tensor,
+    pub bytes: u64,
+    pub offset: u64,
+    pub within_input: i32,
+    pub within_output: i32,
+    pub reserved: [u64; 2],
+}
+
+#[repr(C)]
+pub struct drydock_function_info {
+    pub name: *const c_char,
+    pub input_count: usize,
+    pub output_count: usize,
+    pub reserved: [u64; 4],
 }
 
 #[repr(C)]
@@ -222,6 +255,20 @@ functions! {
         text: *mut c_char, capacity: usize,
     ) -> i32;
     fn drydock_preload(kernel: *const drydock_kernel, device: c_int) -> i32;
+    fn drydock_find_function(
+        bundle: *mut drydock_bundle, name: *const c_char, function: *mut *const drydock_function,
+    ) -> i32;
+    fn drydock_function_count(bundle: *const drydock_bundle) -> usize;
+    fn drydock_function_at(bundle: *mut drydock_bundle, index: usize, function: *mut *const drydock_function) -> i32;
+    fn drydock_describe_function(function: *const drydock_function, info: *mut drydock_function_info) -> i32;
+    fn drydock_measure_function(
+        function: *const drydock_function, inputs: *const drydock_arg, input_count: usize,
+        settings: *const drydock_settings, outputs: *mut drydock_output, output_count: usize, workspace_bytes: *mut u64,
+    ) -> i32;
+    fn drydock_call_function(
+        function: *const drydock_function, inputs: *const drydock_arg, input_count: usize, outputs: *const drydock_arg,
+        output_count: usize, workspace: drydock_arg, stream: *mut c_void, settings: *const drydock_settings,
+    ) -> i32;
     fn drydock_describe_kernel(kernel: *const drydock_kernel, info: *mut drydock_kernel_info) -> i32;
     fn drydock_describe_argument(kernel: *const drydock_kernel, index: usize, info: *mut drydock_argument_info) -> i32;
     fn drydock_variant_at(kernel: *const drydock_kernel, index: usize, variant: *mut *const drydock_variant) -> i32;

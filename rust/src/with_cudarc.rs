@@ -8,7 +8,7 @@ use cudarc::driver::{
 };
 
 use crate::lend::{Held, Hold};
-use crate::{sys, Arg, Argument, Buffer, Element, Error, ErrorKind, Ptr, Result, Settings, Stream};
+use crate::{sys, Arg, Argument, Buffer, BufferMut, Element, Error, ErrorKind, Ptr, Result, Settings, Stream};
 
 impl<'a> From<&'a CudaStream> for Stream<'a> {
     #[inline]
@@ -49,8 +49,11 @@ impl Held for Guarded<'_> {
 impl<'s> Guarded<'s> {
     /// Naming the device spares the runtime a question to the driver.
     #[inline]
-    fn new<T: Element>((address, guard): (u64, SyncOnDrop<'s>), device: Option<usize>) -> Self {
-        let mut arg = Arg::from(Ptr::<T>::new(address));
+    fn new<T: Element>((address, guard): (u64, SyncOnDrop<'s>), bytes: Option<usize>, device: Option<usize>) -> Self {
+        let mut arg = Arg::from(match bytes {
+            Some(0) => Ptr::<T>::NULL, // the runtime would take a size of 0 for an unknown one
+            _ => Ptr::new(address).in_allocation(bytes.unwrap_or(0) as u64),
+        });
         if let Some(device) = device.and_then(|device| device.try_into().ok()) {
             (arg.0.memory, arg.0.device) = (sys::DRYDOCK_MEMORY_CUDA, device);
         }
@@ -89,7 +92,8 @@ macro_rules! buffers {
             #[inline]
             fn hold<'s>(self, settings: &Settings<'s>) -> Result<Guarded<'s>> where Self: 's {
                 let device = $on_one_device.then(|| DeviceSlice::stream(&*self).context().ordinal());
-                Ok(Guarded::new::<T>($address(self, stream_for(device, settings)?), device))
+                let bytes = settings.has_lengths.then(|| DeviceSlice::num_bytes(&*self));
+                Ok(Guarded::new::<T>($address(self, stream_for(device, settings)?), bytes, device))
             }
         }
     )*};
@@ -99,3 +103,8 @@ buffers!(DevicePtr::device_ptr, on_one_device: true, &CudaSlice<T>, &CudaView<'_
 buffers!(DevicePtrMut::device_ptr_mut, on_one_device: true, &mut CudaSlice<T>, &mut CudaViewMut<'_, T>);
 buffers!(DevicePtr::device_ptr, on_one_device: false, &UnifiedSlice<T>, &UnifiedView<'_, T>, &UnifiedViewMut<'_, T>);
 buffers!(DevicePtrMut::device_ptr_mut, on_one_device: false, &mut UnifiedSlice<T>, &mut UnifiedViewMut<'_, T>);
+
+impl<T: Element> BufferMut<T::Dtype> for &mut CudaSlice<T> {}
+impl<T: Element> BufferMut<T::Dtype> for &mut CudaViewMut<'_, T> {}
+impl<T: Element> BufferMut<T::Dtype> for &mut UnifiedSlice<T> {}
+impl<T: Element> BufferMut<T::Dtype> for &mut UnifiedViewMut<'_, T> {}

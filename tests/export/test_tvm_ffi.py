@@ -61,7 +61,7 @@ def test_layouts_are_those_of_the_installed_headers(tmp_path):
             facts.append(f"sizeof((({ours} *)0)->{one}) == sizeof((({theirs} *)0)->{other})")
     # With the real types in place of ours, a declaration that differs from the real one is an error.
     declarations = re.findall(r"^(?:__attribute__\S+ )?(.* \*?TVMFFI\w+\(.*;)$", ABI.read_text(), re.MULTILINE)
-    assert len(declarations) == 8
+    assert len(declarations) == 11
     lines = [
         "#include <tvm/ffi/c_api.h>",
         "#include <tvm/ffi/extra/c_env_api.h>",
@@ -69,6 +69,7 @@ def test_layouts_are_those_of_the_installed_headers(tmp_path):
         *(f'_Static_assert({fact}, "");' for fact in facts),
         "#define tvm_any TVMFFIAny",
         "#define tvm_span TVMFFIByteArray",
+        "#define dl_tensor DLTensor",
         *declarations,
     ]
     run(["cc", "-fsyntax-only", f"-I{include}", write(tmp_path / "layouts.c", "\n".join(lines))])

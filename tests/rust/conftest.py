@@ -5,6 +5,7 @@ from pathlib import Path
 import harness
 import pytest
 import samples
+from export import function_calls
 
 from drydock.bundle import read_bundle, write_bundle
 from drydock.model.kernel import Contents
@@ -17,6 +18,7 @@ KERNEL_NAMES = [
     *("match", "match_", "größe", "self", "Ok", "bundle", "drydock", "kernels", "launch"),
     *("std", "core", "Option", "Result", "u8", "f32"),
 ]
+FUNCTION_NAMES = ["match", "bundle", "call", "function", "Outputs", "i64", "bool", "usize"]
 ARGUMENT_NAMES = ["on", "grid", "self", "Some", "größe", "foo", "_1", "kernel", "KERNEL", "F16", "_on", "variant"]
 
 
@@ -37,19 +39,23 @@ def awkward(contents):
             replace(add, name="twin", id="a" * len(add.id)),
             replace(gather, name="twin", id="b" * len(add.id)),
             samples.small_kernel(),
-        )
+        ),
+        functions=tuple(replace(function_calls.odd_functions()[0], name=name) for name in FUNCTION_NAMES),
     )
 
 
 @pytest.fixture(scope="session")
 def bundles(shared_folder, built):
-    """A folder with kernels.dock and awkward.dock."""
+    """A folder with kernels.dock, awkward.dock, and both.dock, which has functions beside the kernels."""
     folder = shared_folder / "rust-bundles"
     with harness.locked(folder):
         if not (folder / "awkward.dock").exists():
             folder.mkdir(exist_ok=True)
             shutil.copy(built(HERE / "kernels.py", "--configs", "all"), folder / "kernels.dock")
-            write_bundle(folder / "awkward.dock", awkward(read_bundle(folder / "kernels.dock")), strip=True)
+            kernels, functions = read_bundle(folder / "kernels.dock"), function_calls.contents(built)
+            both = replace(functions, kernels=(*kernels.kernels, *functions.kernels))
+            write_bundle(folder / "both.dock", both, strip=True)
+            write_bundle(folder / "awkward.dock", awkward(kernels), strip=True)
     return folder
 
 
@@ -76,7 +82,7 @@ def workspace(shared_folder, bundles):
             shutil.copy(tools.CRATE / "rustfmt.toml", folder)
             template = (folder / "Cargo.toml.in").read_text()
             (folder / "Cargo.toml").write_text(template.replace("@REPOSITORY@", repository.as_uri()))
-            for name in ("kernels", "awkward"):
-                harness.drydock("export", bundles / f"{name}.dock", "--to", "rust", "-o", folder / name)
+            for name, bundle in (("kernels", "both.dock"), ("awkward", "awkward.dock")):
+                harness.drydock("export", bundles / bundle, "--to", "rust", "-o", folder / name, "--name", name)
             tools.build(folder, folder / "scenarios", "--bin", "scenarios")
     return folder

@@ -1,10 +1,12 @@
 """The example, on the recording driver. That runs no kernel, so the program must also notice wrong sums."""
 
+import os
 import struct
 
 import harness
 import pytest
 import recording
+from export import examples
 
 from rust import tools
 
@@ -44,3 +46,8 @@ def test_example_launches_a_variant_that_is_right_for_any_n(drivers, tmp_path, n
 
     # The example chooses CUDA 12.0, and the crate's fallback must not override that.
     assert dict(build_script(messages, "cudarc")["env"]) == {"CUDA_MAJOR_VERSION": "12", "CUDA_MINOR_VERSION": "0"}
+
+
+def test_mlp_example(built, drivers, tmp_path):
+    tools.build(tools.MLP, tmp_path / "mlp", env=os.environ | {"MLP_BUNDLE": str(built(tools.MLP / "mlp.py"))})
+    examples.rehearse_mlp(tmp_path / "mlp", drivers, tmp_path / "log")

@@ -9,9 +9,10 @@ import harness
 import pytest
 import recording
 import samples
+from export import function_calls
 from recording import Launch, TensorMap, Wait
 
-from drydock.bundle import encode, read_bundle, write_bundle
+from drydock.bundle import blocks, read_bundle, write_bundle
 from drydock.model.kernel import Contents
 from rust import tools
 
@@ -56,14 +57,14 @@ def test_selecting_needs_no_gpu_and_launching_says_that_it_does(scenario):
 def test_bad_text_in_a_bundle_is_replaced(scenario, tmp_path, monkeypatch):
     kernel = samples.small_kernel()
     variants = tuple(replace(one, contract=replace(one.contract, symbol="bad~")) for one in kernel.variants)
-    strings = encode.Strings.add
+    strings = blocks.Strings.add
 
     def damaging(self, text):
         at = strings(self, text)
         self.data[:] = self.data.replace(b"bad~", b"bad\xff")
         return at
 
-    monkeypatch.setattr(encode.Strings, "add", damaging)
+    monkeypatch.setattr(blocks.Strings, "add", damaging)
     write_bundle(tmp_path / "bad.dock", Contents((replace(kernel, name="bad~", variants=variants),)))
     scenario("bad_text", bundle=tmp_path / "bad.dock")
 
@@ -119,17 +120,22 @@ def test_preloading_loads_each_variant_once(scenario, bundles):
     assert [type(one).__name__ for one in scenario("preload").log] == ["Load"] * len(add.variants) + ["Launch"]
 
 
-def test_cudarc_events_order_reads_and_writes(scenario):
-    done = scenario("events")
-    home, first, second, third = map(int, done.out.split())
+def waits_of(log):
+    """For each launch, the streams whose events it waited for."""
     waits, pending = [], []
-    for record in done.log:
+    for record in log:
         if isinstance(record, Wait):
             pending.append(record)
         elif isinstance(record, Launch):
             waits.append([wait.on_stream for wait in pending if wait.stream == record.stream and wait.on_stream])
             pending = []
-    assert waits == [
+    return waits
+
+
+def test_cudarc_events_order_reads_and_writes(scenario):
+    done = scenario("events")
+    home, first, second, third = map(int, done.out.split())
+    assert waits_of(done.log) == [
         [home, home, home],  # reads a and b, writes c
         [first, home, home],  # reads c and b, writes d
         [home, home, first, home],  # reads e twice and writes a, which `first` read; a selection came between
@@ -143,3 +149,28 @@ def test_cudarc_slices_and_streams_must_agree(scenario):
 
 def test_a_failed_wait_stops_the_launch(scenario):
     assert scenario("failed_wait", fail="cuStreamWaitEvent:1:999").launches == []
+
+
+def test_typed_functions_launch_what_their_wrappers_would_with_no_heap(scenario):
+    launches = scenario("typed_functions").launches
+    function_calls.check(launches[: len(launches) // 2])
+    function_calls.check(launches[len(launches) // 2 :])
+
+
+def test_a_function_with_no_types(scenario):
+    (launch,) = scenario("untyped_functions").launches
+    assert launch.parameters[:4] == packed("QQQi", function_calls.X, function_calls.Y, function_calls.OUT, 7)
+
+
+def test_a_slice_that_is_too_short_is_refused(scenario):
+    assert len(scenario("short_slices").launches) == 5  # of the one call that is right
+
+
+def test_cudarc_events_order_functions(scenario):
+    done = scenario("function_events")
+    home, first, second, _ = map(int, done.out.split())
+    assert waits_of(done.log) == [
+        [home, home, home],  # reads a and b, writes c
+        [first, home, first],  # updates a, which `first` read, and reads c
+        [second, home, home],  # reads a and b, and writes d, which was only measured
+    ]

@@ -11,6 +11,8 @@ import harness
 
 CRATE = harness.ROOT / "rust"
 EXAMPLE = harness.ROOT / "examples" / "rust"
+MLP = harness.ROOT / "examples" / "mlp"
+BENCHMARK = harness.ROOT / "benchmarks" / "rust"
 PROGRAMS = {"add-from-script": (), "add-from-cache": ("--features", "from-cache")}
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or CRATE / "target").absolute()
 

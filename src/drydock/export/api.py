@@ -6,6 +6,7 @@ from pathlib import Path
 from drydock.bundle import read_bundle
 from drydock.bundle.writer import encode_bundle
 from drydock.export.files import Files, write_files
+from drydock.export.interface import own_kernels
 from drydock.export.names import C_HEADERS, export_name
 from drydock.model.errors import DrydockError, UsageError, suggestion
 
@@ -19,10 +20,11 @@ def export(bundle: Path, host: str, folder: Path, *, name: str | None = None, ke
         raise UsageError(f"--to {host} is not one of {', '.join(_MODULES)}.{suggestion(host, _MODULES)}")
     name = export_name(name, bundle.stem, C_HEADERS if host == "c" else None)
     contents = read_bundle(bundle)
-    if not contents.kernels:
+    if not contents.kernels and not contents.functions:
         raise DrydockError(f"{bundle} holds no kernel, so there is nothing to export.")
     generate = getattr(importlib.import_module(f"drydock.export.{_MODULES[host]}"), f"export_{_MODULES[host]}")
     files: Files = generate(contents, name, b"".join(encode_bundle(contents, strip=not keep_stages)))
     write_files(folder, files, f"{host}:{name}")
-    count = len(contents.kernels)
-    return f"Exported {count} kernel{'s' * (count != 1)} as {name} to {folder}"
+    counts = {"kernel": len(own_kernels(contents)), "function": len(contents.functions)}
+    things = " and ".join(f"{count} {word}{'s' * (count != 1)}" for word, count in counts.items() if count)
+    return f"Exported {things} as {name} to {folder}"

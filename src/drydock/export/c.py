@@ -1,4 +1,4 @@
-"""`--to c`: a header with a typed function for each kernel, and all that it needs to build."""
+"""`--to c`: a header with a typed function for each kernel and declared function, and all that it needs to build."""
 
 import hashlib
 import itertools
@@ -6,20 +6,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from drydock.export import c_text, prose
+from drydock.export import c_functions, c_text, prose
 from drydock.export.files import Files
+from drydock.export.function_interface import FunctionInterface, function_interface
 from drydock.export.interface import Fixed, Form, Interface, Parameter, Type, interfaces
-from drydock.export.names import C, spell
+from drydock.export.names import C, spell, spell_functions
 from drydock.export.runtime import runtime_files
+from drydock.model.function import Function, Sort
 from drydock.model.kernel import Contents
-from drydock.model.values import DTYPE_SIZES, INTEGER_DTYPES
+from drydock.model.values import DTYPE_SIZES
 
-_ELEMENTS = {
-    **{dtype: f"{'u' * dtype.startswith('u')}int{dtype[1:]}_t" for dtype in INTEGER_DTYPES},
-    "u1": "bool",
-    "fp32": "float",
-    "fp64": "double",
-}
 # The C type, the function that makes a drydock_arg of it, and the member that holds it there.
 _SCALARS = {
     Form.BOOL: ("bool ", "drydock_bool", ".as.u != 0"),
@@ -29,6 +25,7 @@ _SCALARS = {
     Form.TEXT: ("const char *", "drydock_string", ".as.text"),
 }
 _OWN_PARAMETERS = ("grid", "stream", "settings", "constants")
+_SUFFIXES = ("_select", "_constants")
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ def _c_type(of: Type) -> str:
     if not _is_typed(of):
         return "drydock_arg "
     if of.form == Form.POINTER:
-        return f"{_ELEMENTS.get(of.dtypes[0], f'drydock_{of.dtypes[0]}')} *"
+        return f"{c_text.element(of.dtypes[0])} *"
     return "const drydock_descriptor *" if of.form == Form.DESCRIPTOR else _SCALARS[of.form][0]
 
 
@@ -121,12 +118,14 @@ def _function(interface: Interface, name: str) -> _Function:
     )
 
 
-def _own_elements(kernels: Sequence[Interface]) -> dict[str, int]:
+def _own_elements(kernels: Sequence[Interface], declared: Sequence[FunctionInterface]) -> dict[str, int]:
     """The bits in each element type that a parameter points to and C lacks."""
     parameters = itertools.chain.from_iterable(kernel.parameters for kernel in kernels)
     leaves = (of for parameter in parameters for _, of in _leaves(parameter.name, parameter.type))
     used = {of.dtypes[0] for of in leaves if of.form == Form.POINTER and _is_typed(of)}
-    return {dtype: 8 * DTYPE_SIZES[dtype] for dtype in sorted(used - set(_ELEMENTS))}
+    terminals = (terminal for one in declared for terminal in (*one.inputs, *one.outputs))
+    used |= {one.dtypes[0] for one in terminals if one.sort == Sort.TENSOR and len(one.dtypes) == 1}
+    return {dtype: 8 * DTYPE_SIZES[dtype] for dtype in sorted(used - set(c_text.NATIVE_ELEMENTS))}
 
 
 def _amalgamation(sources: Files) -> str:
@@ -152,20 +151,27 @@ def runtime_sources() -> Files:
     return {"drydock.h": sources["include/drydock.h"], "drydock_runtime.c": runtime}
 
 
-def embedding(kernels: Sequence[Interface], name: str, bundle_bytes: bytes) -> dict[str, object]:
+def embedding(
+    kernels: Sequence[Interface], functions: Sequence[Function], name: str, bundle_bytes: bytes
+) -> dict[str, object]:
     """The values for `c/embedded.c.j2`, which expects the bundle beside the file that includes it."""
-    lookups = [kernel.lookup for kernel in kernels]
+    lookups = {"kernel": [kernel.lookup for kernel in kernels], "function": [one.name for one in functions]}
     return {"name": name, "lookups": lookups, "digest": hashlib.sha256(bundle_bytes).hexdigest()}
 
 
 def export_c(contents: Contents, name: str, bundle_bytes: bytes) -> Files:
     kernels = interfaces(contents)
     full_names = [f"{name}_{kernel.name}" for kernel in kernels]
-    names = spell(full_names, C, reserved=[f"{name}_bundle"], suffixes=("_select", "_constants"))
+    names = spell(full_names, C, reserved=[f"{name}_bundle"], suffixes=_SUFFIXES)
+    declared = list(map(function_interface, contents.functions))
+    taken = {f"{name}_bundle", *(word + suffix for word in names for suffix in ("", *_SUFFIXES))}
+    full_names = [f"{name}_{function.name}" for function in contents.functions]
+    function_names = spell_functions(full_names, C, taken, suffixes=c_functions.SUFFIXES)
     values = {
-        **embedding(kernels, name, bundle_bytes),
+        **embedding(kernels, contents.functions, name, bundle_bytes),
+        "declared": list(map(c_functions.c_function, declared, function_names)),
         "functions": list(map(_function, kernels, names)),
-        "elements": _own_elements(kernels),
+        "elements": _own_elements(kernels, declared),
     }
     return {
         f"{name}.h": c_text.render("c/kernels.h.j2", **values),

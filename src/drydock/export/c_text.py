@@ -5,9 +5,20 @@ from collections.abc import Sequence
 
 import jinja2
 
-from drydock.model.values import Kind, Value
+from drydock.model.values import INTEGER_DTYPES, Kind, Value
 
 _WIDTH = 120
+NATIVE_ELEMENTS = {
+    **{dtype: f"{'u' * dtype.startswith('u')}int{dtype[1:]}_t" for dtype in INTEGER_DTYPES},
+    "u1": "bool",
+    "fp32": "float",
+    "fp64": "double",
+}
+
+
+def element(dtype: str) -> str:
+    """An export's header defines the types that C lacks."""
+    return NATIVE_ELEMENTS.get(dtype, f"drydock_{dtype}")
 
 
 def _shown(character: str) -> str:

@@ -20,6 +20,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from drydock.model.function import HELPER_PREFIX
 from drydock.model.kernel import Argument, ArgumentFlag, Contents, Guard, GuardFlag, GuardKind, Kernel, Variant
 from drydock.model.values import NONE, OMITTED, Kind, Value
 
@@ -292,7 +293,12 @@ def _interface(kernel: Kernel, is_unique: bool) -> Interface:
     )
 
 
+def own_kernels(contents: Contents) -> list[Kernel]:
+    """All but those that do a plan's fills and copies."""
+    return [kernel for kernel in contents.kernels if not (contents.functions and kernel.name.startswith(HELPER_PREFIX))]
+
+
 def interfaces(contents: Contents) -> list[Interface]:
-    """One for each kernel, in the bundle's order."""
+    """One for each of the script's own kernels, in the bundle's order."""
     names = [kernel.name for kernel in contents.kernels]
-    return [_interface(kernel, names.count(kernel.name) == 1) for kernel in contents.kernels]
+    return [_interface(kernel, names.count(kernel.name) == 1) for kernel in own_kernels(contents)]

@@ -4,6 +4,7 @@
 2. A name that starts with a digit, or in a way that the language reserves, gets a leading `x`.
 3. A keyword or other reserved word gets a trailing `_`.
 4. Of names that would be the same, one that needed no change keeps it; the rest get `_2`, `_3` and so on.
+5. Kernels are spelt first. A declared function whose name they took gets a trailing `_function`.
 """
 
 import re
@@ -93,6 +94,18 @@ def spell(
         taken |= claims
         words[index] = word
     return words
+
+
+def spell_functions(
+    names: Sequence[str], language: Language, taken: Collection[str], *, suffixes: Sequence[str] = ()
+) -> list[str]:
+    """Declared functions give way to the kernels, and to all else that is `taken`, by a trailing `_function`."""
+
+    def clashes(name: str) -> bool:
+        return any(_alone(name, language, ()) + suffix in taken for suffix in ("", *suffixes))
+
+    wanted = [f"{name}_function" if clashes(name) else name for name in names]
+    return spell(wanted, language, reserved=taken, suffixes=suffixes)
 
 
 def export_name(given: str | None, bundle_stem: str, unavailable: re.Pattern[str] | None = None) -> str:

@@ -1,4 +1,4 @@
-"""`--to rust`: a crate with a typed function for each kernel, and its own copy of the crate `drydock`."""
+"""`--to rust`: a crate with a typed function for each kernel and declared function, and a copy of `drydock`."""
 
 import itertools
 import re
@@ -9,9 +9,11 @@ import jinja2
 
 from drydock.export import prose, rust_text
 from drydock.export.files import Files
+from drydock.export.function_interface import function_interface
 from drydock.export.interface import Fixed, Form, Interface, Parameter, Type, interfaces
-from drydock.export.names import RUST, spell
+from drydock.export.names import RUST, spell, spell_functions
 from drydock.export.runtime import runtime_files, runtime_folder
+from drydock.export.rust_functions import rust_function
 from drydock.model.errors import DrydockError
 from drydock.model.kernel import Contents
 
@@ -116,7 +118,13 @@ def export_rust(contents: Contents, name: str, bundle: bytes) -> Files:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    values = {"crate": crate, "copy": copy, "functions": list(map(_function, kernels, names))}
+    function_names = spell_functions([function.name for function in contents.functions], RUST, {*_OWN_ITEMS, *names})
+    values = {
+        "crate": crate,
+        "copy": copy,
+        "functions": list(map(_function, kernels, names)),
+        "declared": list(map(rust_function, map(function_interface, contents.functions), function_names)),
+    }
     return {
         **{
             path: templates.get_template(f"{Path(path).name}.j2").render(values).encode()

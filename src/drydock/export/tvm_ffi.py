@@ -11,8 +11,10 @@ from pathlib import Path
 from drydock.export import c_text, prose
 from drydock.export.c import embedding, runtime_sources
 from drydock.export.files import Files
+from drydock.export.function_interface import function_interface
 from drydock.export.interface import Fixed, Form, Interface, Parameter, Tuned, Type, interfaces
-from drydock.export.names import TVM_FFI, spell
+from drydock.export.names import TVM_FFI, spell, spell_functions
+from drydock.export.tvm_functions import tvm_function
 from drydock.model.errors import DrydockError
 from drydock.model.kernel import Contents
 from drydock.model.values import NONE
@@ -69,12 +71,20 @@ def _function(interface: Interface, name: str) -> _Function:
 def library_sources(contents: Contents, name: str, bundle_bytes: bytes) -> Files:
     kernels = interfaces(contents)
     names = spell([kernel.name for kernel in kernels], TVM_FFI, suffixes=("_constant",))
-    functions = list(map(_function, kernels, names))
+    taken = {*names, *(f"{word}_constant" for word in names)}
+    function_names = spell_functions([function.name for function in contents.functions], TVM_FFI, taken)
+    values = {
+        **embedding(kernels, contents.functions, name, bundle_bytes),
+        "functions": list(map(_function, kernels, names)),
+        "declared": list(map(tvm_function, map(function_interface, contents.functions), function_names)),
+    }
+    # A library of kernels alone must not need the host to have an allocator or views.
+    files = (*_SHIM, "tvm_function.c") if contents.functions else _SHIM
     shim = importlib.resources.files("drydock.export") / "templates" / "tvm_ffi"
     return {
-        "module.c": c_text.render("tvm_ffi/module.c.j2", functions=functions, **embedding(kernels, name, bundle_bytes)),
+        "module.c": c_text.render("tvm_ffi/module.c.j2", **values),
         "module.c.dock": bundle_bytes,
-        **{file: (shim / file).read_bytes() for file in _SHIM},
+        **{file: (shim / file).read_bytes() for file in files},
         **runtime_sources(),
     }
 

@@ -3,10 +3,11 @@
 mod scenarios {
     pub mod crate_alone;
     pub mod exported;
+    pub mod functions;
     pub mod with_cudarc;
 }
 
-use scenarios::{crate_alone, exported, with_cudarc};
+use scenarios::{crate_alone, exported, functions, with_cudarc};
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
@@ -32,6 +33,10 @@ fn main() -> Outcome {
         "events" => with_cudarc::events(),
         "devices" => with_cudarc::devices(path),
         "failed_wait" => with_cudarc::failed_wait(),
+        "typed_functions" => functions::typed(),
+        "untyped_functions" => functions::untyped(),
+        "short_slices" => functions::short_slices(),
+        "function_events" => functions::events(),
         other => Err(other.into()),
     }
 }

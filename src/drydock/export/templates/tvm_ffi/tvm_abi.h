@@ -79,7 +79,10 @@ void TVMFFIErrorSetRaisedFromCStr(const char *kind, const char *message);
 int TVMFFIStringFromByteArray(const tvm_span *input, tvm_any *out);
 int TVMFFIFunctionGetGlobal(const tvm_span *name, void **out);
 int TVMFFIFunctionCall(void *function, tvm_any *args, int32_t count, tvm_any *result);
+int TVMFFIObjectIncRef(void *object);
 int TVMFFIObjectDecRef(void *object);
+int TVMFFIEnvTensorAlloc(dl_tensor *prototype, void **out);
+int TVMFFITensorCreateUnsafeView(void *source, const dl_tensor *prototype, void **out);
 /* Early releases have no big integers. */
 __attribute__((weak)) tvm_span TVMFFIBigIntGetContentByteArray(const tvm_any *value);
 __attribute__((weak)) int TVMFFIBigIntFromByteArray(const tvm_span *input, tvm_any *out);

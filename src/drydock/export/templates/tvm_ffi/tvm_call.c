@@ -44,7 +44,7 @@ static const struct {
               {DL_FLOAT8_E5M2, 8, DRYDOCK_FP8E5, "fp8e5"},
               {DL_FLOAT8_E5M2FNUZ, 8, DRYDOCK_FP8E5B16, "fp8e5b16"}};
 
-static __attribute__((cold, format(printf, 2, 3))) int raise_error(const char *kind, const char *format, ...) {
+int tvm_raise(const char *kind, const char *format, ...) {
   char message[4096];
   va_list arguments;
   va_start(arguments, format);
@@ -54,12 +54,16 @@ static __attribute__((cold, format(printf, 2, 3))) int raise_error(const char *k
   return -1;
 }
 
-static int refuse(const tvm_call *call, const char *kind, const char *fault) {
-  raise_error(kind, "%s: argument %s %s", call->kernel->name, call->argument, fault);
+static int refuse_named(const char *callee, const char *argument, const char *kind, const char *fault) {
+  tvm_raise(kind, "%s: argument %s %s", callee, argument, fault);
   return -1;
 }
 
-static int check(drydock_status status) {
+static int refuse(const tvm_call *call, const char *kind, const char *fault) {
+  return refuse_named(call->kernel->name, call->argument, kind, fault);
+}
+
+int tvm_check(drydock_status status) {
   if (!status) return 0;
   bool is_callers = status == DRYDOCK_ERROR_REFUSED || status == DRYDOCK_ERROR_NOT_FOUND;
   const char *kind = is_callers ? "ValueError" : status == DRYDOCK_ERROR_MEMORY ? "MemoryError" : "RuntimeError";
@@ -69,7 +73,7 @@ static int check(drydock_status status) {
 
 static const void *cell_of(const tvm_any *value) { return (const char *)value->v_ptr + TVM_OBJECT_HEADER; }
 
-static const dl_tensor *tensor_of(const tvm_any *value) {
+const dl_tensor *tvm_tensor_of(const tvm_any *value) {
   return value->type_index == TVM_TENSOR          ? cell_of(value)
          : value->type_index == TVM_DL_TENSOR_PTR ? value->v_ptr
                                                   : NULL;
@@ -110,35 +114,53 @@ static size_t read_integers(const tvm_any *value, int64_t *integers, size_t most
   return span->size;
 }
 
-static int find_dtype(const tvm_call *call, dl_dtype dtype, size_t *row) {
+static int find_dtype(const char *callee, const char *argument, dl_dtype dtype, size_t *row) {
   for (*row = 0; dtype.lanes == 1 && *row < sizeof dtypes / sizeof *dtypes; ++*row) {
     if (dtypes[*row].code == dtype.code && dtypes[*row].bits == dtype.bits) return 0;
   }
-  return refuse(call, "TypeError", "has a dtype that Triton lacks. View it as one that it has.");
+  return refuse_named(callee, argument, "TypeError", "has a dtype that Triton lacks. View it as one that it has.");
 }
 
-static int read_tensor(tvm_call *call, const dl_tensor *tensor, drydock_arg *arg) {
+dl_dtype tvm_dl_dtype(drydock_dtype dtype) {
+  for (size_t row = 0; row < sizeof dtypes / sizeof *dtypes; row++) {
+    if (dtypes[row].dtype == dtype) return (dl_dtype){dtypes[row].code, dtypes[row].bits, 1};
+  }
+  return (dl_dtype){0, 0, 0};
+}
+
+int32_t tvm_stream_device(const dl_tensor *tensor) {
+  int32_t type = tensor->device_type;
+  return type == DL_ROCM ? DL_ROCM : type == DL_CUDA || type == DL_CUDA_MANAGED ? DL_CUDA : 0;
+}
+
+int tvm_read_pointer(const char *callee, const char *argument, const dl_tensor *tensor, drydock_arg *arg) {
   size_t row;
-  if (find_dtype(call, tensor->dtype, &row)) return -1;
+  if (find_dtype(callee, argument, tensor->dtype, &row)) return -1;
   bool is_empty = false;
   for (int32_t axis = 0; !tensor->data && axis < tensor->ndim; axis++) is_empty |= !tensor->shape[axis];
-  if (!tensor->data && !is_empty) return refuse(call, "ValueError", "is a tensor with no memory. Pass a real one.");
+  if (!tensor->data && !is_empty)
+    return refuse_named(callee, argument, "ValueError", "is a tensor with no memory. Pass a real one.");
   *arg = drydock_pointer((uintptr_t)tensor->data + tensor->byte_offset, dtypes[row].dtype);
   arg->device = tensor->device_id >= 0 && tensor->device_id < UINT16_MAX ? (uint16_t)tensor->device_id : UINT16_MAX;
   switch (tensor->device_type) {
-  case DL_CUDA: arg->memory = DRYDOCK_MEMORY_CUDA; break;
-  case DL_ROCM: arg->memory = DRYDOCK_MEMORY_HIP; break;
-  case DL_CUDA_MANAGED: break;
+  case DL_CUDA: arg->memory = DRYDOCK_MEMORY_CUDA; return 0;
+  case DL_ROCM: arg->memory = DRYDOCK_MEMORY_HIP; return 0;
+  case DL_CUDA_MANAGED: return 0;
   case DL_CPU:
   case DL_CUDA_HOST:
   case DL_ROCM_HOST: arg->memory = DRYDOCK_MEMORY_HOST; return 0;
-  default: return refuse(call, "ValueError", "is on a device that is neither CUDA nor ROCm. Copy it to the GPU.");
+  default:
+    return refuse_named(callee, argument, "ValueError",
+                        "is on a device that is neither CUDA nor ROCm. Copy it to the GPU.");
   }
+}
+
+static int read_tensor(tvm_call *call, const dl_tensor *tensor, drydock_arg *arg) {
   if (!call->device_type) {
-    call->device_type = tensor->device_type == DL_ROCM ? DL_ROCM : DL_CUDA;
+    call->device_type = tvm_stream_device(tensor);
     call->device_id = tensor->device_id;
   }
-  return 0;
+  return tvm_read_pointer(call->kernel->name, call->argument, tensor, arg);
 }
 
 /* A tensor, (tensor, block) or (tensor, block, padding). */
@@ -147,11 +169,11 @@ static int read_descriptor(tvm_call *call, const tvm_any *value, const tvm_hint 
   drydock_descriptor *descriptor = &call->descriptors[call->descriptor_count++];
   *descriptor = (drydock_descriptor){.rank = hint->count};
   memcpy(descriptor->block, hint->block, sizeof hint->block);
-  const dl_tensor *tensor = tensor_of(value);
+  const dl_tensor *tensor = tvm_tensor_of(value);
   const tvm_span *span = items_of(value);
   if (span && (span->size == 2 || span->size == 3)) {
     const tvm_any *parts = span->data;
-    tensor = tensor_of(&parts[0]);
+    tensor = tvm_tensor_of(&parts[0]);
     descriptor->rank = (uint32_t)read_integers(&parts[1], descriptor->block, DRYDOCK_MAX_RANK);
     if (span->size == 3 && is_text(&parts[2], "nan")) descriptor->flags = DRYDOCK_PAD_WITH_NAN;
     else if (span->size == 3 && !is_text(&parts[2], "zero"))
@@ -212,11 +234,11 @@ static int read_value(tvm_call *call, const tvm_any *value, const tvm_hint *hint
   case TVM_ARRAY:
   case TVM_LIST: return read_tuple(call, value, hint, depth, arg);
   case TVM_DATA_TYPE:
-    if (find_dtype(call, value->v_dtype, &row)) return -1;
+    if (find_dtype(call->kernel->name, call->argument, value->v_dtype, &row)) return -1;
     *arg = drydock_string(dtypes[row].name);
     return 0;
   }
-  if (tensor_of(value)) return read_tensor(call, tensor_of(value), arg);
+  if (tvm_tensor_of(value)) return read_tensor(call, tvm_tensor_of(value), arg);
   tvm_span text = text_of(value);
   *arg = (drydock_arg){.kind = DRYDOCK_STRING, .as.text = text.data, .size = text.size};
   return text.data ? 0 : refuse(call, "TypeError", "is no tensor, number, string, dtype, tuple or None.");
@@ -241,8 +263,8 @@ static int read_call(tvm_call *call, const tvm_kernel *kernel, const tvm_any *ar
       call->options[call->settings.option_count++] = (drydock_option){slot->name, *arg};
   }
   if (taken == count) return 0;
-  return raise_error("TypeError", "%s has %zu parameters (%s), but %zu were given. Fixed constexprs are not passed.",
-                     kernel->name, taken, kernel->signature, count);
+  return tvm_raise("TypeError", "%s has %zu parameters (%s), but %zu were given. Fixed constexprs are not passed.",
+                   kernel->name, taken, kernel->signature, count);
 }
 
 int tvm_launch(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result) {
@@ -250,44 +272,52 @@ int tvm_launch(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm
   int64_t grid[3] = {1, 1, 1};
   if (count > 0 && args->type_index == TVM_INT) grid[0] = args->v_int64;
   else if (count < 1 || !read_integers(args, grid, 3))
-    return raise_error("TypeError", "%s takes (grid, %s), where the grid is an integer or a tuple of one to three.",
-                       kernel->name, kernel->signature);
+    return tvm_raise("TypeError", "%s takes (grid, %s), where the grid is an integer or a tuple of one to three.",
+                     kernel->name, kernel->signature);
   tvm_call call;
   const drydock_kernel *found;
-  if (read_call(&call, kernel, args + 1, (size_t)count - 1) || check(kernel->find(kernel->index, &found))) return -1;
+  if (read_call(&call, kernel, args + 1, (size_t)count - 1) || tvm_check(kernel->find(kernel->index, &found)))
+    return -1;
   void *stream = call.device_type ? TVMFFIEnvGetStream(call.device_type, call.device_id) : NULL;
-  return check(drydock_launch(found, (drydock_grid){grid[0], grid[1], grid[2]}, call.values, kernel->argument_count,
-                              stream, &call.settings));
+  return tvm_check(drydock_launch(found, (drydock_grid){grid[0], grid[1], grid[2]}, call.values, kernel->argument_count,
+                                  stream, &call.settings));
 }
 
-static int write_value(const drydock_arg *value, tvm_any *result);
+int tvm_gather(const char *maker, tvm_any *items, size_t count, tvm_any *result) {
+  void *function = NULL;
+  if (TVMFFIFunctionGetGlobal(&(tvm_span){maker, strlen(maker)}, &function)) return -1;
+  if (!function) return tvm_raise("RuntimeError", "this TVM-FFI has no function %s", maker);
+  int failed = TVMFFIFunctionCall(function, items, (int32_t)count, result);
+  TVMFFIObjectDecRef(function);
+  return failed;
+}
+
+void tvm_release(const tvm_any *values, size_t count) {
+  for (size_t index = 0; index < count; index++) {
+    if (values[index].type_index >= TVM_STATIC_OBJECT_BEGIN) TVMFFIObjectDecRef(values[index].v_ptr);
+  }
+}
 
 static int write_tuple(const drydock_arg *tuple, tvm_any *result) {
-  static const tvm_span maker = {"ffi.Array", sizeof "ffi.Array" - 1};
   tvm_any *items = calloc(tuple->size + 1, sizeof *items);
-  if (!items) return raise_error("MemoryError", "out of host memory");
-  void *function = NULL;
-  int failed = TVMFFIFunctionGetGlobal(&maker, &function);
-  if (!failed && !function) failed = raise_error("RuntimeError", "this TVM-FFI has no function ffi.Array");
+  if (!items) return tvm_raise("MemoryError", "out of host memory");
+  int failed = 0;
   for (size_t index = 0; !failed && index < tuple->size; index++)
-    failed = write_value(&tuple->as.items[index], &items[index]);
-  if (!failed) failed = TVMFFIFunctionCall(function, items, (int32_t)tuple->size, result);
-  for (size_t index = 0; index < tuple->size; index++) {
-    if (items[index].type_index >= TVM_STATIC_OBJECT_BEGIN) TVMFFIObjectDecRef(items[index].v_ptr);
-  }
-  if (function) TVMFFIObjectDecRef(function);
+    failed = tvm_write_value(&tuple->as.items[index], &items[index]);
+  if (!failed) failed = tvm_gather("ffi.Array", items, tuple->size, result);
+  tvm_release(items, tuple->size);
   free(items);
   return failed;
 }
 
-static int write_value(const drydock_arg *value, tvm_any *result) {
+int tvm_write_value(const drydock_arg *value, tvm_any *result) {
   switch (value->kind) {
   case DRYDOCK_NONE: *result = (tvm_any){.type_index = TVM_NONE}; return 0;
   case DRYDOCK_BOOL: *result = (tvm_any){.type_index = TVM_BOOL, .v_int64 = value->as.i}; return 0;
   case DRYDOCK_INT: *result = (tvm_any){.type_index = TVM_INT, .v_int64 = value->as.i}; return 0;
   case DRYDOCK_FLOAT: *result = (tvm_any){.type_index = TVM_FLOAT, .v_float64 = value->as.f}; return 0;
   case DRYDOCK_UINT:
-    if (!TVMFFIBigIntFromByteArray) return raise_error("ValueError", "this TVM-FFI has no integers from 2**63 up");
+    if (!TVMFFIBigIntFromByteArray) return tvm_raise("ValueError", "this TVM-FFI has no integers from 2**63 up");
     return TVMFFIBigIntFromByteArray(&(tvm_span){(uint64_t[]){value->as.u, 0}, 2 * sizeof(uint64_t)}, result);
   case DRYDOCK_TUPLE: return write_tuple(value, result);
   default: return TVMFFIStringFromByteArray(&(tvm_span){value->as.text, value->size}, result);
@@ -297,21 +327,21 @@ static int write_value(const drydock_arg *value, tvm_any *result) {
 int tvm_constant(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result) {
   tvm_span name = count > 0 ? text_of(args) : (tvm_span){NULL, 0}; /* every kind of string ends with a null */
   if (!name.data || strlen(name.data) != name.size)
-    return raise_error("TypeError", "%s_constant takes (name, %s), where the name is a constexpr's or an option's.",
-                       kernel->name, kernel->signature);
+    return tvm_raise("TypeError", "%s_constant takes (name, %s), where the name is a constexpr's or an option's.",
+                     kernel->name, kernel->signature);
   tvm_call call;
   const drydock_kernel *found;
   const drydock_variant *variant;
   drydock_arg value;
-  if (read_call(&call, kernel, args + 1, (size_t)count - 1) || check(kernel->find(kernel->index, &found)) ||
-      check(drydock_select(found, call.values, kernel->argument_count, &call.settings, &variant)) ||
-      check(drydock_variant_constant(variant, name.data, &value)))
+  if (read_call(&call, kernel, args + 1, (size_t)count - 1) || tvm_check(kernel->find(kernel->index, &found)) ||
+      tvm_check(drydock_select(found, call.values, kernel->argument_count, &call.settings, &variant)) ||
+      tvm_check(drydock_variant_constant(variant, name.data, &value)))
     return -1;
-  return write_value(&value, result);
+  return tvm_write_value(&value, result);
 }
 
-int tvm_doc(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result) {
+int tvm_doc(const char *const *doc, const tvm_any *args, int32_t count, tvm_any *result) {
   (void)args;
   (void)count;
-  return TVMFFIStringFromByteArray(&(tvm_span){kernel->doc, strlen(kernel->doc)}, result);
+  return TVMFFIStringFromByteArray(&(tvm_span){*doc, strlen(*doc)}, result);
 }

@@ -1,4 +1,4 @@
-/* How a generated module describes its kernels to tvm_call.c. */
+/* How a generated module describes its kernels to tvm_call.c, and its functions to tvm_function.c. */
 #ifndef TVM_CALL_H
 #define TVM_CALL_H
 
@@ -32,7 +32,38 @@ typedef struct {
 int tvm_launch(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result);
 /* (name, parameters...) gives that constant of the variant that would be launched. */
 int tvm_constant(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result);
-int tvm_doc(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result);
+int tvm_doc(const char *const *doc, const tvm_any *args, int32_t count, tvm_any *result);
+
+/* How the wrapper holds its results. The outputs come in order, and a map's items are keys and values in turn. */
+typedef struct tvm_nest {
+  enum { TVM_OUTPUT, TVM_CONSTANT, TVM_SEQUENCE, TVM_MAP } form;
+  drydock_arg value;
+  size_t count;
+  const struct tvm_nest *items;
+} tvm_nest;
+
+typedef struct {
+  const char *name, *signature, *doc;
+  drydock_status (*find)(size_t index, const drydock_function **function);
+  size_t index;
+  size_t input_count, output_count;
+  const char *const *inputs;
+  tvm_nest result;
+} tvm_function;
+
+/* (inputs...) gives what the wrapper returns. */
+int tvm_call_function(const tvm_function *function, const tvm_any *args, int32_t count, tvm_any *result);
+
+/* What both files convert with. */
+__attribute__((cold, format(printf, 2, 3))) int tvm_raise(const char *kind, const char *format, ...);
+int tvm_check(drydock_status status);
+const dl_tensor *tvm_tensor_of(const tvm_any *value); /* null if it is none */
+int32_t tvm_stream_device(const dl_tensor *tensor);   /* the type of device whose streams serve it; 0 on the host */
+dl_dtype tvm_dl_dtype(drydock_dtype dtype);           /* of 0 bits if DLPack lacks it */
+int tvm_read_pointer(const char *callee, const char *argument, const dl_tensor *tensor, drydock_arg *arg);
+int tvm_write_value(const drydock_arg *value, tvm_any *result);
+int tvm_gather(const char *maker, tvm_any *items, size_t count, tvm_any *result);
+void tvm_release(const tvm_any *values, size_t count);
 
 #define TVM_EXPORT(symbol, action, kernel)                                                            \
   __attribute__((visibility("default"))) int symbol(void *handle, const tvm_any *args, int32_t count, \

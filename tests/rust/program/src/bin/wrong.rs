@@ -3,8 +3,8 @@
 use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 use kernels::drydock::cudarc::driver::{CudaSlice, CudaStream};
-use kernels::drydock::{Descriptor, Ptr, F16};
-use kernels::{add, affine, convert, tiles};
+use kernels::drydock::{Descriptor, Ptr, Tensor, F16};
+use kernels::{add, add_function, add_into, affine, chain, convert, tiles};
 
 fn slice<T>() -> &'static CudaSlice<T> {
     unimplemented!()
@@ -37,6 +37,24 @@ unsafe fn calls(on: &CudaStream, out: &mut CudaSlice<f32>) {
     let _ = tiles(on, 1, tile, tile);
     let _ = tiles(on, 1, tile, Descriptor::new(slice::<f16>(), [64, 32], [32, 1], [32, 32])); // wrong
     let _ = tiles(on, 1, tile, Descriptor::new(x, [64], [1], [32])); // wrong
+}
+
+unsafe fn function_calls(on: &CudaStream, out: &mut CudaSlice<f32>, workspace: &mut CudaSlice<u8>) {
+    let (x, half) = (Tensor::new(slice::<f32>(), [3]), Tensor::new(slice::<f16>(), [3]));
+    let _ = chain(on, x, &mut *out, &mut *workspace);
+    let _ = chain(on, half, &mut *out, &mut *workspace); // wrong
+    let _ = chain(on, Tensor::new(slice::<f32>(), [3, 1]), &mut *out, &mut *workspace); // wrong
+    let _ = chain(on, x, slice::<f32>(), &mut *workspace); // wrong
+    let _ = chain(on, x, &mut *out, slice::<u8>()); // wrong
+
+    let _ = add_into::measure(on, x, x, 0.5);
+    let _ = add_into(on, Tensor::new(&mut *out, [3]), x, 0.5);
+    let _ = add_into(on, x, x, 0.5); // wrong
+
+    let _ = add_function(on, half, half, Ptr::<f16>::NULL);
+    let _ = add_function(on, half, half, &mut *out); // wrong
+    let double = Tensor::new(slice::<f64>(), [3]);
+    let _ = add_function(on, double, double, Ptr::<f64>::NULL); // wrong
 }
 
 fn main() {}

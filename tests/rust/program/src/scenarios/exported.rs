@@ -119,11 +119,15 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+pub fn allocations_by(work: impl FnOnce() -> Result<()>) -> Result<usize> {
+    let before = HEAP.0.load(Ordering::Relaxed);
+    work().map(|()| HEAP.0.load(Ordering::Relaxed) - before)
+}
+
 pub fn no_heap() -> Outcome {
     let stream = CudaContext::new(0)?.new_stream()?;
     let (x, mut out) = (stream.alloc_zeros::<f32>(3)?, stream.alloc_zeros::<f32>(3)?);
-    let mut allocations = || -> Result<usize> {
-        let before = HEAP.0.load(Ordering::Relaxed);
+    let mut launches = || {
         unsafe {
             kernels::add(ON, 1, X, Y, Z, 3)?;
             kernels::add(&stream, 1, &x, &x, &mut out, 3)?;
@@ -132,10 +136,9 @@ pub fn no_heap() -> Outcome {
         gather()?;
         tiles()?;
         warps_with_another_option()?;
-        launch_tuned(ON.into())?;
-        Ok(HEAP.0.load(Ordering::Relaxed) - before)
+        launch_tuned(ON.into())
     };
-    assert!(allocations()? > 0, "opening the bundle allocates");
-    assert_eq!(allocations()?, 0);
+    assert!(allocations_by(&mut launches)? > 0, "opening the bundle allocates");
+    assert_eq!(allocations_by(&mut launches)?, 0);
     Ok(())
 }
