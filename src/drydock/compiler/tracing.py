@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from drydock.compiler.calls import Call
 from drydock.compiler.intercept import Interceptor
-from drydock.compiler.live import launch_classes, patch
+from drydock.compiler.live import launch_classes, patch, running_release
 from drydock.compiler.wrappers import config_kwargs, depends_on_call, innermost
 from drydock.model.constants import to_value
 from drydock.model.kernel import Config
@@ -22,7 +22,7 @@ class TraceListener(Protocol):
         """Record a choice among autotune configs. Each of `choices` makes the launches of one."""
 
 
-def _with_subclasses(kind: type) -> list[type]:
+def _with_subclasses(kind: Any) -> list[type]:
     return [kind, *(inner for subclass in kind.__subclasses__() for inner in _with_subclasses(subclass))]
 
 
@@ -77,6 +77,10 @@ class _Tracer:
             return run
 
         return self._listener.choose([run_with(config) for config in configs])
+
+
+def hinted_divisors() -> tuple[int, ...]:
+    return (16, 8) if running_release().startswith("2.") else (16,)
 
 
 def start_triton() -> None:

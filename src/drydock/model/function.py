@@ -11,7 +11,7 @@ from typing import Literal
 from drydock.model.values import OMITTED, Value
 
 MAX_RANK = 8
-HELPER_PREFIX = "drydock_"  # of the kernels that do a plan's fills and copies
+HELPER_PREFIX = "drydock_"  # of the kernel that does a plan's fills and copies
 
 
 class Code(IntEnum):

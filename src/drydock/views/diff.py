@@ -10,6 +10,7 @@ from drydock.model.kernel import Contents, Kernel, Variant
 from drydock.views import stages
 from drydock.views.code_diff import code_diff, diff_size
 from drydock.views.facts import declaration, guard_text, variant_terms, wins_of
+from drydock.views.functions import plan_outline, signature_text
 from drydock.views.pairing import pair_kernels, pair_variants
 from drydock.views.printing import one_line
 from drydock.views.resources import resource_facts, resource_texts
@@ -172,6 +173,30 @@ def _kernel_pairs(old: Contents, new: Contents, only: str | None) -> Iterator[tu
             yield _sides(pair[0]), _sides(pair[1])
 
 
+def _function_changes(report: Report, old: Contents, new: Contents) -> Iterator[str]:
+    """What a function takes is its contract, and so is the form of its results."""
+
+    def plans_of(contents: Contents) -> dict[str, tuple[object, object]]:
+        return {
+            f"{signature_text(function, plan)} on {plan.target}": (
+                (function.parameters, function.result, plan.inputs, plan.multiprocessors),
+                plan_outline(function, plan),
+            )
+            for function in contents.functions
+            for plan in function.plans
+        }
+
+    ours, theirs = plans_of(old), plans_of(new)
+    for label in ours | theirs:
+        if label not in ours:
+            yield f"added function {label}"
+        elif label not in theirs or ours[label][0] != theirs[label][0]:
+            report.contracts += 1
+            yield f"{'changed the contract of' if label in theirs else 'removed'} function {label}"
+        elif ours[label] != theirs[label]:
+            yield f"changed the plan of function {label}"
+
+
 def compare(old: Contents, new: Contents, kernel: str | None, stage: str | None, tools: stages.Tools) -> Report:
     stage = None if stage is None else stages.check_stage(stage)
     report, pairs, others = Report(), [], []
@@ -189,6 +214,7 @@ def compare(old: Contents, new: Contents, kernel: str | None, stage: str | None,
             report.spills += bool(spills)
             remark = f", which spills {spills} bytes" * bool(spills)
             others.append(f"{side.label}: {verb} {side}{remark}: {variant_terms(side.kernel, side.variant)}")
+    others += _function_changes(report, old, new) if kernel is None else ()
     for pair, diff in zip(pairs, _stage_diffs(pairs, stage, tools), strict=True):
         _compare_pair(report, *pair, stage, diff)
     report.lines += map(one_line, others)

@@ -41,7 +41,7 @@ def formulas(plan: Plan, operations: Sequence[Operation]) -> list[str]:
             or within in _CALLS
             or (maker.code == within and within in (Code.ADD, Code.MULTIPLY))
         )
-        is_tighter = bool(maker) and maker.code <= Code.MODULO and within in (Code.LESS, Code.EQUAL)
+        is_tighter = maker is not None and maker.code <= Code.MODULO and within in (Code.LESS, Code.EQUAL)
         return texts[register] if is_bare or is_tighter else f"({texts[register]})"
 
     for operation in operations:
@@ -145,6 +145,16 @@ def _region_facts(function: Function, plan: Plan, region: Region) -> dict[str, A
     ]
     outputs = [port_text(port, texts) for port in region.outputs]
     return {"when": when, "outputs": outputs, "workspace": texts[region.workspace], "steps": steps}
+
+
+def plan_outline(function: Function, plan: Plan) -> list[dict[str, Any]]:
+    """What it does, without the source lines, which move."""
+    regions = [_region_facts(function, plan, region) for region in plan.regions]
+    for region in regions:
+        region["rejection"] = "rejection" in region
+        for launch in (launch for step in region.get("steps", ()) for choice in step for launch in choice):
+            del launch["place"]
+    return regions
 
 
 def plan_lines(function: Function, plan: Plan) -> Iterator[str]:

@@ -23,7 +23,7 @@ def sizes_text(example: Example, point: Point) -> str:
 
 
 def all_of(truths: Iterable[Expression]) -> Expression:
-    return functools.reduce(functools.partial(apply, Code.AND), truths, 1)
+    return functools.reduce(functools.partial(apply, Code.AND), [1, *truths])
 
 
 def domain_of(example: Example) -> list[Expression]:
@@ -32,7 +32,7 @@ def domain_of(example: Example) -> list[Expression]:
     truths = []
     for given in example.inputs:
         if given.dtype:
-            for elements in (functools.reduce(multiply, given.shape, 1), *map(multiply, given.shape, given.strides)):
+            for elements in (functools.reduce(multiply, (1, *given.shape)), *map(multiply, given.shape, given.strides)):
                 if evaluate(elements, largest) > (most := _MOST_BYTES // given.dtype.itemsize):
                     truths.append(apply(Code.LESS, elements, most + 1))
     return list(dict.fromkeys(truths))
@@ -77,8 +77,8 @@ def _over_budget(budget: int, places: dict[str, set[Expression]]) -> DrydockErro
     place = max(places, key=lambda place: len(places[place]), default=None)
     cause = f" Most part ways at {place}, which may need a size as a constant." if place else ""
     return DrydockError(
-        f"it takes over {budget} paths across its declared sizes, which is the budget.{cause} Narrow its Dims, fix some, "
-        "or raise --budget."
+        f"it takes over {budget} paths across its declared sizes, which is the budget.{cause} Narrow its Dims, "
+        "fix some, or raise --budget."
     )
 
 
@@ -111,7 +111,7 @@ def cover(example: Example, solver: Solver, budget: int, run: Callable[[Point, b
 
 
 def _check_rejection(raised: Raised, plain: Trace, is_example: bool) -> None:
-    if not isinstance(plain.outcome, Raised):
+    if not isinstance(plain.outcome, Raised) or (plain.outcome.path, plain.outcome.line) != (raised.path, raised.line):
         raise DrydockError(
             f"{journal.place(raised.path, raised.line)}: error: it cannot be traced with a size that varies "
             f"({raised.summary}). Write int(size) there to build for each value, or fix that size."

@@ -40,8 +40,8 @@ def _result_of(example: Example, traces: Sequence[Trace]) -> Returned:
     for point, outcome in returned:
         if _form(outcome) != _form(returned[0][1]):
             raise DrydockError(
-                f"its results at {sizes_text(example, returned[0][0])} and at {sizes_text(example, point)} differ in number, dtype or "
-                "rank. Declare each range as a function of its own."
+                f"its results at {sizes_text(example, returned[0][0])} and at {sizes_text(example, point)} differ "
+                "in number, dtype or rank. Declare each range as a function of its own."
             )
     return returned[0][1]
 
@@ -108,7 +108,7 @@ class Declared:
                 comparison.run(bundle, function, self._example)
             except Difference as difference:
                 raise DrydockError(
-                    f"its plan differs from it at {sizes_text(self._example, sample.point)}: {difference}. It may keep state "
-                    "between calls, or test the type of a size; a plan can follow neither."
+                    f"its plan differs from it at {sizes_text(self._example, sample.point)}: {difference}. It may "
+                    "keep state between calls, or test the type of a size; a plan can follow neither."
                 ) from None
         return function

@@ -59,8 +59,8 @@ def join_functions(parts: Iterable[Function], kernels: Sequence[Kernel]) -> tupl
             if _face(other) != _face(first):
                 raise DrydockError(
                     f"{other.origin}: error: {name} has other parameters, fixed values or results here, for "
-                    f"{other.plans[0].target}, than at {first.origin}, for {first.plans[0].target}. Declarations of one "
-                    "name may differ only in their tensors. Give it another with name=..."
+                    f"{other.plans[0].target}, than at {first.origin}, for {first.plans[0].target}. Declarations "
+                    "of one name may differ only in their tensors. Give it another with name=..."
                 )
         plans = dict.fromkeys(_renamed(part.plans[0], names) for part in (first, *others))
         functions.append(replace(first, plans=tuple(sorted(plans, key=_order))))

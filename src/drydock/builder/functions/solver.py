@@ -1,6 +1,7 @@
 """Finds sizes that meet conditions, or proves that there are none."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,8 @@ from drydock.model.errors import DrydockError
 from drydock.model.expressions import Applied, Expression, Variable, is_truth
 from drydock.model.function import Code, Dimension
 
-_EFFORT = 3_000_000  # in z3's own steps, which unlike seconds are the same on every machine
+# Each theory is quick where the other is slow, so they take turns. Which answers makes no difference to a plan.
+_TURNS_MS = (250, 2_000, 30_000)
 _BITS = 64
 
 
@@ -31,6 +33,16 @@ class _Integers:
 
     def _quotient(self, left: Any, right: Any) -> Any:
         return z3.If(right > 0, left / right, -left / -right)
+
+    def _remainder(self, left: Any, right: Any) -> Any:
+        return (
+            left % right
+            if z3.is_int_value(right) and right.as_long() > 0
+            else left - right * self._quotient(left, right)
+        )
+
+    def new_solver(self) -> Any:
+        return z3.SimpleSolver()
 
     def _bitwise(self, operation: Any, left: Any, right: Any) -> Any:
         return z3.BV2Int(operation(z3.Int2BV(left, _BITS), z3.Int2BV(right, _BITS)), is_signed=True)
@@ -56,13 +68,12 @@ class _Integers:
         if is_truth(expression):
             return z3.If(self.truth(expression), self._constant(1), self._constant(0))
         code, left, right = expression.code, self.number(expression.left), self.number(expression.right)
-        by_positive = isinstance(expression.right, int) and expression.right > 0
         if code in (Code.ADD, Code.MULTIPLY):
             return left + right if code == Code.ADD else left * right
         if code == Code.FLOOR_DIVIDE:
             return self._quotient(left, right)
         if code == Code.MODULO:
-            return left % right if by_positive else left - right * self._quotient(left, right)
+            return self._remainder(left, right)
         if code in (Code.MINIMUM, Code.MAXIMUM):
             return z3.If(left < right if code == Code.MINIMUM else left > right, left, right)
         if code == Code.POWER:
@@ -77,19 +88,32 @@ class _Integers:
 
 
 class _Words(_Integers):
-    """Over bit vectors too wide to overflow where a plan would not: for masks, and products of sizes."""
+    """Over bit vectors too wide to overflow: for masks, and for products and quotients of sizes."""
+
+    def __init__(self, count: int, width: int) -> None:
+        self._width = width
+        super().__init__(count)
 
     def _variable(self, name: str) -> Any:
-        return z3.BitVec(name, 2 * _BITS)
+        return z3.BitVec(name, self._width)
 
     def _constant(self, value: int) -> Any:
-        return z3.BitVecVal(value, 2 * _BITS)
+        return z3.BitVecVal(value, self._width)
 
     def _quotient(self, left: Any, right: Any) -> Any:
+        if z3.is_bv_value(right) and right.as_signed_long() > 0 and right.as_long().bit_count() == 1:
+            return left >> (right.as_long().bit_length() - 1)
         return (left - left % right) / right
+
+    def _remainder(self, left: Any, right: Any) -> Any:
+        is_mask = z3.is_bv_value(right) and right.as_signed_long() > 0 and right.as_long().bit_count() == 1
+        return left & (right - 1) if is_mask else left % right
 
     def _bitwise(self, operation: Any, left: Any, right: Any) -> Any:
         return operation(left, right)
+
+    def new_solver(self) -> Any:
+        return z3.SolverFor("QF_BV")
 
     def value_in(self, model: Any, variable: Any) -> int:
         return int(model.eval(variable, model_completion=True).as_signed_long())
@@ -97,9 +121,29 @@ class _Words(_Integers):
 
 class Solver:
     def __init__(self, dimensions: Sequence[Dimension]) -> None:
-        self._theories = (_Integers(len(dimensions)), _Words(len(dimensions)))
-        self._bounds = [(dimension.least, dimension.most) for dimension in dimensions]
+        self._integers = _Integers(len(dimensions))
+        self._words = functools.cache(functools.partial(_Words, len(dimensions)))
+        # A float may have any bits, and no condition reads it.
+        self._bounds = [(one.least, one.most) if one.least >= 0 else (0, 0) for one in dimensions]
         self._assumed: list[Expression] = []
+        self._words_won_last = True
+        self._survey = functools.cache(self._surveyed)
+
+    def _surveyed(self, expression: Expression) -> tuple[int, int, bool]:
+        """Bounds on its magnitude and on that of anything within it, and whether it is linear."""
+        if not isinstance(expression, Applied):
+            size = self._bounds[expression.dimension][1] if isinstance(expression, Variable) else abs(expression)
+            return size, size, True
+        code, (left, *inner), (right, *other) = expression.code, *map(self._survey, expression[1:])
+        sizes = {Code.MULTIPLY: left * right, Code.MODULO: right, Code.FLOOR_DIVIDE: left}
+        size = 1 if is_truth(expression) else 2**_BITS if code == Code.POWER else sizes.get(code, left + right)
+        if code in (Code.MULTIPLY, Code.FLOOR_DIVIDE, Code.MODULO):
+            is_linear = isinstance(expression.right, int) or (
+                code == Code.MULTIPLY and isinstance(expression.left, int)
+            )
+        else:
+            is_linear = code in (Code.ADD, Code.MINIMUM, Code.MAXIMUM) or is_truth(expression)
+        return size, max(size, inner[0], other[0]), is_linear and bool(inner[1] and other[1])
 
     def assume(self, truth: Expression) -> None:
         self._assumed.append(truth)
@@ -114,18 +158,24 @@ class Solver:
         finally:
             del self._assumed[count:]
 
-    def find(self, *truths: Expression) -> tuple[int, ...] | None:
-        for theory, effort in zip(self._theories, (_EFFORT, 100 * _EFFORT), strict=True):
-            solver = z3.SimpleSolver() if theory is self._theories[0] else z3.SolverFor("QF_BV")
-            solver.set(rlimit=effort)
+    def find(self, *extra: Expression) -> tuple[int, ...] | None:
+        truths = (*self._assumed, *extra)
+        surveys = [self._survey(truth) for truth in (*truths, *map(Variable, range(len(self._bounds))))]
+        largest = max((largest for _, largest, _ in surveys), default=0)
+        theories = [self._integers, self._words((largest.bit_length() + 2) // 8 * 8 + 8)]
+        is_linear = all(is_linear for *_, is_linear in surveys)
+        order = theories if is_linear or not self._words_won_last else theories[::-1]
+        for milliseconds, theory in itertools.product(_TURNS_MS, order):
+            solver = theory.new_solver()
+            solver.set(timeout=milliseconds)
             for variable, (least, most) in zip(theory.variables, self._bounds, strict=True):
                 solver.add(variable >= least, variable <= most)
-            solver.add(*map(theory.truth, (*self._assumed, *truths)))
+            solver.add(*map(theory.truth, truths))
             verdict = solver.check()
+            if verdict != z3.unknown and not is_linear:
+                self._words_won_last = theory is not self._integers
             if verdict == z3.sat:
                 return tuple(theory.value_in(solver.model(), variable) for variable in theory.variables)
             if verdict == z3.unsat:
                 return None
-        raise DrydockError(
-            "its conditions on sizes are too intricate to cover with proof. Narrow its Dims, or fix some."
-        )
+        raise DrydockError("its conditions on sizes are too intricate to cover with proof. Narrow or fix some Dims.")

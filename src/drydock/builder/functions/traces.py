@@ -16,7 +16,7 @@ from drydock.compiler.calls import Call
 from drydock.compiler.intercept import Interceptor
 from drydock.compiler.locations import package_relative
 from drydock.compiler.stand_ins import TensorStandIn
-from drydock.compiler.tracing import tracing_launches
+from drydock.compiler.tracing import hinted_divisors, tracing_launches
 from drydock.model.expressions import Expression, evaluate
 
 Point = tuple[int, ...]
@@ -81,7 +81,7 @@ def _place() -> str:
 
 
 class _Handle:
-    """What a launch returns in a trace. Its registers and the like are those of one variant, so asking guards on that."""
+    """What a launch returns in a trace. Its registers and the like are one variant's, so asking guards on that."""
 
     def __init__(self, listener: "_Listener", call: Call) -> None:
         self._listener = listener
@@ -122,10 +122,9 @@ class _Listener:
         return replace(call, values=values, options={name: pinned(value) for name, value in call.options.items()})
 
     def compiled(self, call: Call) -> object:
-        for param in call.function.params:
-            for value in leaves([call.values[param.name]]):
-                if type(value).__name__ == "SymInt" and value != 1 and value % 8 == 0:
-                    bool(value % 16 == 0)
+        for value in leaves(call.values.values()):
+            if type(value).__name__ == "SymInt":
+                pinned([value == 1, value < 2**31, *(value % divisor == 0 for divisor in hinted_divisors())])
         return self._recorder.compile(
             call_at(self._with_operands(call), self._run.memory.buffers, self._point), keep=False
         )

@@ -12,6 +12,7 @@ from drydock.capture.functions.example import Example
 from drydock.capture.functions.memory import Number, Pointer
 from drydock.capture.functions.run import Raised
 from drydock.compiler.calls import Call
+from drydock.compiler.tracing import hinted_divisors
 from drydock.model.errors import DrydockError
 from drydock.model.expressions import Expression, apply, evaluate, is_multiple, negated
 from drydock.model.function import Code, Sort
@@ -43,16 +44,20 @@ class FunctionVariants:
         self.warnings: list[str] = []
 
     def _distinctions(self, trace: Trace, launch: TracedLaunch) -> Iterator[Expression]:
-        """All that any release specialises on. Which of them matter is for the running one to say."""
-        for operand in leaves(launch.call.values.values()):
-            if isinstance(operand, Pointer):
-                yield is_multiple(operand.offset, 16)
-                if backend_of(self._order.target) == "hip":
-                    yield apply(Code.LESS, trace.buffers[operand.buffer].size, 2**31)
-            elif isinstance(operand, Number) and operand.sort != Sort.FLOAT:
-                value = operand.expression
-                yield from (apply(Code.EQUAL, value, 1), is_multiple(value, 16), is_multiple(value, 8))
-                yield from (apply(Code.LESS, value, 2**31), apply(Code.LESS, value, -(2**31)))
+        """All that the JIT may tell calls apart by. What it makes of each answer is for it to say."""
+        for param in launch.call.function.params:
+            for operand in leaves([launch.call.values[param.name]]):
+                if isinstance(operand, Pointer):
+                    yield is_multiple(operand.offset, 16)
+                    if backend_of(self._order.target) == "hip":
+                        yield apply(Code.LESS, trace.buffers[operand.buffer].size, 2**31)
+                elif isinstance(operand, Number) and operand.sort != Sort.FLOAT:
+                    value = operand.expression
+                    if not param.do_not_specialize or launch.call.values[param.name] is not operand:
+                        yield apply(Code.EQUAL, value, 1)
+                        yield from (is_multiple(value, divisor) for divisor in hinted_divisors())
+                    if not getattr(param, "annotation_type", ""):
+                        yield from (apply(Code.LESS, value, 2**31), apply(Code.LESS, value, -(2**31)))
 
     def _classes(self, tests: Sequence[Expression], launches: Expression) -> list[Point]:
         found: dict[tuple[int, ...], Point] = {}
@@ -86,8 +91,8 @@ class FunctionVariants:
     def _check_budget(self, count: int) -> None:
         if count > self._order.budget:
             raise DrydockError(
-                f"it needs over {self._order.budget} variants across its declared sizes, which is the budget. Narrow its "
-                "Dims, declare a size that is a multiple of 16 as 16 * Dim(...), or raise --budget."
+                f"it needs over {self._order.budget} variants across its declared sizes, which is the budget. "
+                "Narrow its Dims, declare a size that is a multiple of 16 as 16 * Dim(...), or raise --budget."
             )
 
     def _fits(self, case: _Case, choice: Sequence[TracedLaunch]) -> bool:

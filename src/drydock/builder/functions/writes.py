@@ -11,8 +11,10 @@ _VALUE = re.compile(r"%[\w.$-]+")
 _OPERATION = re.compile(r'\s*(?:(%[^=]*?)\s*=\s*)?"?([a-z_]+\.[\w.]+)(.*)')
 # What these give is data, not an address; and they write through none of their operands.
 _READS = ("tt.load", "tt.descriptor_load", "tt.descriptor_gather")
-_ADDRESSING = ("tt.addptr", "tt.splat", "tt.broadcast", "tt.expand_dims", "tt.bitcast", "tt.advance", "tt.reshape", "tt.trans",
-               "tt.make_tensor_ptr", "tt.make_tensor_descriptor", "arith.select")  # fmt: skip
+_ADDRESSING = (
+    *("tt.addptr", "tt.splat", "tt.broadcast", "tt.expand_dims", "tt.bitcast", "tt.advance", "tt.reshape", "tt.trans"),
+    *("tt.make_tensor_ptr", "tt.make_tensor_descriptor", "arith.select"),
+)
 _CONTROL = ("scf.for", "scf.while", "scf.if", "scf.yield", "scf.condition")
 
 

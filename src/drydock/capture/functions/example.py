@@ -158,7 +158,7 @@ class Example:
         axes = {} if spec is None else children_of(spec) if not isinstance(spec, Mapping) else dict(spec)
         if axes is None or not all(isinstance(axis, int) and -rank <= axis < rank for axis in axes):
             raise DrydockError(
-                f"dynamic_shapes for {name} is {spec!r}. Give a dict such as {{0: Dim('tokens')}}, with axes below {rank}."
+                f"dynamic_shapes for {name} is {spec!r}. Give a dict such as {{0: Dim('n')}}, with axes below {rank}."
             )
         by_axis = {axis % rank: dim for axis, dim in axes.items()}
         shape = [

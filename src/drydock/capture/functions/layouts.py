@@ -1,7 +1,6 @@
 """Strides as eager torch gives them. Its symbolic shape functions differ where an axis has one element or none, and a
 wrapper passes such strides to its kernels."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -24,8 +23,19 @@ def contiguous_strides(shape: Sizes) -> list[Any]:
 
 def innermost_first(shape: Sizes, strides: Sizes) -> list[int]:
     """The axes of more than one element, by stride."""
-    by_stride = functools.cmp_to_key(lambda one, other: -1 if strides[one] < strides[other] else 1)
-    return sorted((axis for axis in reversed(range(len(shape))) if shape[axis] > 1), key=by_stride)
+    return sorted((axis for axis in reversed(range(len(shape))) if shape[axis] > 1), key=lambda axis: strides[axis])
+
+
+def joined_axes(shape: Sizes, strides: Sizes, others: Sizes) -> list[tuple[Any, Any, Any]]:
+    """The fewest axes that walk two tensors of one shape, innermost first: a size, and its stride in each."""
+    axes: list[tuple[Any, Any, Any]] = []
+    for axis in innermost_first(shape, strides):
+        size, stride, other = shape[axis], strides[axis], others[axis]
+        if axes and stride == axes[-1][0] * axes[-1][1] and other == axes[-1][0] * axes[-1][2]:
+            axes[-1] = (axes[-1][0] * size, *axes[-1][1:])
+        else:
+            axes.append((size, stride, other))
+    return axes
 
 
 def _is_dense(shape: Sizes, strides: Sizes) -> bool:

@@ -1,10 +1,10 @@
 """The torch operators that a plan can hold: allocations, views, fills and copies. Any other is refused."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch.overrides import TorchFunctionMode
 from torch.utils._mode_utils import no_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -21,8 +21,10 @@ Mover = Callable[[torch.Tensor, Any, list[tuple[Any, Any, Any]]], None]
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _FILLS = {"empty": None, "empty_strided": None, "empty_permuted": None, "zeros": 0, "ones": 1, "full": "fill_value"}
-_QUESTIONS = {"sym_size", "sym_stride", "sym_numel", "sym_storage_offset", "is_contiguous", "sym_is_contiguous", "dim",
-              "is_non_overlapping_and_dense", "is_strides_like_format", "is_same_size", "is_pinned", "record_stream"}  # fmt: skip
+_QUESTIONS = {
+    *("sym_size", "sym_stride", "sym_numel", "sym_storage_offset", "is_contiguous", "sym_is_contiguous", "dim"),
+    *("is_non_overlapping_and_dense", "is_strides_like_format", "is_same_size", "is_pinned", "record_stream"),
+}
 _NO_PLAIN_VIEWS = {"_conj", "_neg_view", "resize_", "resize_as_", "set_", "view_as_complex"}
 _LAYOUTS: dict[str, Callable[..., tuple[list[Any], list[Any]]]] = {
     "view.default": layouts.view_layout,
@@ -30,6 +32,7 @@ _LAYOUTS: dict[str, Callable[..., tuple[list[Any], list[Any]]]] = {
     "unsqueeze.default": layouts.unsqueezed_layout,
     "expand.default": layouts.expanded_layout,
 }
+_PLAN_HOLDS = "a plan holds only launches, allocations, views, fills and copies"
 _MOVE_INTO_KERNEL = "Move that into a Triton kernel, or out of the function."
 _HOST_READS = {"tolist", "numpy", "__array__", "__dlpack__", "item", "__bool__", "__int__", "__float__", "__index__"}
 
@@ -51,7 +54,7 @@ class HostReads(TorchFunctionMode):
         return Address(self._memory, args[0]) if name == "data_ptr" else func(*args, **kwargs or {})
 
 
-def _python_kernel(operator: Any) -> Callable[..., Any] | None:
+def _python_kernel(operator: Any) -> Any:
     name = operator.name()
     if definition := torch._library.custom_ops.OPDEFS.get(name):
         return definition._backend_fns.get("cuda") or definition._backend_fns.get(None)
@@ -82,18 +85,21 @@ class Operators(TorchDispatchMode):
             with self, native._EnableTorchFunction(), HostReads(self._memory):
                 return kernel(*args, **kwargs)
         if func.namespace == "aten":
+
+            def stock() -> Any:
+                with enable_python_dispatcher():  # some shape functions in C++ would fix a symbolic size
+                    return func(*args, **kwargs)
+
             given = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
-            if (result := self._run(func, given, lambda: func(*args, **kwargs))) is not NotImplemented:
+            if (result := self._run(func, given, stock)) is not NotImplemented:
                 return result
         if torch.Tag.data_dependent_output in func.tags:
             _refuse_host_read(self._memory, name.strip("_").replace("local_scalar_dense", "item"))
-        self._memory.refuse(
-            f"it computes with torch ({func.name()}), and a plan holds only launches, allocations, views, fills and copies",
-            _MOVE_INTO_KERNEL,
-        )
+        return self._memory.refuse(f"it computes with torch ({func.name()}), and {_PLAN_HOLDS}", _MOVE_INTO_KERNEL)
 
     def _run(self, func: Any, given: dict[str, Any], stock: Callable[[], Any]) -> Any:
-        name, source = func._opname, given.get("self")
+        name = func._opname
+        source: Any = given.get("self")
         if name in ("lift_fresh", "scalar_tensor") and (scalar := self._host_scalar(given, stock)) is not None:
             return scalar
         for tensor in tensors_in(given.values()):
@@ -116,8 +122,10 @@ class Operators(TorchDispatchMode):
             return self._assign(self._allocate(func, given, stock), source)
         if name in ("zero_", "fill_", "copy_"):
             return self._assign(source, given.get("value", given.get("src", 0)))
-        if name == "cat":
-            return self._concatenate(self._adopt(stock()), given["tensors"], given.get("dim", 0))
+        if name in ("cat", "stack"):
+            result, axis = self._adopt(stock()), given.get("dim", 0)
+            parts = given["tensors"] if name == "cat" else [part.unsqueeze(axis) for part in given["tensors"]]
+            return self._concatenate(result, parts, axis)
         return (
             self._pad(self._adopt(stock()), source, given["pad"], given.get("value", 0))
             if name == "constant_pad_nd"
@@ -138,7 +146,7 @@ class Operators(TorchDispatchMode):
     def _adopt(self, tensor: torch.Tensor) -> torch.Tensor:
         if not tensor.is_cuda or tensor.layout is not torch.strided or not dtype_name(tensor.dtype):
             self._memory.refuse(
-                f"it makes a {tensor.dtype} tensor on {tensor.device.type}, and a plan holds only dense GPU tensors of Triton's dtypes",
+                f"it makes a {tensor.dtype} tensor on {tensor.device.type}, which a kernel could not take",
                 "Take the device from an argument, as in `device=x.device`, and keep data off the host.",
             )
         return self._memory.add(tensor)
@@ -180,17 +188,11 @@ class Operators(TorchDispatchMode):
             if not (isinstance(source, torch.SymInt) and target.dtype in _INTEGERS.values()):
                 with no_dispatch(), native.DisableTorchFunction():
                     source = torch.full((1,), pinned(source), dtype=target.dtype, device="cpu").view(bits).item()
-        if math.prod(target.shape) == 0:
+        if any(size == 0 for size in target.shape):
             return target
-        axes: list[tuple[Any, Any, Any]] = []
-        for axis in layouts.innermost_first(target.shape, target.stride()):
-            size, stride, step = target.shape[axis], target.stride(axis), steps[axis]
-            if stride == 0 and isinstance(source, torch.Tensor):
-                raise RuntimeError("more than one element of the written-to tensor refers to a single memory location")
-            if axes and stride == axes[-1][0] * axes[-1][1] and step == axes[-1][0] * axes[-1][2]:
-                axes[-1] = (axes[-1][0] * size, *axes[-1][1:])
-            else:
-                axes.append((size, stride, step))
+        axes = layouts.joined_axes(target.shape, target.stride(), steps)
+        if isinstance(source, torch.Tensor) and axes and axes[0][1] == 0:
+            raise RuntimeError("more than one element of the written-to tensor refers to a single memory location")
         self._move(target.view(bits), source, axes)
         return target
 

@@ -50,7 +50,7 @@ class Returned:
     outputs: dict[str, View | Number]
 
 
-class _Fakes(fake_tensor.FakeTensorMode):
+class _Fakes(fake_tensor.FakeTensorMode):  # type: ignore[no-untyped-call]
     avoid_device_init = True
 
 

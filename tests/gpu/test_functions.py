@@ -1,0 +1,18 @@
+"""Wrappers from real libraries, exported with no GPU, give the JIT's bits at any size."""
+
+import sys
+
+import harness
+import pytest
+
+pytestmark = pytest.mark.gpu
+
+NAMES = ["rms_norm", "swiglu", "softmax", "rope", "silu_and_mul", "chunk_simple_gla", "multiply"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_function_equals_its_wrapper_under_the_jit(bundle, name):
+    program = harness.TESTS / "gpu/programs/function_beside_jit.py"
+    summary = harness.run([sys.executable, program, bundle("libraries"), name], env=harness.with_tests_on_path()).stdout
+    print(summary)
+    assert int(summary.split(f"{name}: ")[1].split()[0]) >= 200
