@@ -313,6 +313,24 @@ DRYDOCK_API drydock_status drydock_call_function(const drydock_function *functio
                                                  size_t input_count, const drydock_arg *outputs, size_t output_count,
                                                  drydock_arg workspace, void *stream, const drydock_settings *settings);
 
+/* ---- Replaying a call as a CUDA or HIP graph ---- */
+
+typedef struct drydock_graph drydock_graph;
+
+/* Checks a call as drydock_call_function would, and records its launches without running them. The graph keeps the
+ * addresses, sizes and numbers, so that memory must outlive its replays. It belongs to the context that the call would
+ * use. It owns its scratch, so the settings take no allocator. It may be made while the caller is capturing. */
+DRYDOCK_API drydock_status drydock_bind_function(const drydock_function *function, const drydock_arg *inputs,
+                                                 size_t input_count, const drydock_arg *outputs, size_t output_count,
+                                                 drydock_arg workspace, const drydock_settings *settings,
+                                                 drydock_graph **graph);
+/* Queues the recorded call on `stream`, for about the host time of one launch. If `stream` is being captured, the
+ * launches join that capture, which then does not depend on `graph`. Threads that replay one graph take turns. The
+ * bundle must still be open. */
+DRYDOCK_API drydock_status drydock_replay(const drydock_graph *graph, void *stream);
+/* Replays that are queued still run, but on HIP they must have finished. It does not use the bundle. Takes NULL. */
+DRYDOCK_API void drydock_free_graph(drydock_graph *graph);
+
 /* ---- Looking inside, and launching by other means ---- */
 
 typedef struct drydock_kernel_info {

@@ -235,10 +235,15 @@ drydock_status drydock_kernel_at(drydock_bundle *bundle, size_t index, const dry
   return DRYDOCK_OK;
 }
 
-static bool answers_to(const drydock_bundle *bundle, const dd_index_entry *entry, const char *wanted) {
+static bool has_name(const drydock_bundle *bundle, const dd_index_entry *entry, const char *wanted) {
   const char *name = bundle->index.strings + entry->name;
   size_t name_size = strcspn(wanted, "@");
-  if (strncmp(name, wanted, name_size) || name[name_size]) return false;
+  return !strncmp(name, wanted, name_size) && !name[name_size];
+}
+
+static bool answers_to(const drydock_bundle *bundle, const dd_index_entry *entry, const char *wanted) {
+  if (!has_name(bundle, entry, wanted)) return false;
+  size_t name_size = strcspn(wanted, "@");
   const char *id = wanted + name_size + (wanted[name_size] == '@');
   return !strncmp(bundle->index.strings + entry->id, id, strlen(id));
 }
@@ -267,12 +272,29 @@ static DD_COLD drydock_status several_kernels(const drydock_bundle *bundle, cons
   return DRYDOCK_ERROR_NOT_FOUND;
 }
 
+/* The first entry whose name does not sort before the one wanted. */
+static uint32_t first_named(const dd_index *index, const char *wanted) {
+  size_t name_size = strcspn(wanted, "@");
+  uint32_t low = 0, high = index->count;
+  while (low < high) {
+    uint32_t middle = low + (high - low) / 2;
+    if (strncmp(index->strings + index->entries[middle].name, wanted, name_size) < 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/* Nothing checks that the index is sorted, so what bisection misses is looked for everywhere. */
 drydock_status drydock_find_kernel(drydock_bundle *bundle, const char *name, const drydock_kernel **kernel) {
   if (kernel) *kernel = NULL;
   if (!bundle || !name || !kernel) return dd_fail(DRYDOCK_ERROR_USAGE, "drydock_find_kernel was given a null pointer");
+  const dd_index *index = &bundle->index;
   uint32_t found = 0, matches = 0;
-  for (uint32_t index = 0; index < bundle->index.count; index++) {
-    if (answers_to(bundle, &bundle->index.entries[index], name)) found = index, matches++;
+  for (uint32_t at = first_named(index, name); at < index->count && has_name(bundle, &index->entries[at], name); at++) {
+    if (answers_to(bundle, &index->entries[at], name)) found = at, matches++;
+  }
+  for (uint32_t at = matches ? index->count : 0; at < index->count; at++) {
+    if (answers_to(bundle, &index->entries[at], name)) found = at, matches++;
   }
   if (matches == 1) return drydock_kernel_at(bundle, found, kernel);
   return matches ? several_kernels(bundle, name) : no_such_kernel(bundle, name);

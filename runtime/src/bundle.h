@@ -50,7 +50,21 @@ typedef struct {
   uint32_t count;
 } dd_group;
 
+enum { DD_MAX_SHORTCUT_ARGUMENTS = 128 };
+
+/* See shortcut.c. The rest is set before `entries` is, and never changes. */
+typedef struct {
+  _Atomic(_Atomic uint64_t *) entries;
+  int (*identify_context)(void *null, unsigned long long *id);
+  const _Atomic uint64_t *device_pages;
+  uint16_t entry_words;
+  uint8_t hash_shift, backend;
+  bool by_value[DD_MAX_SHORTCUT_ARGUMENTS];
+} dd_shortcuts;
+
 struct drydock_kernel {
+  uint32_t counts[DD_TABLE_COUNT]; /* a warm launch reads only these two */
+  dd_shortcuts shortcuts;
   drydock_bundle *bundle;
   const char *name, *id;
   char *block;
@@ -63,7 +77,6 @@ struct drydock_kernel {
   const dd_param *params;
   const dd_map *maps;
   const dd_win *wins;
-  uint32_t counts[DD_TABLE_COUNT];
   drydock_variant *variants;
   dd_group *groups;
   uint32_t group_count;

@@ -50,6 +50,25 @@ DD_PRIVATE drydock_status dd_read_call(dd_call *call, const drydock_kernel *kern
 DD_PRIVATE drydock_status dd_place_call(const dd_call *call, dd_place *place);
 DD_PRIVATE drydock_status dd_start_backend(const drydock_kernel *kernel, int *backend);
 
+/* Asking the driver about each pointer would cost more than the rest of a launch. Device memory is
+ * mapped in 2 MiB pages, so one answer serves a page: an entry is its number, backend and device + 1. */
+enum { DD_PAGE_BITS = 21, DD_REMEMBERED_PAGES = 1024 };
+DD_PRIVATE const _Atomic uint64_t *dd_device_pages(void);
+static inline uint64_t dd_page_entry(uint64_t page, int backend, int device) {
+  return page << 9 | (uint64_t)backend << 8 | (uint64_t)(device + 1);
+}
+
+/* Makes the context that the call belongs in current, until dd_leave. */
+static inline drydock_status dd_enter(const dd_place *place, dd_context *context) {
+  *context = place->current;
+  return place->current.device == place->ordinal ? DRYDOCK_OK : place->driver->enter(place->ordinal, context);
+}
+/* The first failure is the one reported. */
+static inline drydock_status dd_leave(const dd_place *place, drydock_status status) {
+  drydock_status left = place->current.device == place->ordinal ? DRYDOCK_OK : place->driver->leave(&place->current);
+  return status ? status : left;
+}
+
 /* guards.c */
 DD_PRIVATE bool dd_values_equal(const drydock_arg *built, const drydock_arg *given, bool by_name);
 DD_PRIVATE bool dd_guard_holds(const drydock_kernel *kernel, const dd_guard *guard, const drydock_arg *arg,
@@ -70,6 +89,10 @@ DD_PRIVATE bool dd_driver_loads(const drydock_variant *variant, const dd_place *
 DD_PRIVATE drydock_status dd_choose(const dd_call *call, const dd_place *place, dd_choice *choice);
 
 /* memo.c */
+static inline uint64_t dd_mixed(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
+  return hash ^ hash >> 29;
+}
 DD_PRIVATE uint64_t dd_kind_of_call(const dd_call *call, const dd_place *place);
 DD_PRIVATE bool dd_recall(const drydock_kernel *kernel, uint64_t kind, dd_choice *choice);
 DD_PRIVATE void dd_remember(const drydock_kernel *kernel, uint64_t kind, const dd_choice *choice);
@@ -102,11 +125,38 @@ typedef struct {
 } dd_packed;
 
 DD_PRIVATE drydock_status dd_pack(const dd_choice *choice, dd_packed *packed);
+/* False if it is too large for fp16. */
+DD_PRIVATE bool dd_pack_float(const drydock_arg *arg, uint32_t dtype, uint64_t *packed);
+
+/* direct.c */
+DD_PRIVATE void dd_find_sources(dd_module *module);
+DD_PRIVATE bool dd_can_launch_directly(const dd_module *module, const dd_call *call);
+/* The arguments must be ones that the module was chosen for, and the grid must fit. */
+DD_PRIVATE drydock_status dd_launch_directly(const dd_module *module, const drydock_arg *args, const drydock_grid *grid,
+                                             void *stream);
+/* False for an empty grid too. */
+static inline bool dd_grid_fits(const dd_module *module, const drydock_grid *grid) {
+  return (uint64_t)grid->x - 1 < module->most_programs[0] && (uint64_t)grid->y - 1 < module->most_programs[1] &&
+         (uint64_t)grid->z - 1 < module->most_programs[2];
+}
+
+/* shortcut.c. `options_name` is 0, or an address that stands for the call's options as long as the bundle is open. */
+/* The caller holds the bundle's lock. */
+DD_PRIVATE void dd_start_shortcuts(drydock_kernel *kernel, int backend);
+/* The module that the call would run directly in the current context, if one like it has. A caller that knows
+ * the context and its backend says so, and otherwise passes NULL. */
+DD_PRIVATE const dd_module *dd_find_shortcut(const dd_call *call, uintptr_t options_name, const dd_context *context,
+                                             int backend);
+DD_PRIVATE void dd_keep_shortcut(const dd_call *call, uintptr_t options_name, const dd_module *module);
 
 /* launch.c */
 /* Checks the call and the grid as a launch would. */
 DD_PRIVATE drydock_status dd_rehearse(const dd_call *call, drydock_grid grid, const drydock_variant **variant,
                                       const dd_device **device);
+/* Does all that could refuse a launch, and loads its module. The current context must be the call's, and the grid must
+ * not be empty. `is_direct` says whether dd_launch_directly will do. */
+DD_PRIVATE drydock_status dd_prepare(const dd_call *call, uintptr_t options_name, drydock_grid grid,
+                                     const dd_module **module, bool *is_direct);
 /* The launch comes after the work queued on `joined` streams, and their later work after it. */
 DD_PRIVATE drydock_status dd_launch(const dd_call *call, drydock_grid grid, void *stream, void *const *joined,
                                     size_t joined_count);

@@ -134,19 +134,33 @@ static drydock_status cuda_configure(const dd_variant *record, const dd_device *
   return DRYDOCK_OK;
 }
 
-static drydock_status cuda_load(const drydock_variant *variant, const void *image, const dd_device *device,
-                                dd_module *module) {
-  /* Relaxed, so that a first launch may come while a graph is being captured. */
-  int mode = DD_CU_STREAM_CAPTURE_MODE_RELAXED;
-  DD_TRY(CU(cuThreadExchangeStreamCaptureMode, &mode));
-  drydock_status status = CU(cuModuleLoadData, &module->module, image);
-  if (!status) {
-    status =
-        CU(cuModuleGetFunction, &module->function, module->module, variant->kernel->strings + variant->record->symbol);
-    if (!status) status = cuda_configure(variant->record, device, module->function);
-    if (status) cu.cuModuleUnload(module->module);
+static uint32_t *add_attribute(dd_module *module, uint32_t id) {
+  dd_launch_attribute *attribute = &module->attributes[module->attribute_count++];
+  attribute->id = id;
+  return attribute->value;
+}
+
+static void add_attributes(const dd_variant *record, dd_module *module) {
+  if (record->flags & DRYDOCK_DEPENDENT_LAUNCH)
+    *add_attribute(module, DD_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) = 1;
+  if (record->flags & DRYDOCK_COOPERATIVE) *add_attribute(module, DD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE) = 1;
+  if ((record->cluster[0] | record->cluster[1] | record->cluster[2]) != 1) {
+    memcpy(add_attribute(module, DD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION), record->cluster, sizeof record->cluster);
+    *add_attribute(module, DD_CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE) =
+        DD_CU_CLUSTER_SCHEDULING_POLICY_SPREAD;
   }
-  cu.cuThreadExchangeStreamCaptureMode(&mode);
+}
+
+static drydock_status cuda_load(const void *image, const dd_device *device, dd_module *module) {
+  const dd_variant *record = module->variant->record;
+  module->queue = cu.cuLaunchKernelEx;
+  module->queue_name = "cuLaunchKernelEx";
+  add_attributes(record, module);
+  DD_TRY(CU(cuModuleLoadData, &module->module, image));
+  drydock_status status =
+      CU(cuModuleGetFunction, &module->function, module->module, module->variant->kernel->strings + record->symbol);
+  if (!status) status = cuda_configure(record, device, module->function);
+  if (status) cu.cuModuleUnload(module->module);
   return status;
 }
 
@@ -155,44 +169,26 @@ static bool cuda_context_is(void *handle, uint64_t id) {
   return handle && !cu.cuCtxGetId(handle, &found) && found == id;
 }
 
-/* The module's context may be gone and its address reused, so only handles known to be alive are touched. */
-static void cuda_unload(const dd_module *module) {
+/* The object's context may be gone and its address reused, so only handles known to be alive are touched. */
+static void cuda_destroy_in(const dd_context *context, int (*destroy)(void *), void *object) {
   void *handle = NULL;
-  if (!cu.cuCtxGetCurrent(&handle) && cuda_context_is(handle, module->context.id)) {
-    cu.cuModuleUnload(module->module);
+  if (!cu.cuCtxGetCurrent(&handle) && cuda_context_is(handle, context->id)) {
+    destroy(object);
     return;
   }
   int device, active = 0;
   unsigned flags;
-  if (cu.cuDeviceGet(&device, module->context.device) || cu.cuDevicePrimaryCtxGetState(device, &flags, &active)) return;
+  if (cu.cuDeviceGet(&device, context->device) || cu.cuDevicePrimaryCtxGetState(device, &flags, &active)) return;
   if (!active || cu.cuDevicePrimaryCtxRetain(&handle, device)) return;
-  if (cuda_context_is(handle, module->context.id) && !cu.cuCtxPushCurrent_v2(handle)) {
-    cu.cuModuleUnload(module->module);
+  if (cuda_context_is(handle, context->id) && !cu.cuCtxPushCurrent_v2(handle)) {
+    destroy(object);
     cu.cuCtxPopCurrent_v2(&handle);
   }
   cu.cuDevicePrimaryCtxRelease_v2(device);
 }
 
-static uint32_t *add_attribute(dd_launch_config *config, uint32_t id) {
-  dd_launch_attribute *attribute = &config->attributes[config->attribute_count++];
-  *attribute = (dd_launch_attribute){.id = id};
-  return attribute->value;
-}
-
-static drydock_status cuda_launch(const dd_variant *record, void *function, const uint32_t grid[3], void *stream,
-                                  void **params) {
-  dd_launch_attribute attributes[4];
-  dd_launch_config config = {
-      {grid[0], grid[1], grid[2]}, {record->threads, 1, 1}, record->shared, stream, attributes, 0};
-  if (record->flags & DRYDOCK_DEPENDENT_LAUNCH)
-    *add_attribute(&config, DD_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) = 1;
-  if (record->flags & DRYDOCK_COOPERATIVE) *add_attribute(&config, DD_CU_LAUNCH_ATTRIBUTE_COOPERATIVE) = 1;
-  if ((record->cluster[0] | record->cluster[1] | record->cluster[2]) != 1) {
-    memcpy(add_attribute(&config, DD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION), record->cluster, sizeof record->cluster);
-    *add_attribute(&config, DD_CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE) =
-        DD_CU_CLUSTER_SCHEDULING_POLICY_SPREAD;
-  }
-  return CU(cuLaunchKernelEx, &config, function, params, NULL);
+static void cuda_unload(const dd_module *module) {
+  cuda_destroy_in(&module->context, cu.cuModuleUnload, module->module);
 }
 
 static drydock_status cuda_allocate(uint64_t size, void *stream, uint64_t *address) {
@@ -208,6 +204,44 @@ static drydock_status cuda_order(void *before, void *after) {
   if (!status) status = CU(cuStreamWaitEvent, after, event, 0);
   cu.cuEventDestroy_v2(event);
   return status;
+}
+
+static drydock_status cuda_relax(int *earlier) {
+  *earlier = DD_CU_STREAM_CAPTURE_MODE_RELAXED;
+  return CU(cuThreadExchangeStreamCaptureMode, earlier);
+}
+
+static void cuda_restore(int earlier) { cu.cuThreadExchangeStreamCaptureMode(&earlier); }
+
+/* Non-blocking and relaxed, so that other threads may go on using the default stream and allocating. */
+static drydock_status cuda_begin_capture(void **stream) {
+  DD_TRY(CU(cuStreamCreate, stream, DD_CU_STREAM_NON_BLOCKING));
+  drydock_status status = CU(cuStreamBeginCapture_v2, *stream, DD_CU_STREAM_CAPTURE_MODE_RELAXED);
+  if (status) cu.cuStreamDestroy_v2(*stream);
+  return status;
+}
+
+static drydock_status cuda_end_capture(void *stream, void **executable) {
+  void *graph = NULL;
+  int code = cu.cuStreamEndCapture(stream, &graph);
+  drydock_status status = executable ? cuda_checked("cuStreamEndCapture", code) : DRYDOCK_OK;
+  if (executable && !status) status = CU(cuGraphInstantiateWithFlags, executable, graph, 0);
+  if (graph) cu.cuGraphDestroy(graph);
+  cu.cuStreamDestroy_v2(stream);
+  return status;
+}
+
+static drydock_status cuda_is_capturing(void *stream, bool *capturing) {
+  int state;
+  DD_TRY(CU(cuStreamIsCapturing, stream, &state));
+  *capturing = state;
+  return DRYDOCK_OK;
+}
+
+static drydock_status cuda_replay(void *executable, void *stream) { return CU(cuGraphLaunch, executable, stream); }
+
+static void cuda_discard(const dd_context *context, void *executable) {
+  cuda_destroy_in(context, cu.cuGraphExecDestroy, executable);
 }
 
 /* Drivers to CUDA 13.1 set a bit that lets the copy engine read past a small tensor's end. */
@@ -244,8 +278,28 @@ drydock_status dd_encode_tensor_map(const dd_map *map, const drydock_descriptor 
 }
 
 const dd_driver *dd_cuda_driver(void) {
-  static const dd_driver driver = {"CUDA",       &cuda_started, cuda_start,   cuda_describe, cuda_locate,
-                                   cuda_current, cuda_enter,    cuda_leave,   cuda_load,     cuda_unload,
-                                   cuda_launch,  cuda_allocate, cuda_release, cuda_order};
+  static const dd_driver driver = {.name = "CUDA",
+                                   .started = &cuda_started,
+                                   .identify_context = &cu.cuCtxGetId,
+                                   .start = cuda_start,
+                                   .describe = cuda_describe,
+                                   .locate = cuda_locate,
+                                   .current = cuda_current,
+                                   .enter = cuda_enter,
+                                   .leave = cuda_leave,
+                                   .failed = cuda_failed,
+                                   .load = cuda_load,
+                                   .unload = cuda_unload,
+                                   .allocate = cuda_allocate,
+                                   .release = cuda_release,
+                                   .order = cuda_order,
+                                   .relax = cuda_relax,
+                                   .restore = cuda_restore,
+                                   .begin_capture = cuda_begin_capture,
+                                   .end_capture = cuda_end_capture,
+                                   .is_capturing = cuda_is_capturing,
+                                   .replay = cuda_replay,
+                                   .discard = cuda_discard,
+                                   .captures_cooperative = true};
   return &driver;
 }

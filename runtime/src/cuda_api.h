@@ -30,6 +30,7 @@
   X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                          \
   X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                         \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                           \
+  X(CU_STREAM_NON_BLOCKING, 1)                                   \
   X(CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, 11)                        \
   X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA, 1)        \
   X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                        \
@@ -47,7 +48,7 @@ typedef struct {
 typedef struct {
   uint32_t grid[3], block[3], shared;
   void *stream;
-  dd_launch_attribute *attributes;
+  const dd_launch_attribute *attributes;
   uint32_t attribute_count;
 } dd_launch_config;
 
@@ -82,6 +83,15 @@ typedef struct {
   X(cuEventRecord, void *, void *)                                                                               \
   X(cuEventDestroy_v2, void *)                                                                                   \
   X(cuStreamWaitEvent, void *, void *, unsigned)                                                                 \
+  X(cuStreamCreate, void **, unsigned)                                                                           \
+  X(cuStreamDestroy_v2, void *)                                                                                  \
+  X(cuStreamBeginCapture_v2, void *, int)                                                                        \
+  X(cuStreamEndCapture, void *, void **)                                                                         \
+  X(cuStreamIsCapturing, void *, int *)                                                                          \
+  X(cuGraphInstantiateWithFlags, void **, void *, unsigned long long)                                            \
+  X(cuGraphLaunch, void *, void *)                                                                               \
+  X(cuGraphDestroy, void *)                                                                                      \
+  X(cuGraphExecDestroy, void *)                                                                                  \
   X(cuTensorMapEncodeTiled, void *, int, uint32_t, void *, const uint64_t *, const uint64_t *, const uint32_t *, \
     const uint32_t *, int, int, int, int)
 

@@ -3,6 +3,7 @@
 #define DD_DRIVER_H
 
 #include "bundle.h"
+#include "cuda_api.h"
 
 typedef struct {
   char name[128];
@@ -20,11 +21,30 @@ typedef struct {
   int device;  /* -1 where the thread has no context */
 } dd_context;
 
-/* One variant, loaded into one context. */
+/* Where a parameter comes from in a direct launch. See direct.c. */
+typedef struct {
+  uint8_t argument;
+  uint8_t conversion; /* DD_AS_GIVEN, DD_AS_NULL, or a float's dtype */
+} dd_source;
+
+enum { DD_AS_GIVEN = 0, DD_AS_NULL = UINT8_MAX };
+
+/* One variant, loaded into one context. What a launch reads starts a cache line. */
 typedef struct dd_module {
   dd_context context;
-  void *module, *function;
+  const drydock_variant *variant;
+  void *module;
   struct dd_module *next;
+  const char *queue_name;
+  dd_launch_attribute attributes[4];
+  /* cuLaunchKernelEx itself, or what does its work on HIP. It returns the driver's code. */
+  _Alignas(64) int (*queue)(const dd_launch_config *config, void *function, void **params, void **extra);
+  void *function;
+  uint32_t threads, shared, most_programs[3];
+  uint8_t cluster[3], attribute_count;
+  bool is_direct;
+  uint8_t source_count;
+  dd_source sources[];
 } dd_module;
 
 enum { DD_ON_HOST = -1, DD_ON_ANY_DEVICE = -2 }; /* pageable; pinned or managed */
@@ -39,14 +59,27 @@ typedef struct {
   /* Makes the device's primary context current until `leave`, which takes the earlier context. */
   drydock_status (*enter)(int device, dd_context *context);
   drydock_status (*leave)(const dd_context *earlier);
-  drydock_status (*load)(const drydock_variant *variant, const void *image, const dd_device *device, dd_module *module);
+  /* The current context's id, as cuCtxGetId gives it. It sets no message, and may be read once the driver has started.
+   */
+  int (*const *identify_context)(void *null, unsigned long long *id);
+  drydock_status (*failed)(drydock_status status, const char *call, int code);
+  /* Sets the module's handles, attributes and `queue`. */
+  drydock_status (*load)(const void *image, const dd_device *device, dd_module *module);
   void (*unload)(const dd_module *module);
-  drydock_status (*launch)(const dd_variant *record, void *function, const uint32_t grid[3], void *stream,
-                           void **params);
   drydock_status (*allocate)(uint64_t size, void *stream, uint64_t *address);
   drydock_status (*release)(uint64_t address, void *stream);
   /* Work queued later on `after` waits for the work queued so far on `before`. */
   drydock_status (*order)(void *before, void *after);
+  /* Lets this thread do what a capture would forbid, until `restore` is given the earlier mode. */
+  drydock_status (*relax)(int *earlier);
+  void (*restore)(int earlier);
+  /* Makes a stream and captures it, until `end_capture` destroys it. With no `executable`, the capture is dropped. */
+  drydock_status (*begin_capture)(void **stream);
+  drydock_status (*end_capture)(void *stream, void **executable);
+  drydock_status (*is_capturing)(void *stream, bool *capturing);
+  drydock_status (*replay)(void *executable, void *stream);
+  void (*discard)(const dd_context *context, void *executable);
+  bool captures_cooperative;
 } dd_driver;
 
 DD_PRIVATE const dd_driver *dd_cuda_driver(void);
@@ -72,9 +105,31 @@ DD_PRIVATE const char *dd_bind_symbols(void *library, const dd_symbol *symbols, 
 DD_PRIVATE drydock_status dd_start_driver(const dd_driver *driver);
 DD_PRIVATE drydock_status dd_device_at(int backend, int ordinal, const dd_device **device);
 
-/* The variant's function in the current context, which must be `context`. */
-DD_PRIVATE drydock_status dd_function_in(const drydock_variant *variant, bool ptx, const dd_context *context,
-                                         const dd_device *device, void **function);
+/* The variant's module in the current context, which must be `context`. */
+DD_PRIVATE drydock_status dd_module_in(const drydock_variant *variant, bool ptx, const dd_context *context,
+                                       const dd_device *device, const dd_module **module);
 DD_PRIVATE void dd_free_modules(drydock_variant *variant, bool unload);
+
+static inline uint32_t dd_most_programs(const dd_variant *record, const dd_device *device, int axis) {
+  uint32_t blocks = device->max_grid[axis];
+  if (!axis && device->max_threads_per_axis && device->max_threads_per_axis / record->threads < blocks)
+    blocks = device->max_threads_per_axis / record->threads;
+  return blocks / record->cluster[axis];
+}
+
+DD_PRIVATE DD_COLD drydock_status dd_queue_failed(const dd_module *module, int code);
+
+/* The grid must be within the module's limits. */
+static inline drydock_status dd_queue(const dd_module *module, const drydock_grid *grid, void *stream, void **params) {
+  dd_launch_config config = {{(uint32_t)grid->x * module->cluster[0], (uint32_t)grid->y * module->cluster[1],
+                              (uint32_t)grid->z * module->cluster[2]},
+                             {module->threads, 1, 1},
+                             module->shared,
+                             stream,
+                             module->attribute_count ? module->attributes : NULL,
+                             module->attribute_count};
+  int code = module->queue(&config, module->function, params, NULL);
+  return code ? dd_queue_failed(module, code) : DRYDOCK_OK;
+}
 
 #endif

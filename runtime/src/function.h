@@ -5,7 +5,7 @@
 #include "call.h"
 #include "plan_format.h"
 
-enum { DD_REMEMBERED_CHOICES = 256 };
+enum { DD_REMEMBERED_CHOICES = 1024 };
 
 struct drydock_function {
   drydock_kernel face; /* has no variants, and an argument for each memory, so that pointers are placed as a kernel's */
@@ -63,18 +63,41 @@ DD_PRIVATE drydock_status dd_find_region(dd_function_call *call);
 
 /* function_call.c */
 DD_PRIVATE void dd_measure_output(const dd_function_call *call, size_t index, drydock_output *output);
+/* Checks a whole call, and sets its place, plan and region. */
+DD_PRIVATE drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, size_t input_count,
+                                        const drydock_arg *outputs, size_t output_count, drydock_arg workspace,
+                                        const drydock_settings *settings);
+DD_PRIVATE drydock_status dd_null_function(void);
 /* The call comes after the work queued on `joined` streams, and their later work after it. */
 DD_PRIVATE drydock_status dd_call_function(const drydock_function *function, const drydock_arg *inputs,
                                            size_t input_count, const drydock_arg *outputs, size_t output_count,
                                            drydock_arg workspace, void *stream, const drydock_settings *settings,
                                            void *const *joined, size_t joined_count);
 
-/* steps.c */
+/* operands.c */
+/* Makes the launch's arguments in `items`, which has room for one of each operand, and in `descriptors`. */
+DD_PRIVATE void dd_unpack_launch(const dd_function_call *call, const dd_plan_launch *launch, drydock_arg *items,
+                                 drydock_descriptor *descriptors);
 typedef drydock_status dd_launch_action(void *user, const dd_call *call, drydock_grid grid);
 /* Makes the launch's arguments, which last until `action` returns. */
 DD_PRIVATE drydock_status dd_with_launch(const dd_function_call *call, const dd_plan_launch *launch,
                                          dd_launch_action *action, void *user);
-DD_PRIVATE drydock_status dd_run_steps(const dd_function_call *call, void *stream, void *const *joined,
-                                       size_t joined_count);
+
+static inline drydock_grid dd_grid_of(const dd_function_call *call, const dd_plan_launch *launch) {
+  const int64_t *registers = call->registers;
+  return (drydock_grid){registers[launch->grid[0]], registers[launch->grid[1]], registers[launch->grid[2]]};
+}
+
+/* steps.c. Both need the call's context to be current. */
+typedef struct {
+  const dd_plan_launch *launch;
+  const dd_module *module;
+  bool is_direct;
+} dd_due;
+
+/* Chooses, checks and loads every launch, so that none is queued if one would be refused. `due` has room for all. */
+DD_PRIVATE drydock_status dd_prepare_steps(const dd_function_call *call, const dd_context *context, dd_due *due,
+                                           uint32_t *count);
+DD_PRIVATE drydock_status dd_queue_steps(const dd_function_call *call, const dd_due *due, uint32_t count, void *stream);
 
 #endif

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static drydock_status null_function(void) {
+drydock_status dd_null_function(void) {
   return dd_fail(DRYDOCK_ERROR_USAGE, "the function is a null pointer; check what drydock_find_function returned");
 }
 
@@ -32,7 +32,7 @@ void dd_measure_output(const dd_function_call *call, size_t index, drydock_outpu
 drydock_status drydock_measure_function(const drydock_function *function, const drydock_arg *inputs, size_t input_count,
                                         const drydock_settings *settings, drydock_output *outputs, size_t output_count,
                                         uint64_t *workspace_bytes) {
-  if (!function) return null_function();
+  if (!function) return dd_null_function();
   if ((output_count && !outputs) || !workspace_bytes)
     return dd_fail(DRYDOCK_ERROR_USAGE, "drydock_measure_function was given a null pointer");
   DD_FUNCTION_CALL(call, function);
@@ -110,25 +110,45 @@ static drydock_status check_multiprocessors(const dd_function_call *call) {
 
 static drydock_arg pointer_or_none(drydock_arg given) { return given.kind == DRYDOCK_POINTER ? given : drydock_none(); }
 
+drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, size_t input_count,
+                             const drydock_arg *outputs, size_t output_count, drydock_arg workspace,
+                             const drydock_settings *settings) {
+  const char *name = call->function->face.name;
+  if (output_count && !outputs) return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the outputs are a null pointer", name);
+  if (settings && settings->target)
+    return dd_fail(DRYDOCK_ERROR_USAGE, "%s: a call takes its target from the device; leave it unset", name);
+  DD_TRY(dd_read_inputs(call, inputs, input_count, output_count, settings));
+  for (size_t index = 0; index < output_count; index++)
+    call->memories[input_count + index] = pointer_or_none(outputs[index]);
+  call->memories[input_count + output_count] = pointer_or_none(workspace);
+  DD_TRY(dd_place_memories(call, input_count + output_count + 1));
+  DD_TRY(dd_find_region(call));
+  DD_TRY(check_multiprocessors(call));
+  return check_memories(call);
+}
+
+static drydock_status call_in(const dd_function_call *call, const dd_context *context, void *stream,
+                              void *const *joined, size_t joined_count) {
+  const dd_driver *driver = call->place.driver;
+  dd_due due[call->region->launches.count + 1];
+  uint32_t count;
+  DD_TRY(dd_prepare_steps(call, context, due, &count));
+  if (!count) return DRYDOCK_OK;
+  for (size_t index = 0; index < joined_count; index++) DD_TRY(driver->order(joined[index], stream));
+  DD_TRY(dd_queue_steps(call, due, count, stream));
+  for (size_t index = 0; index < joined_count; index++) DD_TRY(driver->order(stream, joined[index]));
+  return DRYDOCK_OK;
+}
+
 drydock_status dd_call_function(const drydock_function *function, const drydock_arg *inputs, size_t input_count,
                                 const drydock_arg *outputs, size_t output_count, drydock_arg workspace, void *stream,
                                 const drydock_settings *settings, void *const *joined, size_t joined_count) {
-  if (!function) return null_function();
-  if (output_count && !outputs)
-    return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the outputs are a null pointer", function->face.name);
-  if (settings && settings->target)
-    return dd_fail(DRYDOCK_ERROR_USAGE, "%s: a call takes its target from the device; leave it unset",
-                   function->face.name);
+  if (!function) return dd_null_function();
   DD_FUNCTION_CALL(call, function);
-  DD_TRY(dd_read_inputs(&call, inputs, input_count, output_count, settings));
-  for (size_t index = 0; index < output_count; index++)
-    call.memories[input_count + index] = pointer_or_none(outputs[index]);
-  call.memories[input_count + output_count] = pointer_or_none(workspace);
-  DD_TRY(dd_place_memories(&call, input_count + output_count + 1));
-  DD_TRY(dd_find_region(&call));
-  DD_TRY(check_multiprocessors(&call));
-  DD_TRY(check_memories(&call));
-  return dd_run_steps(&call, stream, joined, joined_count);
+  DD_TRY(dd_check_call(&call, inputs, input_count, outputs, output_count, workspace, settings));
+  dd_context context;
+  DD_TRY(dd_enter(&call.place, &context));
+  return dd_leave(&call.place, call_in(&call, &context, stream, joined, joined_count));
 }
 
 drydock_status drydock_call_function(const drydock_function *function, const drydock_arg *inputs, size_t input_count,

@@ -89,32 +89,48 @@ static drydock_status hip_enter(int device, dd_context *context) {
 
 static drydock_status hip_leave(const dd_context *earlier) { return HIP(hipSetDevice, earlier->device); }
 
-static drydock_status hip_load(const drydock_variant *variant, const void *image, const dd_device *device,
-                               dd_module *module) {
+static int hip_identify(void *null, unsigned long long *id) {
+  int device = 0, code = hip.hipGetDevice(&device);
+  (void)null;
+  *id = (unsigned long long)device;
+  return code;
+}
+
+static int hip_queue(const dd_launch_config *config, void *function, void **params, void **extra) {
+  return hip.hipModuleLaunchKernel(function, config->grid[0], config->grid[1], config->grid[2], config->block[0], 1, 1,
+                                   config->shared, config->stream, params, extra);
+}
+
+static int hip_queue_cooperative(const dd_launch_config *config, void *function, void **params, void **extra) {
+  (void)extra;
+  return hip.hipModuleLaunchCooperativeKernel(function, config->grid[0], config->grid[1], config->grid[2],
+                                              config->block[0], 1, 1, config->shared, config->stream, params);
+}
+
+static drydock_status hip_load(const void *image, const dd_device *device, dd_module *module) {
+  const dd_variant *record = module->variant->record;
   (void)device;
+  if ((record->cluster[0] | record->cluster[1] | record->cluster[2]) != 1)
+    return dd_fail(DRYDOCK_ERROR_REFUSED, "clusters are not supported on AMD targets. Build with num_ctas=1.");
+  bool is_cooperative = record->flags & DRYDOCK_COOPERATIVE;
+  module->queue = is_cooperative ? hip_queue_cooperative : hip_queue;
+  module->queue_name = is_cooperative ? "hipModuleLaunchCooperativeKernel" : "hipModuleLaunchKernel";
   DD_TRY(HIP(hipModuleLoadData, &module->module, image));
   drydock_status status =
-      HIP(hipModuleGetFunction, &module->function, module->module, variant->kernel->strings + variant->record->symbol);
+      HIP(hipModuleGetFunction, &module->function, module->module, module->variant->kernel->strings + record->symbol);
   if (status) hip.hipModuleUnload(module->module);
   return status;
 }
 
-static void hip_unload(const dd_module *module) {
+static void hip_destroy_in(const dd_context *context, int (*destroy)(void *), void *object) {
   int earlier;
-  if (hip.hipGetDevice(&earlier) || hip.hipSetDevice(module->context.device)) return;
-  hip.hipModuleUnload(module->module);
+  if (hip.hipGetDevice(&earlier) || hip.hipSetDevice(context->device)) return;
+  destroy(object);
   hip.hipSetDevice(earlier);
 }
 
-static drydock_status hip_launch(const dd_variant *record, void *function, const uint32_t grid[3], void *stream,
-                                 void **params) {
-  if ((record->cluster[0] | record->cluster[1] | record->cluster[2]) != 1)
-    return dd_fail(DRYDOCK_ERROR_REFUSED, "clusters are not supported on AMD targets. Build with num_ctas=1.");
-  if (record->flags & DRYDOCK_COOPERATIVE)
-    return HIP(hipModuleLaunchCooperativeKernel, function, grid[0], grid[1], grid[2], record->threads, 1, 1,
-               record->shared, stream, params);
-  return HIP(hipModuleLaunchKernel, function, grid[0], grid[1], grid[2], record->threads, 1, 1, record->shared, stream,
-             params, NULL);
+static void hip_unload(const dd_module *module) {
+  hip_destroy_in(&module->context, hip.hipModuleUnload, module->module);
 }
 
 static drydock_status hip_allocate(uint64_t size, void *stream, uint64_t *address) {
@@ -137,9 +153,69 @@ static drydock_status hip_order(void *before, void *after) {
   return status;
 }
 
+static drydock_status hip_relax(int *earlier) {
+  *earlier = DD_hipStreamCaptureModeRelaxed;
+  return HIP(hipThreadExchangeStreamCaptureMode, earlier);
+}
+
+static void hip_restore(int earlier) { hip.hipThreadExchangeStreamCaptureMode(&earlier); }
+
+static drydock_status hip_begin_capture(void **stream) {
+  DD_TRY(HIP(hipStreamCreateWithFlags, stream, DD_hipStreamNonBlocking));
+  drydock_status status = HIP(hipStreamBeginCapture, *stream, DD_hipStreamCaptureModeRelaxed);
+  if (status) hip.hipStreamDestroy(*stream);
+  return status;
+}
+
+static drydock_status hip_end_capture(void *stream, void **executable) {
+  void *graph = NULL;
+  int code = hip.hipStreamEndCapture(stream, &graph);
+  drydock_status status = executable ? hip_checked("hipStreamEndCapture", code) : DRYDOCK_OK;
+  if (executable && !status) status = HIP(hipGraphInstantiateWithFlags, executable, graph, 0);
+  if (graph) hip.hipGraphDestroy(graph);
+  hip.hipStreamDestroy(stream);
+  return status;
+}
+
+static drydock_status hip_is_capturing(void *stream, bool *capturing) {
+  int state;
+  DD_TRY(HIP(hipStreamIsCapturing, stream, &state));
+  *capturing = state;
+  return DRYDOCK_OK;
+}
+
+static drydock_status hip_replay(void *executable, void *stream) { return HIP(hipGraphLaunch, executable, stream); }
+
+static void hip_discard(const dd_context *context, void *executable) {
+  hip_destroy_in(context, hip.hipGraphExecDestroy, executable);
+}
+
 const dd_driver *dd_hip_driver(void) {
-  static const dd_driver driver = {"HIP",       &hip_started, hip_start,   hip_describe, hip_locate,
-                                   hip_current, hip_enter,    hip_leave,   hip_load,     hip_unload,
-                                   hip_launch,  hip_allocate, hip_release, hip_order};
+  static int (*const identify)(void *, unsigned long long *) = hip_identify;
+  static const dd_driver driver = {
+      .name = "HIP",
+      .started = &hip_started,
+      .identify_context = &identify,
+      .start = hip_start,
+      .describe = hip_describe,
+      .locate = hip_locate,
+      .current = hip_current,
+      .enter = hip_enter,
+      .leave = hip_leave,
+      .failed = hip_failed,
+      .load = hip_load,
+      .unload = hip_unload,
+      .allocate = hip_allocate,
+      .release = hip_release,
+      .order = hip_order,
+      .relax = hip_relax,
+      .restore = hip_restore,
+      .begin_capture = hip_begin_capture,
+      .end_capture = hip_end_capture,
+      .is_capturing = hip_is_capturing,
+      .replay = hip_replay,
+      .discard = hip_discard,
+      /* HIP does not promise to, and a launch that it missed would run once and never again. */
+      .captures_cooperative = false};
   return &driver;
 }

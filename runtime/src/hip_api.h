@@ -11,6 +11,8 @@
   X(hipEventDisableTiming, 2)                \
   X(hipMemoryTypeDevice, 2)                  \
   X(hipMemoryTypeUnregistered, 0)            \
+  X(hipStreamCaptureModeRelaxed, 2)          \
+  X(hipStreamNonBlocking, 1)                 \
   X(HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
   X(HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)
 
@@ -32,23 +34,33 @@ typedef struct {
 } dd_hip_properties;
 
 #define DD_HIP_LAUNCH void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **
-#define DD_HIP_FUNCTIONS(X)                                \
-  X(hipInit, unsigned)                                     \
-  X(hipGetLastError, void)                                 \
-  X(hipGetDevice, int *)                                   \
-  X(hipSetDevice, int)                                     \
-  X(hipGetDevicePropertiesR0600, dd_hip_properties *, int) \
-  X(hipPointerGetAttribute, void *, int, void *)           \
-  X(hipModuleLoadData, void **, const void *)              \
-  X(hipModuleGetFunction, void **, void *, const char *)   \
-  X(hipModuleUnload, void *)                               \
-  X(hipModuleLaunchKernel, DD_HIP_LAUNCH, void **)         \
-  X(hipModuleLaunchCooperativeKernel, DD_HIP_LAUNCH)       \
-  X(hipMallocAsync, void **, size_t, void *)               \
-  X(hipFreeAsync, void *, void *)                          \
-  X(hipEventCreateWithFlags, void **, unsigned)            \
-  X(hipEventRecord, void *, void *)                        \
-  X(hipEventDestroy, void *)                               \
-  X(hipStreamWaitEvent, void *, void *, unsigned)
+#define DD_HIP_FUNCTIONS(X)                                            \
+  X(hipInit, unsigned)                                                 \
+  X(hipGetLastError, void)                                             \
+  X(hipGetDevice, int *)                                               \
+  X(hipSetDevice, int)                                                 \
+  X(hipGetDevicePropertiesR0600, dd_hip_properties *, int)             \
+  X(hipPointerGetAttribute, void *, int, void *)                       \
+  X(hipModuleLoadData, void **, const void *)                          \
+  X(hipModuleGetFunction, void **, void *, const char *)               \
+  X(hipModuleUnload, void *)                                           \
+  X(hipModuleLaunchKernel, DD_HIP_LAUNCH, void **)                     \
+  X(hipModuleLaunchCooperativeKernel, DD_HIP_LAUNCH)                   \
+  X(hipMallocAsync, void **, size_t, void *)                           \
+  X(hipFreeAsync, void *, void *)                                      \
+  X(hipEventCreateWithFlags, void **, unsigned)                        \
+  X(hipEventRecord, void *, void *)                                    \
+  X(hipEventDestroy, void *)                                           \
+  X(hipStreamWaitEvent, void *, void *, unsigned)                      \
+  X(hipThreadExchangeStreamCaptureMode, int *)                         \
+  X(hipStreamCreateWithFlags, void **, unsigned)                       \
+  X(hipStreamDestroy, void *)                                          \
+  X(hipStreamBeginCapture, void *, int)                                \
+  X(hipStreamEndCapture, void *, void **)                              \
+  X(hipStreamIsCapturing, void *, int *)                               \
+  X(hipGraphInstantiateWithFlags, void **, void *, unsigned long long) \
+  X(hipGraphLaunch, void *, void *)                                    \
+  X(hipGraphDestroy, void *)                                           \
+  X(hipGraphExecDestroy, void *)
 
 #endif

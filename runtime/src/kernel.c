@@ -93,6 +93,7 @@ void dd_free_kernel(drydock_kernel *kernel, bool unload) {
   }
   free(kernel->variants);
   free(kernel->memo);
+  free(kernel->shortcuts.entries);
   free(kernel->groups);
   free(kernel->block);
   free(kernel);

@@ -7,7 +7,7 @@ typedef struct {
   const dd_call *call;
   dd_place place;
   dd_choice choice;
-  uint32_t blocks[3];
+  drydock_grid grid;
   uint64_t scratch_size;
   void *stream;
 } launch_plan;
@@ -18,15 +18,12 @@ static drydock_status check_grid(launch_plan *plan, const int64_t programs[3]) {
   const char *name = plan->call->kernel->name;
   plan->scratch_size = record->scratch_per_program;
   for (int axis = 0; axis < 3; axis++) {
-    uint32_t most = device->max_grid[axis];
-    if (!axis && device->max_threads_per_axis && device->max_threads_per_axis / record->threads < most)
-      most = device->max_threads_per_axis / record->threads;
-    if (programs[axis] > most || (uint64_t)programs[axis] * record->cluster[axis] > most)
+    uint32_t most = dd_most_programs(record, device, axis);
+    if (programs[axis] > most)
       return dd_fail(DRYDOCK_ERROR_REFUSED,
                      "%s: grid[%d] is %" PRId64 ", and %s takes at most %u. Use larger blocks or "
                      "another axis.",
-                     name, axis, programs[axis], device->name, most / record->cluster[axis]);
-    plan->blocks[axis] = (uint32_t)programs[axis] * record->cluster[axis];
+                     name, axis, programs[axis], device->name, most);
     if (__builtin_mul_overflow(plan->scratch_size, (uint64_t)programs[axis], &plan->scratch_size) ||
         plan->scratch_size > INT64_MAX)
       return dd_fail(DRYDOCK_ERROR_REFUSED, "%s: the scratch memory for this grid overflows. Use a smaller grid.",
@@ -35,13 +32,11 @@ static drydock_status check_grid(launch_plan *plan, const int64_t programs[3]) {
   return DRYDOCK_OK;
 }
 
-static drydock_status queue(const launch_plan *plan, void *function, dd_packed *packed) {
-  drydock_status status =
-      plan->place.driver->launch(plan->choice.variant->record, function, plan->blocks, plan->stream, packed->params);
-  return status ? dd_fail(status, "%s: %s", plan->call->kernel->name, drydock_last_error()) : DRYDOCK_OK;
+static drydock_status queue(const launch_plan *plan, const dd_module *module, dd_packed *packed) {
+  return dd_queue(module, &plan->grid, plan->stream, packed->params);
 }
 
-static drydock_status queue_with_callers_scratch(const launch_plan *plan, void *function, dd_packed *packed) {
+static drydock_status queue_with_callers_scratch(const launch_plan *plan, const dd_module *module, dd_packed *packed) {
   const drydock_allocator *allocator = plan->call->settings->allocator;
   const char *name = plan->call->kernel->name;
   uint64_t alignment = plan->choice.variant->record->scratch_alignment;
@@ -54,42 +49,47 @@ static drydock_status queue_with_callers_scratch(const launch_plan *plan, void *
       packed->scratch % alignment
           ? dd_fail(DRYDOCK_ERROR_USAGE, "%s: the allocator's scratch is not aligned to %" PRIu64 " bytes", name,
                     alignment)
-          : queue(plan, function, packed);
+          : queue(plan, module, packed);
   if (allocator->release) allocator->release(allocator->user, packed->scratch, plan->stream);
   return status;
 }
 
 /* Allocated and freed in stream order, so concurrent streams never share it and a graph can hold it. */
-static drydock_status queue_with_drivers_scratch(const launch_plan *plan, void *function, dd_packed *packed) {
+static drydock_status queue_with_drivers_scratch(const launch_plan *plan, const dd_module *module, dd_packed *packed) {
   enum { DRIVER_ALIGNMENT = 256 };
   const dd_driver *driver = plan->place.driver;
   uint64_t alignment = plan->choice.variant->record->scratch_alignment, allocation;
   DD_TRY(
       driver->allocate(plan->scratch_size + (alignment > DRIVER_ALIGNMENT ? alignment : 0), plan->stream, &allocation));
   packed->scratch = (allocation + alignment - 1) & ~(alignment - 1);
-  drydock_status status = queue(plan, function, packed), released = driver->release(allocation, plan->stream);
+  drydock_status status = queue(plan, module, packed), released = driver->release(allocation, plan->stream);
   return status ? status : released;
+}
+
+static drydock_status pack_and_load(const launch_plan *plan, const dd_context *context, uintptr_t options_name,
+                                    dd_packed *packed, const dd_module **module) {
+  const dd_call *call = plan->call;
+  DD_TRY(dd_pack(&plan->choice, packed));
+  DD_TRY(dd_module_in(plan->choice.variant, plan->choice.ptx, context, plan->place.device, module));
+  /* The log of misses tells calls apart more finely than a shortcut does. */
+  bool is_logged = call->kernel->bundle->miss_log && plan->choice.variant->is_fallback;
+  if (plan->place.current.device == plan->place.ordinal && !is_logged && dd_can_launch_directly(*module, call))
+    dd_keep_shortcut(call, options_name, *module);
+  return DRYDOCK_OK;
 }
 
 static drydock_status launch_in(const launch_plan *plan, const dd_context *context, void *const *joined,
                                 size_t joined_count) {
   const dd_driver *driver = plan->place.driver;
-  void *function;
+  const dd_module *module;
   dd_packed packed;
-  DD_TRY(dd_pack(&plan->choice, &packed));
-  DD_TRY(dd_function_in(plan->choice.variant, plan->choice.ptx, context, plan->place.device, &function));
+  DD_TRY(pack_and_load(plan, context, 0, &packed, &module));
   for (size_t index = 0; index < joined_count; index++) DD_TRY(driver->order(joined[index], plan->stream));
-  if (!plan->scratch_size) DD_TRY(queue(plan, function, &packed));
-  else if (plan->call->settings->allocator) DD_TRY(queue_with_callers_scratch(plan, function, &packed));
-  else DD_TRY(queue_with_drivers_scratch(plan, function, &packed));
+  if (!plan->scratch_size) DD_TRY(queue(plan, module, &packed));
+  else if (plan->call->settings->allocator) DD_TRY(queue_with_callers_scratch(plan, module, &packed));
+  else DD_TRY(queue_with_drivers_scratch(plan, module, &packed));
   for (size_t index = 0; index < joined_count; index++) DD_TRY(driver->order(plan->stream, joined[index]));
   return DRYDOCK_OK;
-}
-
-/* The first failure is the one reported. */
-static drydock_status leave_after(const dd_place *place, drydock_status status) {
-  drydock_status left = place->driver->leave(&place->current);
-  return status ? status : left;
 }
 
 static bool is_empty_grid(drydock_grid grid) { return !grid.x || !grid.y || !grid.z; }
@@ -100,6 +100,7 @@ static drydock_status make_plan(launch_plan *plan, const dd_call *call, drydock_
     return dd_fail(DRYDOCK_ERROR_REFUSED, "%s: the grid (%" PRId64 ", %" PRId64 ", %" PRId64 ") is negative",
                    call->kernel->name, grid.x, grid.y, grid.z);
   plan->call = call;
+  plan->grid = grid;
   DD_TRY(dd_place_call(call, &plan->place));
   drydock_status status = dd_choose(call, &plan->place, &plan->choice);
   if (logs_misses && (status ? status == DRYDOCK_ERROR_REFUSED : plan->choice.variant->is_fallback))
@@ -117,27 +118,49 @@ drydock_status dd_rehearse(const dd_call *call, drydock_grid grid, const drydock
   return DRYDOCK_OK;
 }
 
-drydock_status dd_launch(const dd_call *call, drydock_grid grid, void *stream, void *const *joined,
-                         size_t joined_count) {
+drydock_status dd_prepare(const dd_call *call, uintptr_t options_name, drydock_grid grid, const dd_module **module,
+                          bool *is_direct) {
+  launch_plan plan;
+  dd_packed packed;
+  DD_TRY(make_plan(&plan, call, grid, call->kernel->bundle->miss_log));
+  DD_TRY(pack_and_load(&plan, &plan.place.current, options_name, &packed, module));
+  *is_direct = dd_can_launch_directly(*module, call);
+  return DRYDOCK_OK;
+}
+
+/* Apart, since its frame spans several pages. */
+static __attribute__((noinline)) drydock_status launch_in_full(const dd_call *call, const drydock_grid *grid,
+                                                               void *stream, void *const *joined, size_t joined_count) {
   if (call->settings->target)
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: a launch takes its target from the device; leave it unset",
                    call->kernel->name);
   launch_plan plan;
   plan.stream = stream;
-  DD_TRY(make_plan(&plan, call, grid, call->kernel->bundle->miss_log));
-  if (is_empty_grid(grid)) return DRYDOCK_OK;
-  if (plan.place.current.device == plan.place.ordinal)
-    return launch_in(&plan, &plan.place.current, joined, joined_count);
-  dd_context primary;
-  DD_TRY(plan.place.driver->enter(plan.place.ordinal, &primary));
-  return leave_after(&plan.place, launch_in(&plan, &primary, joined, joined_count));
+  DD_TRY(make_plan(&plan, call, *grid, call->kernel->bundle->miss_log));
+  if (is_empty_grid(*grid)) return DRYDOCK_OK;
+  dd_context context;
+  DD_TRY(dd_enter(&plan.place, &context));
+  return dd_leave(&plan.place, launch_in(&plan, &context, joined, joined_count));
 }
 
-drydock_status drydock_launch(const drydock_kernel *kernel, drydock_grid grid, const drydock_arg *args,
-                              size_t arg_count, void *stream, const drydock_settings *settings) {
+static inline drydock_status launch_by_any_way(const dd_call *call, const drydock_grid *grid, void *stream,
+                                               void *const *joined, size_t joined_count) {
+  const dd_module *module = joined_count || call->settings->target ? NULL : dd_find_shortcut(call, 0, NULL, 0);
+  if (__builtin_expect(module && dd_grid_fits(module, grid), 1))
+    return dd_launch_directly(module, call->args, grid, stream);
+  return launch_in_full(call, grid, stream, joined, joined_count);
+}
+
+DD_HOT drydock_status dd_launch(const dd_call *call, drydock_grid grid, void *stream, void *const *joined,
+                                size_t joined_count) {
+  return launch_by_any_way(call, &grid, stream, joined, joined_count);
+}
+
+DD_HOT drydock_status drydock_launch(const drydock_kernel *kernel, drydock_grid grid, const drydock_arg *args,
+                                     size_t arg_count, void *stream, const drydock_settings *settings) {
   dd_call call;
   DD_TRY(dd_read_call(&call, kernel, args, arg_count, settings));
-  return dd_launch(&call, grid, stream, NULL, 0);
+  return launch_by_any_way(&call, &grid, stream, NULL, 0);
 }
 
 static drydock_status preload_in(const drydock_kernel *kernel, const dd_place *place, const dd_context *context) {
@@ -147,9 +170,9 @@ static drydock_status preload_in(const drydock_kernel *kernel, const dd_place *p
     served = true;
     for (const drydock_variant *variant = group->variants; variant < group->variants + group->count; variant++) {
       bool fits = (uint64_t)variant->record->shared + variant->record->static_shared <= place->device->max_shared;
-      void *function;
+      const dd_module *module;
       if (fits && dd_driver_loads(variant, place, ptx))
-        DD_TRY(dd_function_in(variant, ptx, context, place->device, &function));
+        DD_TRY(dd_module_in(variant, ptx, context, place->device, &module));
     }
   }
   return served ? DRYDOCK_OK : dd_refuse_target(kernel, place, NULL);
@@ -163,8 +186,7 @@ drydock_status drydock_preload(const drydock_kernel *kernel, int device) {
   DD_TRY(place.driver->current(&place.current));
   place.ordinal = device != -1 ? device : place.current.device >= 0 ? place.current.device : 0;
   DD_TRY(dd_device_at(place.backend, place.ordinal, &place.device));
-  if (place.current.device == place.ordinal) return preload_in(kernel, &place, &place.current);
-  dd_context primary;
-  DD_TRY(place.driver->enter(place.ordinal, &primary));
-  return leave_after(&place, preload_in(kernel, &place, &primary));
+  dd_context context;
+  DD_TRY(dd_enter(&place, &context));
+  return dd_leave(&place, preload_in(kernel, &place, &context));
 }

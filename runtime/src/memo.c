@@ -48,18 +48,13 @@ drydock_status dd_prepare_memo(drydock_kernel *kernel) {
   return kernel->memo ? DRYDOCK_OK : dd_out_of_memory();
 }
 
-static inline uint64_t mixed(uint64_t hash, uint64_t word) {
-  hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
-  return hash ^ hash >> 29;
-}
-
 static uint64_t mixed_text(uint64_t hash, const char *text, size_t size) {
   for (size_t at = 0; at < size; at += 8) {
     uint64_t word = 0;
     memcpy(&word, text + at, size - at < 8 ? size - at : 8);
-    hash = mixed(hash, word);
+    hash = dd_mixed(hash, word);
   }
-  return mixed(hash, size);
+  return dd_mixed(hash, size);
 }
 
 /* Whether it is 1, its sign, and which of the integer types hold it. */
@@ -76,33 +71,33 @@ static uint64_t mixed_compound(uint64_t hash, const drydock_arg *arg, bool by_va
 static inline uint64_t mixed_arg(uint64_t hash, const drydock_arg *arg, bool by_value, uint64_t divisor) {
   uint64_t head = arg->kind | (uint64_t)__builtin_ctzll(arg->as.u | divisor) << 8;
   if (arg->kind == DRYDOCK_POINTER)
-    return mixed(hash, head | (uint64_t)(arg->size && arg->size <= INT32_MAX) << 16 | (uint64_t)arg->type << 32);
-  if (arg->kind > DRYDOCK_FLOAT) return mixed_compound(mixed(hash, arg->kind), arg, by_value, divisor);
-  if (arg->kind <= DRYDOCK_NONE || (arg->kind == DRYDOCK_FLOAT && !by_value)) return mixed(hash, arg->kind);
-  return by_value ? mixed(mixed(hash, arg->kind), arg->as.u) : mixed(hash, head | integer_class(arg) << 16);
+    return dd_mixed(hash, head | (uint64_t)(arg->size && arg->size <= INT32_MAX) << 16 | (uint64_t)arg->type << 32);
+  if (arg->kind > DRYDOCK_FLOAT) return mixed_compound(dd_mixed(hash, arg->kind), arg, by_value, divisor);
+  if (arg->kind <= DRYDOCK_NONE || (arg->kind == DRYDOCK_FLOAT && !by_value)) return dd_mixed(hash, arg->kind);
+  return by_value ? dd_mixed(dd_mixed(hash, arg->kind), arg->as.u) : dd_mixed(hash, head | integer_class(arg) << 16);
 }
 
 static uint64_t mixed_compound(uint64_t hash, const drydock_arg *arg, bool by_value, uint64_t divisor) {
   if (arg->kind == DRYDOCK_TUPLE) {
-    hash = mixed(hash, arg->size << 32 | arg->type);
+    hash = dd_mixed(hash, arg->size << 32 | arg->type);
     for (uint64_t item = 0; item < arg->size; item++) hash = mixed_arg(hash, &arg->as.items[item], by_value, divisor);
     return hash;
   }
-  if (arg->kind != DRYDOCK_DESCRIPTOR) return mixed_text(mixed(hash, arg->type), arg->as.text, arg->size);
+  if (arg->kind != DRYDOCK_DESCRIPTOR) return mixed_text(dd_mixed(hash, arg->type), arg->as.text, arg->size);
   const drydock_descriptor *descriptor = arg->as.descriptor;
-  hash = mixed(hash, (uint64_t)descriptor->base.type << 32 | descriptor->rank << 8 | descriptor->flags);
-  for (uint32_t axis = 0; axis < descriptor->rank; axis++) hash = mixed(hash, (uint64_t)descriptor->block[axis]);
+  hash = dd_mixed(hash, (uint64_t)descriptor->base.type << 32 | descriptor->rank << 8 | descriptor->flags);
+  for (uint32_t axis = 0; axis < descriptor->rank; axis++) hash = dd_mixed(hash, (uint64_t)descriptor->block[axis]);
   return descriptor->layout ? mixed_text(hash, descriptor->layout, strlen(descriptor->layout)) : hash;
 }
 
 uint64_t dd_kind_of_call(const dd_call *call, const dd_place *place) {
   const drydock_kernel *kernel = call->kernel;
-  uint64_t hash = mixed(call->settings->flags << 16 | (uint64_t)place->ordinal << 1 | (uint64_t)place->backend, 1);
+  uint64_t hash = dd_mixed(call->settings->flags << 16 | (uint64_t)place->ordinal << 1 | (uint64_t)place->backend, 1);
   for (size_t index = 0; index < call->arg_count; index++)
     hash = mixed_arg(hash, &call->args[index], kernel->value_matters[index], kernel->greatest_divisor);
   for (uint64_t given = call->given_options; given; given &= given - 1)
-    hash = mixed_arg(mixed(hash, given), call->options[__builtin_ctzll(given)], true, 1);
-  return mixed(hash, call->arg_count);
+    hash = mixed_arg(dd_mixed(hash, given), call->options[__builtin_ctzll(given)], true, 1);
+  return dd_mixed(hash, call->arg_count);
 }
 
 /* A kind may lie in either of two slots, so that two busy ones do not keep evicting each other. */

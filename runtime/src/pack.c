@@ -24,7 +24,7 @@ static bool to_half(double number, uint64_t *half) {
   return magnitude < INFINITE;
 }
 
-static bool pack_float(const drydock_arg *arg, uint32_t dtype, uint64_t *packed) {
+bool dd_pack_float(const drydock_arg *arg, uint32_t dtype, uint64_t *packed) {
   double number = arg->kind == DRYDOCK_FLOAT  ? arg->as.f
                   : arg->kind == DRYDOCK_UINT ? (double)arg->as.u
                                               : (double)arg->as.i;
@@ -76,7 +76,7 @@ drydock_status dd_pack(const dd_choice *choice, dd_packed *packed) {
       const drydock_arg *arg = choice->bound[param->guard];
       /* An integer fits its guard, so its low bytes are the narrow value. */
       if (!dd_is_float(param->dtype)) *converted = arg->as.u;
-      else if (!pack_float(arg, param->dtype, converted)) return too_large_for_half(kernel, param, arg);
+      else if (!dd_pack_float(arg, param->dtype, converted)) return too_large_for_half(kernel, param, arg);
     } else if (param->source == DRYDOCK_FROM_NULL) {
       *converted = 0;
     } else if (param->source == DRYDOCK_FROM_SCRATCH) {

@@ -33,11 +33,14 @@ static bool is_plain_value(const drydock_arg *value, int depth) {
   return true;
 }
 
+/* Most names differ at once, which is quicker to see than to call strcmp. */
+static inline bool is_same_name(const char *one, const char *other) { return *one == *other && !strcmp(one, other); }
+
 static drydock_status read_option(dd_call *call, const drydock_option *option) {
   const drydock_kernel *kernel = call->kernel;
   if (!option->name) return dd_fail(DRYDOCK_ERROR_USAGE, "%s: an option has no name", kernel->name);
   uint32_t row = 0;
-  while (row < kernel->counts[DD_OPTIONS] && strcmp(kernel->strings + kernel->options[row], option->name)) row++;
+  while (row < kernel->counts[DD_OPTIONS] && !is_same_name(kernel->strings + kernel->options[row], option->name)) row++;
   if (row == kernel->counts[DD_OPTIONS]) return unknown_option(kernel, option->name);
   if (!is_plain_value(&option->value, 0))
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: option %s is no number, text or tuple", kernel->name, option->name);
@@ -49,8 +52,15 @@ static drydock_status read_option(dd_call *call, const drydock_option *option) {
   return DRYDOCK_OK;
 }
 
-drydock_status dd_read_call(dd_call *call, const drydock_kernel *kernel, const drydock_arg *args, size_t arg_count,
-                            const drydock_settings *settings) {
+/* Apart, so that a call with no options saves no registers. */
+static __attribute__((noinline)) drydock_status read_options(dd_call *call) {
+  const drydock_settings *settings = call->settings;
+  for (size_t index = 0; index < settings->option_count; index++) DD_TRY(read_option(call, &settings->options[index]));
+  return DRYDOCK_OK;
+}
+
+DD_HOT drydock_status dd_read_call(dd_call *call, const drydock_kernel *kernel, const drydock_arg *args,
+                                   size_t arg_count, const drydock_settings *settings) {
   static const drydock_settings defaults;
   if (!settings) settings = &defaults;
   if (!kernel)
@@ -69,8 +79,7 @@ drydock_status dd_read_call(dd_call *call, const drydock_kernel *kernel, const d
   call->arg_count = arg_count;
   call->settings = settings;
   call->given_options = 0;
-  for (size_t index = 0; index < settings->option_count; index++) DD_TRY(read_option(call, &settings->options[index]));
-  return DRYDOCK_OK;
+  return settings->option_count ? read_options(call) : DRYDOCK_OK;
 }
 
 drydock_status dd_start_backend(const drydock_kernel *kernel, int *backend) {
@@ -112,10 +121,9 @@ static DD_COLD DD_PRINTF(4) drydock_status
   return status;
 }
 
-/* Asking the driver about each pointer would cost more than the rest of a launch. Device memory is
- * mapped in 2 MiB pages, so one answer serves a page: an entry is its number, backend and device + 1. */
-enum { PAGE_BITS = 21, REMEMBERED_PAGES = 1024 };
-static _Atomic uint64_t device_pages[REMEMBERED_PAGES];
+static _Atomic uint64_t device_pages[DD_REMEMBERED_PAGES];
+
+const _Atomic uint64_t *dd_device_pages(void) { return device_pages; }
 
 static drydock_status ask_driver(survey *seen, const drydock_arg *pointer, int *device) {
   if (seen->backend < 0) {
@@ -123,8 +131,8 @@ static drydock_status ask_driver(survey *seen, const drydock_arg *pointer, int *
     DD_TRY(dd_start_backend(seen->call->kernel, &backend));
     seen->backend = backend;
   }
-  uint64_t page = pointer->as.u >> PAGE_BITS, key = page << 1 | (uint64_t)seen->backend;
-  _Atomic uint64_t *entry = &device_pages[page % REMEMBERED_PAGES];
+  uint64_t page = pointer->as.u >> DD_PAGE_BITS, key = dd_page_entry(page, seen->backend, -1) >> 8;
+  _Atomic uint64_t *entry = &device_pages[page % DD_REMEMBERED_PAGES];
   uint64_t known = atomic_load_explicit(entry, memory_order_relaxed);
   if (seen->trust_memory && pointer->memory == DRYDOCK_MEMORY_UNKNOWN && known >> 8 == key && (known & 0xFF)) {
     seen->remembered = true;
@@ -136,7 +144,7 @@ static drydock_status ask_driver(survey *seen, const drydock_arg *pointer, int *
   DD_TRY(driver->locate(pointer->as.u, device));
   bool on_device = *device >= 0 && *device < DD_MAX_DEVICES;
   if (on_device || known >> 8 == key)
-    atomic_store_explicit(entry, on_device ? key << 8 | (uint64_t)(*device + 1) : 0, memory_order_relaxed);
+    atomic_store_explicit(entry, on_device ? dd_page_entry(page, seen->backend, *device) : 0, memory_order_relaxed);
   return DRYDOCK_OK;
 }
 

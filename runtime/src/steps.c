@@ -1,93 +1,70 @@
-/* Runs a region's steps: makes each launch's arguments, and chooses among autotune configs. */
+/* Runs a region's steps: chooses among autotune configs, prepares every launch, and then queues them. */
 #include "function.h"
 
-typedef struct {
-  const dd_function_call *call;
-  const dd_operand *next;
-  drydock_arg *spare_items;
-  drydock_descriptor *spare_descriptors;
-} unpacking;
-
-/* The memories have been placed, so every pointer is vouched for, and all launches go to one device. */
-static inline drydock_arg pointer_for(const dd_function_call *call, const dd_operand *operand) {
-  const drydock_arg *memory = &call->memories[operand->memory];
-  bool is_input = operand->memory < call->function->head->input_count;
-  uint64_t size = is_input ? memory->size : (uint64_t)call->registers[operand->size];
-  drydock_arg pointer = drydock_buffer(memory->as.u + (uint64_t)call->registers[operand->value], operand->dtype,
-                                       size || is_input ? size : 1);
-  if (call->place.device) {
-    pointer.memory = (uint8_t)(DRYDOCK_MEMORY_CUDA + call->place.backend);
-    pointer.device = (uint16_t)call->place.ordinal;
-  }
-  return pointer;
-}
-
-static drydock_arg descriptor_for(unpacking *state, const dd_operand *operand) {
-  const dd_function_call *call = state->call;
-  drydock_descriptor *descriptor = state->spare_descriptors++;
-  descriptor->base = pointer_for(call, state->next++);
-  descriptor->rank = operand->count / 3u;
-  descriptor->flags = operand->flags;
-  descriptor->layout = call->function->face.strings + operand->extra;
-  int64_t *parts[] = {descriptor->shape, descriptor->strides, descriptor->block};
-  for (int part = 0; part < 3; part++) {
-    for (uint32_t axis = 0; axis < descriptor->rank; axis++) parts[part][axis] = call->registers[state->next++->value];
-  }
-  return drydock_tensor_descriptor(descriptor);
-}
-
-static const drydock_arg *unpack_operands(unpacking *state, uint32_t count) {
-  const dd_function_call *call = state->call;
-  drydock_arg *items = state->spare_items;
-  state->spare_items += count;
-  for (drydock_arg *item = items; item < items + count; item++) {
-    const dd_operand *operand = state->next++;
-    switch (operand->kind) {
-    case DRYDOCK_OMITTED: *item = call->function->face.values[operand->extra]; break;
-    case DRYDOCK_POINTER: *item = pointer_for(call, operand); break;
-    case DRYDOCK_DESCRIPTOR: *item = descriptor_for(state, operand); break;
-    case DRYDOCK_TUPLE:
-      *item = drydock_tuple(unpack_operands(state, operand->count), operand->count);
-      item->type = operand->extra;
-      break;
-    default: *item = drydock_arg_of_(operand->kind, 0, (uint64_t)call->registers[operand->value], 0);
-    }
-  }
-  return items;
-}
-
-drydock_status dd_with_launch(const dd_function_call *call, const dd_plan_launch *launch, dd_launch_action *action,
-                              void *user) {
-  const drydock_function *function = call->function;
-  drydock_arg items[launch->operands.count + 1];
-  drydock_descriptor descriptors[DD_MAX_DESCRIPTORS];
-  drydock_option options[DD_MAX_OPTIONS];
-  unpacking state = {call, function->operands + launch->operands.first, items, descriptors};
-  const drydock_arg *args = unpack_operands(&state, launch->argument_count);
-  const drydock_arg *named = &function->face.values[launch->options];
-  drydock_settings settings = call->settings;
-  settings.options = options;
-  settings.option_count = named->size / 2;
-  for (size_t index = 0; index < settings.option_count; index++)
-    options[index] = (drydock_option){named->as.items[2 * index].as.text, named->as.items[2 * index + 1]};
-  const int64_t *registers = call->registers;
-  drydock_grid grid = {registers[launch->grid[0]], registers[launch->grid[1]], registers[launch->grid[2]]};
-  dd_call read;
-  DD_TRY(dd_read_call(&read, function->callees[launch->callee], args, launch->argument_count, &settings));
-  return action(user, &read, grid);
-}
-
-/* No variant is built for a launch of nothing. */
-static bool launches_nothing(const dd_function_call *call, const dd_plan_launch *launch) {
-  return !call->registers[launch->grid[0]] || !call->registers[launch->grid[1]] || !call->registers[launch->grid[2]];
+static DD_COLD drydock_status failed_at(const dd_function_call *call, const dd_plan_launch *launch,
+                                        drydock_status status) {
+  const drydock_kernel *face = &call->function->face;
+  return dd_fail(status, "%s, at %s: %s", face->name, face->strings + launch->place, drydock_last_error());
 }
 
 static drydock_status act_on(const dd_function_call *call, const dd_plan_launch *launch, dd_launch_action *action,
                              void *user) {
-  drydock_status status = launches_nothing(call, launch) ? DRYDOCK_OK : dd_with_launch(call, launch, action, user);
-  if (!status) return DRYDOCK_OK;
-  const drydock_kernel *face = &call->function->face;
-  return dd_fail(status, "%s, at %s: %s", face->name, face->strings + launch->place, drydock_last_error());
+  drydock_status status = dd_with_launch(call, launch, action, user);
+  return status ? failed_at(call, launch, status) : DRYDOCK_OK;
+}
+
+/* No variant is built for a launch of nothing. */
+static bool launches_nothing(drydock_grid grid) { return !grid.x || !grid.y || !grid.z; }
+
+/* Only a function with descriptors touches this much of the stack. */
+#define UNPACK(items, call, launch)                                                                             \
+  drydock_arg items[(launch)->operands.count + 1];                                                              \
+  drydock_descriptor descriptors[(launch)->operands.count > (launch)->argument_count ? DD_MAX_DESCRIPTORS : 1]; \
+  dd_unpack_launch(call, launch, items, descriptors)
+
+static uintptr_t options_name_of(const dd_function_call *call, const dd_plan_launch *launch) {
+  return (uintptr_t)&call->function->face.values[launch->options];
+}
+
+static const dd_module *shortcut_for(const dd_function_call *call, const dd_context *context,
+                                     const dd_plan_launch *launch) {
+  UNPACK(args, call, launch);
+  dd_call unread; /* its options go by their name */
+  unread.kernel = call->function->callees[launch->callee];
+  unread.args = args;
+  unread.arg_count = launch->argument_count;
+  unread.settings = &call->settings;
+  return dd_find_shortcut(&unread, options_name_of(call, launch), context, call->place.backend);
+}
+
+typedef struct {
+  uintptr_t options_name;
+  dd_due *due;
+} preparing;
+
+static drydock_status prepare_in_full(void *user, const dd_call *call, drydock_grid grid) {
+  const preparing *state = user;
+  return dd_prepare(call, state->options_name, grid, &state->due->module, &state->due->is_direct);
+}
+
+typedef struct {
+  const dd_function_call *call;
+  const dd_context *context;
+  dd_due *due;
+  uint32_t count;
+} agenda;
+
+static drydock_status prepare_choice(agenda *work, const dd_plan_launch *launch) {
+  const dd_function_call *call = work->call;
+  do {
+    drydock_grid grid = dd_grid_of(call, launch);
+    if (launches_nothing(grid)) continue;
+    dd_due *due = &work->due[work->count++];
+    *due = (dd_due){launch, shortcut_for(call, work->context, launch), true};
+    if (!due->module || !dd_grid_fits(due->module, &grid))
+      DD_TRY(act_on(call, launch, prepare_in_full, &(preparing){options_name_of(call, launch), due}));
+  } while (!(launch++->flags & DD_ENDS_CHOICE));
+  return DRYDOCK_OK;
 }
 
 typedef struct {
@@ -100,25 +77,6 @@ static drydock_status weigh(void *user, const dd_call *call, drydock_grid grid) 
   const dd_device *device;
   DD_TRY(dd_rehearse(call, grid, &found->variant, &device));
   found->distance = dd_tuning_distance(call, found->variant, device);
-  return DRYDOCK_OK;
-}
-
-static drydock_status try_out(void *user, const dd_call *call, drydock_grid grid) {
-  const drydock_variant *variant;
-  const dd_device *device;
-  (void)user;
-  return dd_rehearse(call, grid, &variant, &device);
-}
-
-typedef struct {
-  const dd_place *place;
-  uint64_t kind;
-} classing;
-
-static drydock_status classify_call(void *user, const dd_call *call, drydock_grid grid) {
-  classing *found = user;
-  (void)grid;
-  found->kind = dd_kind_of_call(call, found->place);
   return DRYDOCK_OK;
 }
 
@@ -135,8 +93,9 @@ static drydock_status weigh_choices(const dd_function_call *call, const dd_plan_
   *chosen = NULL;
   for (const dd_plan_launch *choice = step, *end = last_of(step, DD_ENDS_STEP); choice <= end;
        choice = last_of(choice, DD_ENDS_CHOICE) + 1) {
+    const dd_plan_launch *tuned = last_of(choice, DD_ENDS_CHOICE);
     merit found = {0, NULL};
-    status = act_on(call, last_of(choice, DD_ENDS_CHOICE), weigh, &found);
+    status = launches_nothing(dd_grid_of(call, tuned)) ? DRYDOCK_OK : act_on(call, tuned, weigh, &found);
     if (status == DRYDOCK_ERROR_REFUSED) continue;
     DD_TRY(status);
     if (!*chosen || found.distance < best.distance ||
@@ -146,55 +105,70 @@ static drydock_status weigh_choices(const dd_function_call *call, const dd_plan_
   return *chosen ? DRYDOCK_OK : status;
 }
 
-/* A slot holds the high bits of a kind of call, and its choice's place in the step. The choice is tried out before it
- * is used, so a collision cannot make a launch wrong. */
-static drydock_status choose_config(const dd_function_call *call, const dd_plan_launch *step,
-                                    const dd_plan_launch **chosen) {
+/* All that a step's choice can depend on: the device, the sizes, and what a guard could see of each memory. */
+static uint64_t kind_of_step(const dd_function_call *call, const dd_plan_launch *step) {
+  const drydock_function *function = call->function;
+  const dd_dimension *dimensions = function->dimensions + call->plan->dimensions.first;
+  uint64_t divisor = function->callees[last_of(step, DD_ENDS_CHOICE)->callee]->greatest_divisor;
+  uint64_t hash = dd_mixed((uint64_t)(step - function->launches), 1);
+  hash = dd_mixed(hash, (uint64_t)call->place.ordinal << 1 | (uint64_t)call->place.backend);
+  for (uint32_t index = 0; index < call->plan->dimensions.count; index++) {
+    if (call->inputs[dimensions[index].input].kind != DRYDOCK_FLOAT)
+      hash = dd_mixed(hash, (uint64_t)call->registers[index]);
+  }
+  for (uint32_t index = 0; index < function->face.counts[DD_ARGUMENTS]; index++) {
+    const drydock_arg *memory = &call->memories[index];
+    hash = dd_mixed(hash, (memory->as.u & (divisor - 1)) << 1 | (memory->size - 1 < INT32_MAX));
+  }
+  return hash;
+}
+
+/* A slot holds the high bits of a kind, and its choice's place in the step. The choice is checked like any launch, so a
+ * collision cannot make one wrong. */
+static drydock_status prepare_best_choice(agenda *work, const dd_plan_launch *step, const dd_plan_launch *end) {
   enum { PLACE_BITS = 16, PLACE_MASK = (1 << PLACE_BITS) - 1 };
   _Static_assert(DD_MAX_LAUNCHES < PLACE_MASK, "a slot holds a launch's place in its step");
-  const drydock_function *function = call->function;
-  classing found = {&call->place, 0};
-  DD_TRY(dd_with_launch(call, last_of(step, DD_ENDS_CHOICE), classify_call, &found));
-  uint64_t kind = (found.kind + (uint64_t)(step - function->launches)) * UINT64_C(0x9E3779B97F4A7C15);
-  _Atomic uint64_t *slot = &function->choices[(kind >> 32) % DD_REMEMBERED_CHOICES];
+  uint64_t kind = kind_of_step(work->call, step);
+  _Atomic uint64_t *slot = &work->call->function->choices[kind % DD_REMEMBERED_CHOICES];
   uint64_t known = atomic_load_explicit(slot, memory_order_relaxed), place = (known & PLACE_MASK) - 1;
-  if (!((known ^ kind) >> PLACE_BITS) && place <= (uint64_t)(last_of(step, DD_ENDS_STEP) - step) &&
+  if (!((known ^ kind) >> PLACE_BITS) && place < (uint64_t)(end - step) &&
       (!place || step[place - 1].flags & DD_ENDS_CHOICE)) {
-    *chosen = step + place;
-    if (!act_on(call, last_of(*chosen, DD_ENDS_CHOICE), try_out, NULL)) return DRYDOCK_OK;
+    uint32_t count = work->count;
+    drydock_status status = prepare_choice(work, step + place);
+    if (status != DRYDOCK_ERROR_REFUSED) return status;
+    work->count = count;
   }
-  DD_TRY(weigh_choices(call, step, chosen));
-  atomic_store_explicit(slot, (kind & ~(uint64_t)PLACE_MASK) | (uint64_t)(*chosen - step + 1), memory_order_relaxed);
+  const dd_plan_launch *chosen;
+  DD_TRY(weigh_choices(work->call, step, &chosen));
+  atomic_store_explicit(slot, (kind & ~(uint64_t)PLACE_MASK) | (uint64_t)(chosen - step + 1), memory_order_relaxed);
+  return prepare_choice(work, chosen);
+}
+
+drydock_status dd_prepare_steps(const dd_function_call *call, const dd_context *context, dd_due *due, uint32_t *count) {
+  agenda work = {call, context, due, 0};
+  const dd_plan_launch *step = call->function->launches + call->region->launches.first;
+  for (const dd_plan_launch *end = step + call->region->launches.count, *next; step < end; step = next) {
+    next = last_of(step, DD_ENDS_STEP) + 1;
+    bool has_rivals = last_of(step, DD_ENDS_CHOICE) + 1 != next;
+    DD_TRY(has_rivals ? prepare_best_choice(&work, step, next) : prepare_choice(&work, step));
+  }
+  *count = work.count;
   return DRYDOCK_OK;
 }
 
-typedef struct {
-  void *stream;
-  void *const *joined;
-  size_t joined_count;
-} queueing;
-
-static drydock_status send_off(void *user, const dd_call *call, drydock_grid grid) {
-  const queueing *onto = user;
-  return dd_launch(call, grid, onto->stream, onto->joined, onto->joined_count);
+static drydock_status queue_directly(const dd_function_call *call, const dd_due *due, void *stream) {
+  UNPACK(args, call, due->launch);
+  drydock_grid grid = dd_grid_of(call, due->launch);
+  drydock_status status = dd_launch_directly(due->module, args, &grid, stream);
+  return status ? failed_at(call, due->launch, status) : DRYDOCK_OK;
 }
 
-drydock_status dd_run_steps(const dd_function_call *call, void *stream, void *const *joined, size_t joined_count) {
-  const dd_plan_launch *first = call->function->launches + call->region->launches.first;
-  const dd_plan_launch *end = first + call->region->launches.count;
-  uint16_t due[call->region->launches.count + 1];
-  uint32_t due_count = 0;
-  /* All are tried out before any is queued, so that a refused call has changed nothing. */
-  for (const dd_plan_launch *step = first; step < end; step = last_of(step, DD_ENDS_STEP) + 1) {
-    const dd_plan_launch *launch = step;
-    bool has_rivals = !(last_of(step, DD_ENDS_CHOICE)->flags & DD_ENDS_STEP);
-    if (has_rivals) DD_TRY(choose_config(call, step, &launch));
-    for (const dd_plan_launch *last = last_of(launch, DD_ENDS_CHOICE); launch <= last; launch++) {
-      if (due_count && !(has_rivals && launch == last)) DD_TRY(act_on(call, launch, try_out, NULL));
-      due[due_count++] = (uint16_t)(launch - first);
-    }
-  }
-  queueing onto = {stream, joined, joined_count};
-  for (uint32_t index = 0; index < due_count; index++) DD_TRY(act_on(call, first + due[index], send_off, &onto));
+static drydock_status queue_in_full(void *stream, const dd_call *call, drydock_grid grid) {
+  return dd_launch(call, grid, stream, NULL, 0);
+}
+
+drydock_status dd_queue_steps(const dd_function_call *call, const dd_due *due, uint32_t count, void *stream) {
+  for (const dd_due *end = due + count; due < end; due++)
+    DD_TRY(due->is_direct ? queue_directly(call, due, stream) : act_on(call, due->launch, queue_in_full, stream));
   return DRYDOCK_OK;
 }

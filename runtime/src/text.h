@@ -17,7 +17,7 @@ DD_PRIVATE DD_PRINTF(2) void dd_append(dd_text *text, const char *format, ...);
 
 /* Empties this thread's error message and returns it for writing. */
 DD_PRIVATE dd_text dd_error_text(void);
-DD_PRIVATE DD_PRINTF(1) void dd_set_error(const char *format, ...);
+DD_PRIVATE DD_COLD DD_PRINTF(1) void dd_set_error(const char *format, ...);
 #define dd_fail(status, ...) (dd_set_error(__VA_ARGS__), (drydock_status)(status))
 
 /* Finds the known word nearest to a mistyped one: feed each to dd_consider. */

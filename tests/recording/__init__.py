@@ -21,6 +21,8 @@ In the child, which can import this package and needs only the standard library 
 Nothing has to be allocated or created first. The 2**40 addresses from `made_up_address(d)` are memory of device d,
 and any number that is not the handle of a created stream is a stream of the current context.
 
+Work that is captured is logged only when its graph is launched, and on the stream that launches it.
+
 A module must hold one kernel, parameters must come as an array of pointers, and devices have no peer access.
 """
 

@@ -39,7 +39,7 @@ class Driver:
         return int(self.library.recording_clear_failures())
 
     def live(self, kind: str) -> int:
-        """Count "modules", "allocations", "events", "streams", "contexts" or "retains" of primary contexts."""
+        """Count "modules", "allocations", "events", "streams", "graphs", "contexts" or "retains" of primary ones."""
         count = int(self.library.recording_live(kind.encode()))
         if count < 0:
             raise ValueError(f"the driver does not count {kind!r}")

@@ -195,17 +195,11 @@ static void failing_driver(void) {
 }
 
 int main(int argc, char **argv) {
-#define SCENARIO(name) \
-  { #name, name }
-  static const struct {
-    const char *name;
-    void (*run)(void);
-  } scenarios[] = {SCENARIO(from_memory), SCENARIO(misuse),  SCENARIO(own_launcher),  SCENARIO(describing),
-                   SCENARIO(contexts),    SCENARIO(threads), SCENARIO(failing_driver)};
+  static const scenario scenarios[] = {SCENARIO(from_memory),   SCENARIO(misuse),   SCENARIO(own_launcher),
+                                       SCENARIO(describing),    SCENARIO(contexts), SCENARIO(threads),
+                                       SCENARIO(failing_driver)};
   CHECK(argc == 3 && drydock_api_level() == DRYDOCK_API_LEVEL && !drydock_open(path = argv[2], &bundle));
-  size_t index = 0;
-  while (strcmp(scenarios[index].name, argv[1])) CHECK(++index < COUNT(scenarios));
-  scenarios[index].run();
+  run_scenario(scenarios, COUNT(scenarios), argv[1]);
   drydock_close(bundle);
   CHECK(!recording_live("modules"));
   return 0;

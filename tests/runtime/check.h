@@ -39,4 +39,26 @@ static inline unsigned char *read_file(const char *path, size_t *size) {
   return bytes;
 }
 
+typedef struct {
+  const char *name;
+  void (*run)(void);
+} scenario;
+#define SCENARIO(name) {#name, name}
+
+static inline void run_scenario(const scenario *scenarios, size_t count, const char *name) {
+  size_t index = 0;
+  while (strcmp(scenarios[index].name, name)) CHECK(++index < count);
+  scenarios[index].run();
+}
+
+static inline const drydock_function *function_named(drydock_bundle *bundle, const char *name) {
+  const drydock_function *function;
+  CHECK(!drydock_find_function(bundle, name, &function));
+  return function;
+}
+
+static inline drydock_arg moved(drydock_arg pointer, uint64_t bytes) { return pointer.as.u += bytes, pointer; }
+
+static inline drydock_tensor vector(drydock_arg data, int64_t size) { return drydock_contiguous(data, 1, &size); }
+
 #endif

@@ -18,49 +18,11 @@ HERE = Path(__file__).parent
 MEMORY, THREADS = "address,undefined", "thread"
 
 
-@pytest.fixture(scope="session")
-def program(shared_folder):
-    """`program(source, sanitize)` is the executable, and the recording drivers that were built the same way."""
-
-    def build(source, sanitize, *linking, with_driver=True):
-        folder = shared_folder / f"runtime-{sanitize}"
-        folder.mkdir(exist_ok=True)
-        drivers = recording.build(shared_folder / "drivers", sanitize=sanitize)
-        flags = ["cc", *C_FLAGS, f"-I{RUNTIME}/include", f"-I{RUNTIME}/src", "-pthread"]
-        flags += [f"-fsanitize={sanitize}", "-fno-sanitize-recover=all"] if sanitize else []
-        executable = folder / source.stem
-        with harness.locked(folder):
-            if not list(folder.glob("*.o")):
-                harness.run([*flags, "-Wpedantic", "-Wshadow", "-c", *RUNTIME.glob("src/*.c")], cwd=folder)
-            if not executable.exists():
-                driver = [drivers.folder / "libcuda.so.1"] if with_driver else []
-                harness.run(
-                    [
-                        *flags,
-                        *drivers.include_flags,
-                        source,
-                        *folder.glob("*.o"),
-                        *driver,
-                        *linking,
-                        "-ldl",
-                        "-o",
-                        executable,
-                    ]
-                )
-        return executable, drivers
-
-    return build
-
-
 @pytest.fixture
-def scenario(program, sampler, tmp_path):
+def scenario(run_c, sampler):
     def run(name, sanitize=MEMORY):
-        executable, drivers = program(HERE / "api.c", sanitize)
-        # Older sanitizers cannot cope with all the address randomisation of newer kernels.
-        harness.run(
-            ["setarch", "-R", executable, name, sampler], env=drivers.environment("sm_90,sm_90", log=tmp_path / "log")
-        )
-        return recording.read_launches(tmp_path / "log")
+        log = run_c("api", name, sampler, sanitize=sanitize)
+        return [record for record in log if isinstance(record, recording.Launch)]
 
     return run
 

@@ -10,6 +10,13 @@
 #include "image.h"
 
 enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, INVALID_HANDLE = 400, NOT_FOUND = 500 };
+enum {
+  ILLEGAL_STATE = 401,
+  CAPTURE_UNSUPPORTED = 900,
+  CAPTURE_WAS_INVALIDATED = 901,
+  CAPTURE_IMPLICIT = 906,
+  CAPTURE_WRONG_THREAD = 908
+};
 enum { MAX_DEVICES = 8, KIB = 1024 };
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -68,15 +75,23 @@ struct context {
 
 struct module {
   struct context *context; /* NULL in a free slot, here and below */
+  uint64_t serial;         /* never reused, unlike the slot */
   struct image image;
   int max_dynamic_shared, cache_config;
   bool non_portable;
   char function; /* its address is the handle of the module's one kernel */
 };
 
+enum { NOT_CAPTURING, CAPTURING, CAPTURE_INVALIDATED };
+
 struct stream {
   struct context *context;
-  enum { NOT_CAPTURING, CAPTURING, CAPTURE_INVALIDATED } capture;
+  bool non_blocking;
+  atomic_int capture;
+  int capture_mode;
+  const void *capturing_thread;
+  struct graph *graph; /* that is being captured */
+  struct stream *next_capture;
 };
 
 struct event {
@@ -98,7 +113,7 @@ struct module *module_of_function(const void *handle);
 int module_function(const void *handle, const char *name, void *handle_out);
 void module_destroy(struct module *module);
 
-int stream_new(struct context *context, void *handle_out);
+int stream_new(struct context *context, bool non_blocking, void *handle_out);
 struct stream *stream_find(const void *handle);
 int stream_destroy(const void *handle);
 /* Values that no stream was ever given are made-up streams, valid in every context. */
@@ -151,5 +166,34 @@ int log_launch(const struct launch *launch);
 void log_module(const char *event, const struct module *module);
 void log_memory(const char *event, const struct region *region, void *stream);
 void log_wait(void *stream, const struct event *event);
+
+/* capture.c. A refusal also invalidates the capture that causes it. */
+
+int capture_exchange_mode(int *mode);
+int capture_begin(const void *stream, const struct context *context, int mode);
+int capture_end(const void *stream, void **graph);
+void capture_abandon(struct stream *stream);
+int capture_status(const void *stream, const struct context *context, int *status);
+/* The graph that work on this stream goes into, or NULL if it runs. */
+int capture_graph_of(const void *stream, const struct context *context, struct graph **graph);
+/* For a call that is unsafe during any capture, unless this thread's mode allows it. */
+int capture_refuse_unsafe(void);
+/* For a call that cannot be captured. */
+int capture_refuse_stream(const void *stream, const struct context *context);
+int capture_refuse_context(const struct context *context);
+
+/* graph.c */
+
+struct graph *graph_new(struct context *context);
+/* Logs the launch, or adds it to the graph of its stream. */
+int graph_queue_launch(const struct launch *launch);
+void graph_add_memory(struct graph *graph, bool allocates, const struct region *region);
+/* Whether the graph allocates at this address and does not free it. */
+bool graph_holds(const struct graph *graph, uint64_t address);
+int graph_instantiate(const void *graph, struct context *context, void **executable);
+int graph_launch(const void *executable, void *stream, const struct context *context);
+int graph_destroy(const void *graph, bool executable);
+void graph_free_context(const struct context *context);
+long graph_live(void);
 
 #endif

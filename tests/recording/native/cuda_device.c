@@ -5,8 +5,7 @@
 
 const char DEFAULT_DEVICE[] = "sm_90", DEVICE_PREFIX[] = "sm_";
 
-#define NAMED(name, text) \
-  { CUDA_ERROR_##name, "CUDA_ERROR_" #name, text }
+#define NAMED(name, text) {CUDA_ERROR_##name, "CUDA_ERROR_" #name, text}
 
 static const struct error {
   CUresult code;
@@ -42,6 +41,8 @@ static const struct error {
     NAMED(SYSTEM_DRIVER_MISMATCH, "system has unsupported display driver / cuda driver combination"),
     NAMED(STREAM_CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing"),
     NAMED(STREAM_CAPTURE_INVALIDATED, "operation failed due to a previous error during capture"),
+    NAMED(STREAM_CAPTURE_IMPLICIT, "operation would make the legacy stream depend on a capturing blocking stream"),
+    NAMED(STREAM_CAPTURE_WRONG_THREAD, "attempt to terminate a thread-local capture sequence from another thread"),
     NAMED(INVALID_CLUSTER_SIZE, "a kernel launch error has occurred due to cluster misconfiguration"),
     NAMED(UNKNOWN, "unknown error"),
 };

@@ -19,7 +19,4 @@
 
 CUresult need_context(struct context **context);
 
-/* Refuses a call that is unsafe while a stream is being captured, unless this thread's mode allows it. */
-CUresult refuse_in_capture(void);
-
 #endif

@@ -85,10 +85,8 @@ static CUresult run(const struct context *context, const CUlaunchConfig *config,
   /* A packed buffer is refused: its layout differs between architectures. */
   if (extra) return parameters ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_SUPPORTED;
   if (launch.cooperative && volume(launch.grid) > capacity(&launch)) return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
-  const struct stream *stream = stream_find(launch.stream);
-  if (stream && stream->capture == CAPTURE_INVALIDATED) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
   launch.parameters = parameters;
-  return log_launch(&launch);
+  return graph_queue_launch(&launch);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra) {

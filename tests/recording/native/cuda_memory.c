@@ -7,7 +7,7 @@
 static CUresult allocate(struct context *context, enum memory_kind kind, size_t size, void *out) {
   uint64_t address;
   if (!out) return CUDA_ERROR_INVALID_VALUE;
-  TRY(refuse_in_capture());
+  TRY(capture_refuse_unsafe());
   TRY(memory_allocate(context, kind, size, &address));
   memcpy(out, &address, sizeof address);
   return CUDA_SUCCESS;
@@ -31,13 +31,13 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags) {
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
   ENTER_CONTEXT(WRITES);
-  TRY(refuse_in_capture());
+  TRY(capture_refuse_unsafe());
   return memory_free(address, false);
 }
 
 CUresult cuMemFreeHost(void *address) {
   ENTER_CONTEXT(WRITES);
-  TRY(refuse_in_capture());
+  TRY(capture_refuse_unsafe());
   return memory_free((uintptr_t)address, true);
 }
 

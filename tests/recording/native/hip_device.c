@@ -29,12 +29,9 @@ int start(void) {
   return forked ? hipErrorNotInitialized : device_count ? hipSuccess : hipErrorNoDevice;
 }
 
-struct context *device_context(void) {
-  return &primary_contexts[device_of_thread];
-}
+struct context *device_context(void) { return &primary_contexts[device_of_thread]; }
 
-#define NAMED(name, text) \
-  { name, #name, text }
+#define NAMED(name, text) {name, #name, text}
 
 static const struct error {
   hipError_t code;
@@ -58,6 +55,12 @@ static const struct error {
     NAMED(hipErrorLaunchFailure, "unspecified launch failure"),
     NAMED(hipErrorCooperativeLaunchTooLarge, "too many blocks in cooperative launch"),
     NAMED(hipErrorNotSupported, "operation not supported"),
+    NAMED(hipErrorIllegalState, "the operation cannot be performed in the present state"),
+    NAMED(hipErrorStreamCaptureUnsupported, "operation not permitted when stream is capturing"),
+    NAMED(hipErrorStreamCaptureInvalidated, "operation failed due to a previous error during capture"),
+    NAMED(hipErrorStreamCaptureImplicit,
+          "operation would make the legacy stream depend on a capturing blocking stream"),
+    NAMED(hipErrorStreamCaptureWrongThread, "attempt to terminate a thread-local capture sequence from another thread"),
 };
 
 static const struct error *describe(hipError_t code) {

@@ -9,6 +9,7 @@ static int allocate(enum memory_kind kind, size_t size, hipStream_t stream, void
   if (kind == STREAM_ORDERED) {
     TRY(memory_allocate_async(device_context(), size, stream, &address));
   } else if (size) {
+    TRY(capture_refuse_unsafe());
     TRY(memory_allocate(device_context(), kind, size, &address));
   }
   *out = (void *)(uintptr_t)address;

@@ -89,7 +89,7 @@ static int run(const HIP_LAUNCH_CONFIG *config, bool cooperative, hipFunction_t 
   if (cooperative && blocks > resident_blocks(&devices[device_context()->device], image, threads, launch.shared)) {
     return hipErrorCooperativeLaunchTooLarge;
   }
-  return log_launch(&launch);
+  return graph_queue_launch(&launch);
 }
 
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

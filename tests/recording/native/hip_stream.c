@@ -3,18 +3,18 @@
 
 hipError_t hipDeviceSynchronize(void) {
   ENTER(READS);
-  return hipSuccess;
+  return finish(capture_refuse_context(device_context()));
 }
 
 hipError_t hipStreamCreate(hipStream_t *handle) {
   ENTER(WRITES);
-  return finish(stream_new(device_context(), handle));
+  return finish(stream_new(device_context(), false, handle));
 }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t *handle, unsigned flags) {
   ENTER(WRITES);
   REQUIRE(!(flags & ~hipStreamNonBlocking), hipErrorInvalidValue);
-  return finish(stream_new(device_context(), handle));
+  return finish(stream_new(device_context(), flags, handle));
 }
 
 hipError_t hipStreamDestroy(hipStream_t handle) {
@@ -24,23 +24,14 @@ hipError_t hipStreamDestroy(hipStream_t handle) {
 
 hipError_t hipStreamSynchronize(hipStream_t handle) {
   ENTER(READS);
-  return finish(stream_check(handle, NULL));
+  REQUIRE(!stream_check(handle, NULL), hipErrorInvalidHandle);
+  return finish(capture_refuse_stream(handle, device_context()));
 }
 
 hipError_t hipStreamWaitEvent(hipStream_t handle, hipEvent_t event, unsigned flags) {
   ENTER(READS);
   REQUIRE(!flags, hipErrorInvalidValue);
   return finish(stream_wait(handle, event, NULL));
-}
-
-hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode *mode) {
-  static _Thread_local hipStreamCaptureMode thread_mode = hipStreamCaptureModeGlobal;
-  ENTER(READS);
-  REQUIRE(mode && *mode <= hipStreamCaptureModeRelaxed, hipErrorInvalidValue);
-  hipStreamCaptureMode previous = thread_mode;
-  thread_mode = *mode;
-  *mode = previous;
-  return hipSuccess;
 }
 
 hipError_t hipEventCreate(hipEvent_t *handle) {

@@ -82,23 +82,33 @@ int memory_free(uint64_t address, bool pinned) {
   return OK;
 }
 
+static void note_ordered(struct graph *graph, bool allocates, const struct region *region, void *stream) {
+  if (graph) graph_add_memory(graph, allocates, region);
+  else log_memory(allocates ? "alloc" : "free", region, stream);
+}
+
 int memory_allocate_async(struct context *context, size_t size, void *stream, uint64_t *address) {
+  struct graph *graph;
   TRY(stream_check(stream, context));
+  TRY(capture_graph_of(stream, context, &graph));
   if (address && !size) {
     *address = 0;
     return OK;
   }
   TRY(memory_allocate(context, STREAM_ORDERED, size, address));
-  log_memory("alloc", &containing(*address)->region, stream);
+  note_ordered(graph, true, &containing(*address)->region, stream);
   return OK;
 }
 
 int memory_free_async(struct context *context, uint64_t address, void *stream) {
+  struct graph *graph;
   TRY(stream_check(stream, context));
+  TRY(capture_graph_of(stream, context, &graph));
   struct region region;
   if (!memory_find(address, &region)) return address ? INVALID_VALUE : OK;
+  if (graph && !graph_holds(graph, address)) return INVALID_VALUE;
   TRY(memory_free(address, false));
-  log_memory("free", &region, stream);
+  note_ordered(graph, false, &region, stream);
   return OK;
 }
 

@@ -65,11 +65,12 @@ void context_destroy(struct context *context) {
     if (modules[i].context == context) module_destroy(&modules[i]);
   }
   for (size_t i = 0; i < COUNT(streams); i++) {
-    if (streams[i].context == context) streams[i].context = NULL;
+    if (streams[i].context == context) stream_destroy(&streams[i]);
   }
   for (size_t i = 0; i < COUNT(events); i++) {
     if (events[i].context == context) events[i].context = NULL;
   }
+  graph_free_context(context);
   memory_free_context(context);
   context->id = 0;
 }
@@ -82,15 +83,14 @@ int module_new(struct context *context, struct image *image, void *handle_out) {
     return OUT_OF_MEMORY;
   }
   int limit = image->format == HSACO ? devices[context->device].shared_per_block : 48 * KIB;
+  module->serial = cursor;
   module->image = *image;
   module->max_dynamic_shared = limit - (int)image->static_shared;
   log_module("load", module);
   return give_handle(handle_out, module);
 }
 
-struct module *module_find(const void *handle) {
-  return if_owned(SLOT_AT(modules, handle));
-}
+struct module *module_find(const void *handle) { return if_owned(SLOT_AT(modules, handle)); }
 
 struct module *module_of_function(const void *handle) {
   return if_owned(SLOT_AT(modules, (uintptr_t)handle - offsetof(struct module, function)));
@@ -108,18 +108,20 @@ void module_destroy(struct module *module) {
   module->context = NULL;
 }
 
-int stream_new(struct context *context, void *handle_out) {
+int stream_new(struct context *context, bool non_blocking, void *handle_out) {
   static size_t cursor;
-  return handle_out ? give_handle(handle_out, TAKE_SLOT(streams, &cursor, context)) : INVALID_VALUE;
+  if (!handle_out) return INVALID_VALUE;
+  struct stream *stream = TAKE_SLOT(streams, &cursor, context);
+  if (stream) stream->non_blocking = non_blocking;
+  return give_handle(handle_out, stream);
 }
 
-struct stream *stream_find(const void *handle) {
-  return if_owned(SLOT_AT(streams, handle));
-}
+struct stream *stream_find(const void *handle) { return if_owned(SLOT_AT(streams, handle)); }
 
 int stream_destroy(const void *handle) {
   struct stream *stream = stream_find(handle);
   if (!stream) return INVALID_HANDLE;
+  capture_abandon(stream);
   stream->context = NULL;
   return OK;
 }
@@ -142,9 +144,7 @@ int event_new(struct context *context, void *handle_out) {
   return handle_out ? give_handle(handle_out, TAKE_SLOT(events, &cursor, context)) : INVALID_VALUE;
 }
 
-struct event *event_find(const void *handle) {
-  return if_owned(SLOT_AT(events, handle));
-}
+struct event *event_find(const void *handle) { return if_owned(SLOT_AT(events, handle)); }
 
 int event_record(const void *handle, void *stream, const struct context *context) {
   struct event *event = event_find(handle);
@@ -170,6 +170,8 @@ long objects_live(const char *kind) {
     for (size_t i = 0; i < COUNT(streams); i++) count += streams[i].context != NULL;
   } else if (!strcmp(kind, "events")) {
     for (size_t i = 0; i < COUNT(events); i++) count += events[i].context != NULL;
+  } else if (!strcmp(kind, "graphs")) {
+    count = graph_live();
   } else if (!strcmp(kind, "contexts")) {
     for (size_t i = 0; i < COUNT(contexts); i++) count += contexts[i].id != 0;
     for (int i = 0; i < device_count; i++) count += primary_contexts[i].id != 0;

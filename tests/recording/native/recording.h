@@ -13,8 +13,8 @@ int recording_fail(const char *function, long nth, int code);
 /* Forget the pending failures, and return how many there were. */
 int recording_clear_failures(void);
 
-/* How many "modules", "allocations", "events", "streams", "contexts" or "retains" (of primary contexts) exist now.
- * Returns -1 for any other word. */
+/* How many "modules", "allocations", "events", "streams", "graphs", "contexts" or "retains" (of primary contexts) exist
+ * now. Returns -1 for any other word. */
 long recording_live(const char *kind);
 
 /* How often `function`, or "*", has been called, failed calls included. */

@@ -1,0 +1,43 @@
+/* Stream capture and graphs. */
+#include "cuda_driver.h"
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  ENTER(READS);
+  return capture_exchange_mode((int *)mode);
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
+  ENTER_CONTEXT(WRITES);
+  return capture_begin(stream, context, mode);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  ENTER(WRITES);
+  return capture_end(stream, (void **)graph);
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  ENTER_CONTEXT(READS);
+  return capture_status(stream, context, (int *)status);
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
+  ENTER_CONTEXT(WRITES);
+  return flags ? INVALID_VALUE : graph_instantiate(graph, context, (void **)executable);
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  ENTER_CONTEXT(READS);
+  return graph_launch(executable, stream, context);
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  ENTER(WRITES);
+  return graph_destroy(graph, false);
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  ENTER(WRITES);
+  TRY(capture_refuse_unsafe());
+  return graph_destroy(executable, true);
+}

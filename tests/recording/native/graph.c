@@ -1,0 +1,142 @@
+/* Graphs: work that was captured is logged only when its graph is launched, on the stream that launches it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "core.h"
+
+struct node {
+  enum { KERNEL, ALLOCATION, RELEASE } kind;
+  struct launch launch;
+  uint64_t module_serial;
+  unsigned char *bytes; /* the parameters, one after another */
+  size_t size;
+  struct region region;
+};
+
+static struct graph {
+  struct context *context; /* NULL in a free slot */
+  bool executable;
+  long launches; /* not atomic, so that TSan sees threads that share a graph */
+  struct node *nodes;
+  size_t count;
+} graphs[4096];
+
+struct graph *graph_new(struct context *context) {
+  static size_t cursor;
+  for (size_t tries = 0; tries < COUNT(graphs); tries++) {
+    struct graph *graph = &graphs[cursor++ % COUNT(graphs)];
+    if (graph->context) continue;
+    *graph = (struct graph){.context = context};
+    return graph;
+  }
+  return NULL;
+}
+
+static struct graph *graph_find(const void *handle, bool executable) {
+  uintptr_t offset = (uintptr_t)handle - (uintptr_t)graphs;
+  struct graph *graph =
+      offset < sizeof graphs && offset % sizeof *graphs == 0 ? &graphs[offset / sizeof *graphs] : NULL;
+  return graph && graph->context && graph->executable == executable ? graph : NULL;
+}
+
+/* The graph gets a copy of the node's bytes. */
+static void add_node(struct graph *graph, struct node node) {
+  unsigned char *bytes = malloc(node.size + 1);
+  graph->nodes = realloc(graph->nodes, (graph->count + 1) * sizeof node);
+  if (!bytes || !graph->nodes) abort();
+  node.bytes = node.size ? memcpy(bytes, node.bytes, node.size) : bytes;
+  graph->nodes[graph->count++] = node;
+}
+
+int graph_queue_launch(const struct launch *launch) {
+  const struct image *image = &launch->module->image;
+  struct graph *graph;
+  TRY(capture_graph_of(launch->stream, launch->module->context, &graph));
+  if (!graph) return log_launch(launch);
+  unsigned char bytes[32 * KIB];
+  struct node node = {KERNEL, *launch, launch->module->serial, bytes, 0, {0}};
+  for (size_t i = 0; i < image->parameter_count; node.size += image->parameter_sizes[i++]) {
+    if (!launch->parameters || !launch->parameters[i]) return INVALID_VALUE;
+    if (image->parameter_sizes[i] > sizeof bytes - node.size) return INVALID_VALUE;
+    memcpy(bytes + node.size, launch->parameters[i], image->parameter_sizes[i]);
+  }
+  add_node(graph, node);
+  return OK;
+}
+
+void graph_add_memory(struct graph *graph, bool allocates, const struct region *region) {
+  add_node(graph, (struct node){.kind = allocates ? ALLOCATION : RELEASE, .region = *region});
+}
+
+bool graph_holds(const struct graph *graph, uint64_t address) {
+  bool held = false;
+  for (size_t i = 0; i < graph->count; i++) {
+    const struct node *node = &graph->nodes[i];
+    if (node->kind != KERNEL && node->region.address == address) held = node->kind == ALLOCATION;
+  }
+  return held;
+}
+
+int graph_instantiate(const void *handle, struct context *context, void **executable) {
+  const struct graph *graph = graph_find(handle, false);
+  if (!graph || !executable || graph->context != context) return INVALID_VALUE;
+  TRY(capture_refuse_unsafe());
+  struct graph *copy = graph_new(context);
+  if (!copy) return OUT_OF_MEMORY;
+  copy->executable = true;
+  for (size_t i = 0; i < graph->count; i++) add_node(copy, graph->nodes[i]);
+  *executable = copy;
+  return OK;
+}
+
+static int check_node(const struct graph *graph, const struct node *node) {
+  if (node->kind != KERNEL) return graph->launches && graph_holds(graph, node->region.address) ? INVALID_VALUE : OK;
+  return module_find(node->launch.module) && node->launch.module->serial == node->module_serial ? OK : INVALID_VALUE;
+}
+
+static int run_node(const struct node *node, void *stream) {
+  if (node->kind != KERNEL) {
+    log_memory(node->kind == ALLOCATION ? "alloc" : "free", &node->region, stream);
+    return OK;
+  }
+  const struct image *image = &node->launch.module->image;
+  void *parameters[image->parameter_count + 1];
+  for (size_t i = 0, at = 0; i < image->parameter_count; at += image->parameter_sizes[i++])
+    parameters[i] = node->bytes + at;
+  struct launch launch = node->launch;
+  launch.stream = stream;
+  launch.parameters = parameters;
+  return log_launch(&launch);
+}
+
+int graph_launch(const void *handle, void *stream, const struct context *context) {
+  struct graph *graph = graph_find(handle, true);
+  if (!graph || graph->context != context) return INVALID_VALUE;
+  TRY(stream_check(stream, context));
+  TRY(capture_refuse_stream(stream, context));
+  for (size_t i = 0; i < graph->count; i++) TRY(check_node(graph, &graph->nodes[i]));
+  graph->launches++;
+  for (size_t i = 0; i < graph->count; i++) TRY(run_node(&graph->nodes[i], stream));
+  return OK;
+}
+
+int graph_destroy(const void *handle, bool executable) {
+  struct graph *graph = graph_find(handle, executable);
+  if (!graph) return INVALID_VALUE;
+  for (size_t i = 0; i < graph->count; i++) free(graph->nodes[i].bytes);
+  free(graph->nodes);
+  *graph = (struct graph){0};
+  return OK;
+}
+
+void graph_free_context(const struct context *context) {
+  for (struct graph *graph = graphs; graph < graphs + COUNT(graphs); graph++) {
+    if (graph->context == context) graph_destroy(graph, graph->executable);
+  }
+}
+
+long graph_live(void) {
+  long count = 0;
+  for (size_t i = 0; i < COUNT(graphs); i++) count += graphs[i].context != NULL;
+  return count;
+}
