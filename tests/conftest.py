@@ -1,13 +1,38 @@
 import functools
 import os
+import shutil
+import tempfile
+from pathlib import Path
 
 import harness
 import pytest
 import recording
 from hypothesis import settings
 
+from drydock.builder.toolchain import releases_folder
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """One cache for the run, which xdist's workers inherit. A test of the compiler's own ways passes --no-cache."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        return
+    cache = Path(tempfile.mkdtemp(prefix="test-cache-"))
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    # Releases are slow to fetch, so they stay in the checkout, where those that the user has are only linked.
+    releases = harness.ROOT / "build" / "triton-releases"
+    releases.mkdir(parents=True, exist_ok=True)
+    with harness.locked(releases):
+        for link in releases.iterdir():
+            if not link.exists():
+                link.unlink()
+        for theirs in releases_folder().glob("*"):
+            if theirs.is_dir() and theirs.suffix != ".partial" and not (releases / theirs.name).exists():
+                (releases / theirs.name).symlink_to(theirs.resolve())
+    (cache / "triton").symlink_to(releases)
+    os.environ["DRYDOCK_CACHE_DIR"] = str(cache)
 
 
 @pytest.fixture(scope="session")

@@ -79,12 +79,14 @@ def test_inspect_as_json_has_the_promised_keys(built):
 
 
 def test_the_summary_goes_to_stdout_and_says_that_nothing_was_checked(tmp_path):
-    done = harness.drydock("build", CASES / "add_sizes.py", cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = harness.drydock("build", CASES / "add_sizes.py", "--no-cache", cwd=tmp_path, env=environment)
     assert done.stderr == "Building for sm_90, as no GPU was found. Choose others with --target.\n"
-    headings, _, row, totals, unchecked = done.stdout.splitlines()
+    headings, _, row, totals, work, unchecked = done.stdout.splitlines()
     assert headings.split() == ["kernel", "target", "variants", "registers", "spills", "shared"]
     assert row.split()[:3] == ["add", "sm_90", "3"]
     assert f"1 kernel, 3 variants, {(tmp_path / 'add_sizes.dock').stat().st_size / 1024:.1f} KiB" in totals
+    assert work == "3 compiled, 0 from the cache."
     assert "results were not checked" in unchecked and "add_sizes.py:18" in unchecked
 
 
@@ -151,7 +153,7 @@ def test_another_folder_and_environment_give_the_same_bytes(tmp_path):
     for folder in ("one", "two é/deeper"):
         for name, text in PROJECT.items():
             harness.write(tmp_path / folder / name, text)
-    flags = ["--target", "sm_80", "--", "--salt", "2"]
+    flags = ["--target", "sm_80", "--no-cache", "--", "--salt", "2"]
     harness.drydock("build", "main.py", "-o", "../1.dock", "-j", "1", *flags, cwd=tmp_path / "one")
     harness.run(
         [other_python, "-m", "drydock", "build", tmp_path / "two é/deeper/main.py", "-o", tmp_path / "2.dock", *flags]
@@ -194,7 +196,7 @@ def test_building_from_python_leaves_the_caller_without_torch_or_triton(built, t
     harness.python(
         """
         import sys, drydock
-        assert str(drydock.build(sys.argv[1], targets="H100", exact_only=True)) == "vector_add.dock"
+        assert str(drydock.build(sys.argv[1], targets="H100", exact_only=True, cache=False)) == "vector_add.dock"
         assert not {"torch", "triton"} & set(sys.modules)
         """,
         SCRIPTS / "vector_add.py",

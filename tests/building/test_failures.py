@@ -216,7 +216,7 @@ def test_a_build_that_is_stopped_leaves_no_process_or_file(tmp_path, signal_numb
     (scratch := tmp_path / "scratch").mkdir()
     env = harness.with_tests_on_path() | {"TMPDIR": str(scratch), "MARK": str(scratch)}
     with subprocess.Popen(
-        [sys.executable, "-m", "drydock", "build", "script.py"],
+        [sys.executable, "-m", "drydock", "build", "script.py", "--no-cache"],
         cwd=tmp_path,
         env=env,
         stderr=subprocess.PIPE,
@@ -224,7 +224,7 @@ def test_a_build_that_is_stopped_leaves_no_process_or_file(tmp_path, signal_numb
     ) as builder:
         try:
             wait_until(lambda: (tmp_path / "ready").exists() or builder.poll() is not None)
-            assert len(processes_marked(f"MARK={scratch}")) >= 3
+            assert len(processes_marked(f"MARK={scratch}")) >= 4
         finally:
             builder.send_signal(signal_number)
         assert b"Traceback" not in builder.stderr.read()

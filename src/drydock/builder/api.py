@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,13 @@ from typing import Any, Literal, Protocol
 
 from drydock import _native
 from drydock.builder.assemble import assemble
+from drydock.builder.dispatch import Dispatcher, Remote, Tally
 from drydock.builder.functions.joining import join_functions
-from drydock.builder.misses import read_misses
+from drydock.builder.job_cache import JobCache
+from drydock.builder.misses import Miss, read_misses
 from drydock.builder.orders import DEFAULT_BUDGET, Captured, Order, Progress
-from drydock.builder.supervise import capture
-from drydock.builder.toolchain import find_toolchain
+from drydock.builder.supervise import capture, private_environment
+from drydock.builder.toolchain import cache_folder, find_toolchain
 from drydock.bundle import write_bundle
 from drydock.compiler.releases import RELEASES
 from drydock.compiler.signature import parse_signature
@@ -62,6 +65,8 @@ class Recipe:
     trust_release: bool = False
     timeout: float | None = None
     budget: int = DEFAULT_BUDGET
+    cache: bool = True
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ class Built:
     contents: Contents
     waived_checks: tuple[str, ...]
     imported_files: tuple[Path, ...]
+    tally: Tally
 
 
 def _choose_targets(names: Sequence[str], reporter: Reporter) -> tuple[Target, ...]:
@@ -102,6 +108,8 @@ def _check(recipe: Recipe) -> None:
         raise UsageError("--signature needs --kernel, to say whose it is.")
     if recipe.jobs is not None and recipe.jobs < 1:
         raise UsageError(f"-j is {recipe.jobs}, and must be at least 1.")
+    if recipe.scheduler is not None and not recipe.scheduler.strip():
+        raise UsageError("--scheduler is empty. Write tcp://HOST:PORT, or leave it out.")
     if recipe.budget < 1:
         raise UsageError(f"--budget is {recipe.budget}, and must be at least 1.")
     if recipe.on_gpu and (recipe.signatures or not recipe.data):
@@ -132,6 +140,35 @@ def _nothing_launched(recipe: Recipe, target: Target) -> DrydockError:
     )
 
 
+def _order(recipe: Recipe, target: Target, folder: Path, misses: tuple[Miss, ...], gpu: str | None) -> Order:
+    return Order(
+        recipe.script,
+        target.name,
+        folder,
+        jobs=recipe.jobs or len(os.sched_getaffinity(0)),
+        arguments=tuple(recipe.arguments),
+        options=dict(recipe.options),
+        exact_only=recipe.exact_only,
+        all_configs=recipe.all_configs,
+        data=recipe.data,
+        vary=tuple(recipe.vary),
+        misses=misses,
+        gpu=gpu,
+        trust_release=recipe.trust_release,
+        kernel=recipe.kernel,
+        signatures=tuple(recipe.signatures),
+        budget=recipe.budget,
+    )
+
+
+def _cluster_for(recipe: Recipe) -> AbstractContextManager[Remote | None]:
+    if recipe.scheduler is None:
+        return nullcontext()
+    from drydock.builder.cluster import Cluster  # which imports asyncio
+
+    return closing(Cluster(recipe.scheduler, recipe.triton))
+
+
 def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
     """Run the script once for each target, since it may choose its kernels by the device."""
     _check(recipe)
@@ -144,34 +181,28 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
             f"warning: Triton {toolchain.release.version} is newer than this Drydock, which knows up to "
             f"{RELEASES[-1]}. It is tried with that release's launch rules, and each binary is checked against them."
         )
+    cache, tally = JobCache(cache_folder()) if recipe.cache else None, Tally()
     runs: list[Captured] = []
-    for target, environment in zip(targets, environments, strict=True):
-        with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder:
-            order = Order(
-                recipe.script,
-                target.name,
-                Path(folder),
-                jobs=recipe.jobs or len(os.sched_getaffinity(0)),
-                arguments=tuple(recipe.arguments),
-                options=dict(recipe.options),
-                exact_only=recipe.exact_only,
-                all_configs=recipe.all_configs,
-                data=recipe.data,
-                vary=tuple(recipe.vary),
-                misses=misses,
-                gpu=gpu,
-                trust_release=recipe.trust_release,
-                kernel=recipe.kernel,
-                signatures=tuple(recipe.signatures),
-                budget=recipe.budget,
-            )
-            run = capture(order, environment, recipe.timeout, partial(reporter.progress, target.name))
-        for warning in run.warnings:
-            if not any(warning in earlier.warnings for earlier in runs):
-                reporter.note(warning)
-        if not run.kernels:
-            raise _nothing_launched(recipe, target)
-        runs.append(run)
+    with _cluster_for(recipe) as cluster:
+        for target, environment in zip(targets, environments, strict=True):
+            with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder:
+                order = _order(recipe, target, Path(folder), misses, gpu)
+                private = private_environment(order.folder, environment)
+                with closing(Dispatcher(order, toolchain, private, cache, cluster, tally)) as dispatcher:
+                    run = capture(
+                        order, environment, recipe.timeout, partial(reporter.progress, target.name), dispatcher
+                    )
+            for warning in run.warnings:
+                if not any(warning in earlier.warnings for earlier in runs):
+                    reporter.note(warning)
+            if not run.kernels:
+                raise _nothing_launched(recipe, target)
+            runs.append(run)
+    if cache and cache.fault:
+        reporter.note(
+            f"warning: the cache in {cache.folder} cannot be written ({cache.fault}), so the next build will compile "
+            "again. Set DRYDOCK_CACHE_DIR to another folder, or pass --no-cache."
+        )
     profiles = {target.name: dataclasses.asdict(target) for target in targets}
     kernels = assemble(kernel for run in runs for kernel in run.kernels)
     functions = join_functions((function for run in runs for function in run.functions), kernels)
@@ -179,6 +210,7 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
         Contents(kernels, profiles, functions),
         tuple(dict.fromkeys(check for run in runs for check in run.waived_checks)),
         tuple(dict.fromkeys(file for run in runs for file in run.imported_files)),
+        tally,
     )
 
 
@@ -203,6 +235,8 @@ def build(
     trust_release: bool = False,
     timeout: float | None = None,
     budget: int = DEFAULT_BUDGET,
+    cache: bool = True,
+    scheduler: str | None = None,
 ) -> Path:
     """Do what `drydock build` does, and return the bundle's path. The script runs in a child process."""
     path = Path(output) if output else Path(f"{Path(script).stem}.dock")
@@ -227,6 +261,8 @@ def build(
         trust_release=trust_release,
         timeout=timeout,
         budget=budget,
+        cache=cache,
+        scheduler=scheduler,
     )
     write_bundle(path, build_contents(recipe, PlainReporter()).contents, strip=strip)
     return path

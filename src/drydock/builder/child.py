@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import sys
-import threading
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
 from types import ModuleType
@@ -15,8 +14,8 @@ from drydock.builder.functions.session import FunctionBuilder
 from drydock.builder.misses import MissReplay
 from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.recorder import Recorder
+from drydock.builder.relay import Relay
 from drydock.builder.varying import Varying
-from drydock.builder.workers import Workers
 from drydock.capture import after_import, hand_to_kernel, is_on_trial, run_script
 from drydock.capture.inductor_launches import InductorLaunch, watch_inductor
 from drydock.capture.multiprocessors import note_count_read
@@ -33,11 +32,10 @@ from drydock.model.target import TARGETS
 
 
 class Capture:
-    def __init__(self, order: Order, tell_builder: Callable[[object], None], workers: Workers) -> None:
+    def __init__(self, order: Order, builder: Relay) -> None:
         self._order = order
-        self._tell_builder = tell_builder
+        self._builder = builder
         self._target = TARGETS[order.target]
-        self._workers = workers
         self._process = os.getpid()
         self._hooks: tuple[Interceptor, Recorder] | None = None
         self._warnings: list[str] = []
@@ -49,7 +47,7 @@ class Capture:
         adapter = adapter_for(self._target)
         if not self._order.gpu:
             adapter.stand_in_for_driver(driver_parts(self._target, self._foreign_launch, note_count_read))
-        recorder = Recorder(self._order, adapter, self._workers, lambda *counts: self._tell_builder(Progress(*counts)))
+        recorder = Recorder(self._order, adapter, self._builder, lambda *counts: self._builder.tell(Progress(*counts)))
         self._hooks = (
             Interceptor(adapter, self, self._order.options, self._order.all_configs, self._order.gpu),
             recorder,
@@ -120,7 +118,6 @@ class Capture:
         return not self._is_wanted(call) or self._recorder(call).fits(call)
 
     def prepare(self) -> None:
-        self._workers.warm_up()
         after_import("triton", self._intercept)
         import_legacy_triton(after_import)
         if self._order.gpu:
@@ -158,31 +155,22 @@ class Capture:
         return Captured(tuple(kernels), tuple(warnings), script.waived_checks, script.imported_files, functions)
 
 
-def _end_with_builder(lifeline: int, order: Order) -> None:
-    """The builder says nothing more, so this read ends only when the builder does."""
-    os.read(lifeline, 1)
+def _end_with_builder(order: Order) -> None:
     shutil.rmtree(order.folder, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 
 def main() -> NoReturn:
-    builder = Connection(int(sys.argv[1]))
-    os.set_inheritable(builder.fileno(), False)
-    order: Order = builder.recv()
-    threading.Thread(target=_end_with_builder, args=(builder.fileno(), order), daemon=True).start()
-    sending = threading.Lock()  # variants that nobody waits for may still report progress
-
-    def send(message: object) -> None:
-        with sending:
-            builder.send(message)
-
-    capture = Capture(order, send, Workers(order.jobs, order.folder))
+    line, builder = Connection(int(sys.argv[1])), Relay()
+    order: Order = line.recv()
+    builder.connect(line, lambda: _end_with_builder(order))
+    capture = Capture(order, builder)
 
     def work() -> Captured:
         capture.prepare()
         return capture.run()
 
-    finish_with(work, send)
+    finish_with(work, builder.tell)
 
 
 def finish_with(work: Callable[[], Captured], report: Callable[[Captured | DrydockError], None]) -> NoReturn:

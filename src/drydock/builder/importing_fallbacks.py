@@ -15,10 +15,10 @@ from drydock.builder.importing_kernels import Plan, place_of
 from drydock.builder.orders import Progress
 from drydock.builder.toolchain import Toolchain, find_toolchain
 from drydock.builder.variants import Outline, job_stages, make_variant, shortfall
-from drydock.builder.workers import Result, Workers
+from drydock.builder.workers import Workers
 from drydock.compiler.cache import Entry
 from drydock.compiler.calls import TIERS
-from drydock.compiler.jobs import Compiled, Failure, Job, is_compiler_variable
+from drydock.compiler.jobs import Compiled, Failure, Job, Result, is_compiler_variable, was_first
 from drydock.compiler.releases import Release
 from drydock.model.errors import DrydockError
 from drydock.model.kernel import Guard, GuardFlag, GuardKind, Variant
@@ -66,7 +66,8 @@ def job_for(entry: Entry, tier: str = _EXACT, environment: dict[str, str] | None
     variables = {name: value for name, value in variables.items() if is_compiler_variable(name)}
     variables.pop("TRITON_INTERPRET", None)
     options = metadata.options | {"num_warps": entry.warps}
-    return Job(metadata.target, text, options, entry.is_gluon, entry.portable_stage, variables)
+    as_first = was_first(metadata.candidates, entry.compiled.stages.get("llir", ""))
+    return Job(metadata.target, text, options, entry.is_gluon, entry.portable_stage, variables, as_first=as_first)
 
 
 def _versions(candidates: tuple[str, ...], wanted: str | None) -> list[str | None]:

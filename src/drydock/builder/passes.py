@@ -48,10 +48,7 @@ def read_passes(compiled: Compiled) -> list[Pass]:
 def _differs(variant: Variant, compiled: Compiled) -> bool:
     if "llir" not in compiled.stages or "llir" not in variant.stages:
         return False
-    texts = {compiled.stages["llir"], variant.stages["llir"].decode(errors="replace")}
-    # On 3.2 and 3.3 a process's first kernel may have another data layout, which changes llir but no MLIR pass.
-    layouts = {layout for text in texts for layout in re.findall(r"target datalayout.*", text)}
-    return len(texts) > 1 and len(layouts) <= 1
+    return compiled.stages["llir"] != variant.stages["llir"].decode(errors="replace")
 
 
 def _warn(message: str) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from drydock.builder.toolchain import find_toolchain
-from drydock.builder.workers import Result, Workers
-from drydock.compiler.jobs import Job, is_compiler_variable
+from drydock.builder.workers import Workers
+from drydock.compiler.jobs import Job, Result, is_compiler_variable, was_first
 from drydock.model.errors import DrydockError
 from drydock.model.kernel import Variant
 from drydock.model.stages import TEXT_STAGES
@@ -67,6 +67,7 @@ def job_of(variant: Variant) -> Job:
         stage,
         _switches(variant),
         {name.removeprefix("job:"): variant.stages[name] for name in variant.stages if name.startswith("job:")},
+        as_first=was_first([variant.triton], variant.stages.get("llir", b"").decode(errors="replace")),
     )
 
 

@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,14 +11,14 @@ from typing import Any
 
 from drydock.builder.orders import Order
 from drydock.builder.variants import Outline, job_stages, make_variant, shortfall, unguarded_hint
-from drydock.builder.workers import Result, Workers
+from drydock.builder.workers import Compiler
 from drydock.capture import hand_to_kernel
 from drydock.compiler.adapters import Adapter, Request
 from drydock.compiler.calls import TIERS, Call, Unsupported, specialise
-from drydock.compiler.front_end import FrontEnds, Receiver
 from drydock.compiler.handle import Handle
-from drydock.compiler.jobs import Compiled, Failure, Fault, Parsed, compiler_environment
+from drydock.compiler.jobs import Compiled, Failure, Fault, Parsed, Result, compiler_environment
 from drydock.compiler.locations import at_definition, definition_of, located, package_relative
+from drydock.compiler.snapshots import FrontEnds, Receiver
 from drydock.model.constants import to_value
 from drydock.model.errors import DrydockError
 from drydock.model.identity import fingerprint
@@ -84,12 +84,12 @@ def _arguments_of(function: Any) -> tuple[Argument, ...]:
 
 class Recorder:
     def __init__(
-        self, order: Order, adapter: Adapter, workers: Workers, on_progress: Callable[[int, int], None]
+        self, order: Order, adapter: Adapter, compiler: Compiler, on_progress: Callable[[int, int], None]
     ) -> None:
         self._order = order
         self._tiers = TIERS[:1] if order.exact_only else TIERS
         self._adapter = adapter
-        self._workers = workers
+        self._compiler = compiler
         self._front_ends = FrontEnds(adapter, order.folder, order.jobs)
         self._on_progress = on_progress
         self._seen: dict[str, _Seen] = {}
@@ -125,11 +125,11 @@ class Recorder:
             return None
         exact = pending[TIERS[0]]
 
-        def wait() -> tuple[Compiled, int, int]:
+        def outcome() -> tuple[Compiled, int, int]:
             variant, compiled = exact.wait()
             return compiled, variant.registers, variant.spill_bytes
 
-        return Handle(wait, "cubin" if self._adapter.target.backend == "cuda" else "hsaco", on_launch)
+        return Handle(outcome, "cubin" if self._adapter.target.backend == "cuda" else "hsaco", on_launch)
 
     def try_config(self, call: Call) -> None:
         with self._recording:
@@ -200,16 +200,13 @@ class Recorder:
                 raise DrydockError(at_definition(seen.definition, f"{seen.kernel.name}: {error}.")) from None
             if wanted is None:
                 break
-            key = (wanted.guards, wanted.options, wanted.slots, environment)
-            if key not in seen.pending:
-                seen.pending[key] = _Pending(
-                    Outline(tier, wanted.guards, wanted.options, wanted.slots), seen.definition
-                )
-                jobs.append((wanted.request, partial(self._parsed, seen.kernel.name, seen.pending[key])))
-            found[tier] = seen.pending[key]
+            new = _Pending(Outline(tier, wanted.guards, wanted.options, wanted.slots), seen.definition)
+            found[tier] = seen.pending.setdefault((wanted.guards, wanted.options, wanted.slots, environment), new)
+            if found[tier] is new:
+                jobs.append((wanted.request, partial(self._parsed, seen.kernel.name, new)))
         if jobs:
             self._count(started=len(jobs))
-            self._front_ends.start(jobs)
+            self._front_ends.start(jobs, seen.kernel.id)
         return found
 
     def _count(self, started: int = 0, finished: int = 0) -> None:
@@ -236,7 +233,7 @@ class Recorder:
             if isinstance(parsed, Failure):
                 settle(parsed)
             else:
-                self._workers.submit(parsed.job).add_done_callback(compiled)
+                self._compiler.submit(parsed.job).add_done_callback(compiled)
 
     def _variant(
         self, name: str, pending: _Pending, parsed: Parsed, compiled: Compiled
@@ -298,6 +295,8 @@ class Recorder:
             kernels += [replace(seen.kernel, arguments=arguments, variants=tuple(variants))] if variants else []
         if errors:
             raise DrydockError("\n".join(dict.fromkeys(errors)))
+        # Even those that nothing needs, or each rebuild would start on them again.
+        wait([pending.result for seen in self._seen.values() for pending in seen.pending.values()])
         return kernels
 
 

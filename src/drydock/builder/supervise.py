@@ -9,9 +9,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from multiprocessing.connection import Connection
+from pathlib import Path
 
+from drydock.builder.dispatch import Dispatcher
 from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.processes import python_command
+from drydock.builder.relay import Answers
+from drydock.compiler.jobs import Job
 from drydock.model.errors import DrydockError
 
 Runner = Callable[[Order, Mapping[str, str], float | None, Callable[[Progress], None]], Captured]
@@ -29,11 +33,11 @@ def capturing_with(runner: Runner) -> Iterator[None]:
         _runner.reset(token)
 
 
-def private_environment(order: Order, environment: Mapping[str, str]) -> dict[str, str]:
+def private_environment(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
     """Nothing that a script compiles or pretends to time may reach the user's caches."""
     private = {
-        "TRITON_CACHE_DIR": str(order.folder / "triton"),
-        "TORCHINDUCTOR_CACHE_DIR": str(order.folder / "inductor"),
+        "TRITON_CACHE_DIR": str(folder / "triton"),
+        "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"),
         "PYTHONHASHSEED": "0",  # on 3.0 and 3.1 the IR depends on the order of a set
     }
     return {name: value for name, value in environment.items() if name != "TRITON_INTERPRET"} | private
@@ -61,7 +65,7 @@ def start_child(
     with theirs:
         child = subprocess.Popen(
             python_command(module, "main", str(theirs.fileno())),
-            env=private_environment(order, environment),
+            env=private_environment(order.folder, environment),
             pass_fds=[theirs.fileno()],
             start_new_session=True,
         )
@@ -74,42 +78,47 @@ def end_child(child: "subprocess.Popen[bytes]") -> None:
     child.wait()
 
 
-def _listen(
-    order: Order,
-    child: "subprocess.Popen[bytes]",
-    line: Connection,
-    timeout: float | None,
-    on_progress: Callable[[Progress], None],
-) -> Captured:
+def _messages(
+    order: Order, child: "subprocess.Popen[bytes]", line: Connection, timeout: float | None
+) -> Iterator[object]:
+    """Each message, and None now and then while there are none."""
     deadline = None if timeout is None else time.monotonic() + timeout
     while deadline is None or time.monotonic() < deadline:
         # The script's own forks may keep the socket open, so its end alone does not show that the child is gone.
         has_ended = child.poll() is not None
-        if not line.poll(0 if has_ended else 0.2):
-            if has_ended:
-                raise ended_early(order, child.returncode)
-            continue
+        is_ready = line.poll(0 if has_ended else 0.2)
+        if has_ended and not is_ready:
+            raise ended_early(order, child.returncode)
         try:
-            message = line.recv()
+            yield line.recv() if is_ready else None
         except (EOFError, OSError):
             raise ended_early(order, child.wait()) from None
-        if isinstance(message, Captured):
-            return message
-        if isinstance(message, DrydockError):
-            raise message
-        on_progress(message)
-    raise timed_out(order, timeout)
 
 
 def capture(
-    order: Order, environment: Mapping[str, str], timeout: float | None, on_progress: Callable[[Progress], None]
+    order: Order,
+    environment: Mapping[str, str],
+    timeout: float | None,
+    on_progress: Callable[[Progress], None],
+    dispatcher: Dispatcher,
 ) -> Captured:
     if runner := _runner.get():
         return runner(order, environment, timeout, on_progress)
     child, line = start_child("drydock.builder.child", order, environment)
-    with line:
+    with line, contextlib.closing(Answers(line)) as answers:
         try:
             line.send(order)
-            return _listen(order, child, line, timeout, on_progress)
+            dispatcher.prepare()
+            for message in _messages(order, child, line, timeout):
+                answers.check()
+                if isinstance(message, Captured):
+                    return message
+                if isinstance(message, DrydockError):
+                    raise message
+                if isinstance(message, Job):
+                    answers.send_when_done(message, dispatcher.submit(message))
+                elif isinstance(message, Progress):
+                    on_progress(message)
+            raise timed_out(order, timeout)
         finally:
             end_child(child)

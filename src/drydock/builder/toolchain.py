@@ -26,18 +26,23 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "drydock"
 
 
+def releases_folder() -> Path:
+    return cache_folder() / "triton"
+
+
 @dataclass(frozen=True)
 class Toolchain:
     release: Release
     folder: Path | None = None  # where it was fetched to; None for the one installed
 
-    def environment(self, target: Target) -> dict[str, str]:
-        """That of a process that imports this Triton."""
-        self.release.check_target(target.name)
+    def environment(self, target: Target | None) -> dict[str, str]:
+        """That of a process that imports this Triton, and builds for the target."""
+        if target:
+            self.release.check_target(target.name)
         variables = dict(os.environ)
         if self.folder:
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(self.folder), variables.get("PYTHONPATH"))))
-        if target.backend == "hip" and self.release.oldest_lld:
+        if target and target.backend == "hip" and self.release.oldest_lld:
             variables["TRITON_HIP_LLD_PATH"] = _find_lld(self.release, self.release.oldest_lld, self.folder)
         return variables
 
@@ -89,9 +94,9 @@ def _fetch(version: str, folder: Path) -> None:
 
 def fetched_folder(version: str, on_fetch: Callable[[str], None] = lambda message: None) -> Path:
     """The folder that holds the release, fetched once however many builds ask at the same time."""
-    folder = cache_folder() / "triton" / f"{version}-{sysconfig.get_config_var('SOABI')}"
+    folder = releases_folder() / f"{version}-{sysconfig.get_config_var('SOABI')}"
     if folder.is_dir():
-        return folder
+        return folder.resolve()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with folder.with_name(f"{folder.name}.lock").open("w") as lock:
@@ -103,7 +108,7 @@ def fetched_folder(version: str, on_fetch: Callable[[str], None] = lambda messag
         raise DrydockError(
             f"cannot fetch Triton into {folder}: {error.strerror}. Set DRYDOCK_CACHE_DIR to another folder."
         ) from None
-    return folder
+    return folder.resolve()
 
 
 def find_toolchain(wanted: str | None, targets: tuple[Target, ...], on_fetch: Callable[[str], None]) -> Toolchain:

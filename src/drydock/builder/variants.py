@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from drydock.binary import read_binary
 from drydock.builder.contract import check_rules_are_known, drivers_needed, make_contract
+from drydock.builder.results import facts_of
 from drydock.compiler.adapters.options import cluster_fault
 from drydock.compiler.cache.ir import Module
 from drydock.compiler.calls import Slot
@@ -47,7 +47,7 @@ def make_variant(
     *,
     trust_release: bool = False,
 ) -> Variant:
-    facts = read_binary(compiled.binary)
+    facts = facts_of(compiled)
     if facts.target != target_name:
         raise DrydockError(
             f"the binary is for {facts.target}, not {target_name}. Choose the target with --target alone"

@@ -9,11 +9,9 @@ import pickle
 import shutil
 import signal
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from multiprocessing.connection import Connection
@@ -23,12 +21,11 @@ from typing import Any, NoReturn
 
 from drydock.builder.child import Capture, finish_with
 from drydock.builder.orders import Captured, Order
+from drydock.builder.relay import Relay
 from drydock.builder.watch_files import Stamp, stamp_of
 from drydock.builder.watch_preload import Observer, Preloads
-from drydock.builder.workers import Result, Workers
 from drydock.capture import run_script
 from drydock.capture.files import is_user_code
-from drydock.compiler.jobs import Job
 from drydock.model.errors import DrydockError
 from drydock.model.target import TARGETS
 
@@ -45,50 +42,14 @@ class Outdated:
     """What was imported ahead no longer suits the script, so the build needs a new process."""
 
 
-class _Builder(Workers):
-    """A fork's line to the builder, whose workers and their results outlive the fork."""
-
-    def __init__(self) -> None:
-        self._sending = threading.Lock()
-        self._awaited: dict[str, Future[Result]] = {}
-
-    def connect(self, descriptor: int) -> None:
-        os.set_inheritable(descriptor, False)
-        self._line = Connection(descriptor)
-        self._process = os.getpid()
-        threading.Thread(target=self._receive, daemon=True).start()
-
-    def tell(self, message: object) -> None:
-        if os.getpid() == self._process:  # and not one of the script's own forks
-            with self._sending:
-                self._line.send(message)
-
-    def warm_up(self) -> None:
-        """The builder does."""
-
-    def submit(self, job: Job) -> "Future[Result]":
-        new: Future[Result] = Future()
-        future = self._awaited.setdefault(job.key, new)
-        if future is new:
-            self.tell(job)
-        return future
-
-    def _receive(self) -> None:
-        with contextlib.suppress(EOFError, OSError):
-            while True:
-                key, result = self._line.recv()
-                self._awaited[key].set_result(result)
-        os.killpg(0, signal.SIGKILL)
-
-
 class _WarmProcess:
     def __init__(self, order: Order, control: Connection) -> None:
         self._order = order
         self._control = control
         self._began = time.time()
         self._lesson_file = order.folder / "lesson"
-        self._builder = _Builder()
-        self._capture = Capture(order, self._builder.tell, self._builder)
+        self._builder = Relay()
+        self._capture = Capture(order, self._builder)
         self._preloads = Preloads()
         self._is_prepared = False
 
@@ -141,7 +102,7 @@ class _WarmProcess:
     def _build(self, descriptor: int) -> NoReturn:
         os.setpgid(0, 0)
         self._control.close()
-        self._builder.connect(descriptor)
+        self._builder.connect(Connection(descriptor), lambda: os.killpg(0, signal.SIGKILL))
         if not self._preloads.suit_sources():
             self._builder.tell(Outdated())
             os._exit(0)

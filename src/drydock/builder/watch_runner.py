@@ -2,25 +2,22 @@
 
 import contextlib
 import multiprocessing
-import os
-import socket
 import subprocess
 import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.reduction import send_handle
 from pathlib import Path
 
 from drydock.builder.orders import Captured, Order, Progress
+from drydock.builder.relay import Answers
 from drydock.builder.supervise import end_child, ended_early, private_environment, start_child, timed_out
 from drydock.builder.watch_child import Outdated, Read
 from drydock.builder.watch_files import POLL_SECONDS, Inputs
-from drydock.builder.workers import Result, Workers
+from drydock.builder.workers import Workers
 from drydock.compiler.jobs import Job
 from drydock.model.errors import DrydockError
 
@@ -38,18 +35,17 @@ class _WarmChild:
         self._codes_owed = 0
 
     @contextlib.contextmanager
-    def fork(self) -> Iterator[tuple[Connection, ThreadPoolExecutor]]:
-        """A line to a new fork, and a thread to write to it, since the fork may be writing at the same time."""
+    def fork(self) -> Iterator[tuple[Connection, Answers]]:
+        """A line to a new fork."""
         ours, theirs = multiprocessing.Pipe()
-        with ours, ThreadPoolExecutor(1) as sender:
+        with ours:
             with theirs, contextlib.suppress(ConnectionError):  # `exit_code` will say that it is gone
                 send_handle(self._control, theirs.fileno(), self.process.pid)
             self._codes_owed += 1
             try:
-                yield ours, sender
+                with contextlib.closing(Answers(ours)) as answers:
+                    yield ours, answers
             finally:
-                with socket.socket(fileno=os.dup(ours.fileno())) as end, contextlib.suppress(OSError):
-                    end.shutdown(socket.SHUT_RDWR)  # ends a write that is blocked
                 with contextlib.suppress(ConnectionError):
                     self._control.send(None)
 
@@ -100,7 +96,7 @@ class WarmRunner:
         on_progress: Callable[[Progress], None],
     ) -> Captured:
         if not self._workers:
-            private = private_environment(replace(order, folder=self._folder), environment)
+            private = private_environment(self._folder, environment)
             self._workers = Workers(order.jobs, self._folder, private)
             self._workers.warm_up()
         while True:
@@ -108,7 +104,7 @@ class WarmRunner:
             if not child or child.process.poll() is not None:
                 folder = Path(tempfile.mkdtemp(dir=self._folder))
                 child = self._children[order.target] = _WarmChild(replace(order, folder=folder), environment)
-            with child.fork() as (line, sender):
+            with child.fork() as (line, answers):
                 for message in self._messages(inputs, order, child, line, timeout):
                     if isinstance(message, Captured):
                         return message
@@ -119,8 +115,8 @@ class WarmRunner:
                     if isinstance(message, Read):
                         inputs.add(message.path, message.stamp)
                     elif isinstance(message, Job):
-                        self._used[-1].add(key := message.key)
-                        self._workers.submit(message).add_done_callback(partial(_answer, sender, line, key))
+                        self._used[-1].add(message.key)
+                        answers.send_when_done(message, self._workers.submit(message))
                     elif isinstance(message, Progress):
                         on_progress(message)
             self._children.pop(order.target).stop()
@@ -146,9 +142,3 @@ class WarmRunner:
             if code is not None:
                 raise ended_early(order, code)
         raise timed_out(order, timeout)
-
-
-def _answer(sender: ThreadPoolExecutor, line: Connection, key: str, future: "Future[Result]") -> None:
-    if not future.cancelled():
-        with contextlib.suppress(RuntimeError):  # the build that asked is over
-            sender.submit(line.send, (key, future.result()))

@@ -1,64 +1,80 @@
 """A pool of processes that run the back end. A crash costs one job, and the worker is replaced."""
 
 import contextlib
+import multiprocessing
 import os
 import pickle
 import queue
+import signal
+import socket
 import subprocess
 import threading
 import weakref
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from drydock.builder.processes import python_command
-from drydock.compiler.isolation import crash
-from drydock.compiler.jobs import Compiled, Failure, Fault, Job, compiler_environment, is_compiler_variable
+from drydock.compiler.isolation import NUMBER, crash, worker_log
+from drydock.compiler.jobs import Failure, Fault, Job, Result, is_compiler_variable
 
-Result = Compiled | Failure
+
+class Compiler(Protocol):
+    def submit(self, job: Job) -> "Future[Result]": ...
 
 
 def _is_crash(result: Result) -> bool:
     return isinstance(result, Failure) and result.fault == Fault.CRASH
 
 
-class _Worker:
-    """LLVM reads some variables only once, so a worker serves jobs of one environment."""
+class _ForkServer:
+    """LLVM reads some variables only once, so a server and its workers take the jobs of one environment."""
 
-    def __init__(self, base: Mapping[str, str], variables: Mapping[str, str], log: Path) -> None:
-        self.variables = variables
-        self._log = log
-        reading, writing = os.pipe()
-        self._results = os.fdopen(reading, "rb")
-        try:
-            command = python_command("drydock.compiler.worker", "serve", str(log), str(writing))
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, env={**base, **variables}, pass_fds=[writing]
+    def __init__(self, environment: Mapping[str, str], folder: Path) -> None:
+        self.folder = folder
+        self.control, theirs = socket.socketpair()
+        with theirs:
+            command = python_command("drydock.builder.fork_server", "main", str(folder), str(theirs.fileno()))
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, env=environment, pass_fds=[theirs.fileno()], start_new_session=True
             )
-        finally:
-            os.close(writing)
-
-    def compile(self, job: Job) -> Result:
-        assert self._process.stdin
-        try:
-            pickle.dump(job, self._process.stdin)
-            self._process.stdin.flush()
-            result: Result = pickle.load(self._results)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            return crash(self._process.wait(), self._log)
-        return result
-
-    def kill(self) -> None:
-        self._process.kill()
 
     def stop(self) -> None:
-        assert self._process.stdin
-        self._process.kill()
-        self._process.wait()
-        self._results.close()
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.close()
+        """With its workers and their tools."""
+        if self.process.returncode is None:  # until it is reaped, the group's id can be no other's
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+        self.control.close()
+
+
+class _Worker:
+    def __init__(self, server: _ForkServer) -> None:
+        self.server = server
+        self._line, theirs = multiprocessing.Pipe()
+        reading, writing = os.pipe()
+        self._reports = os.fdopen(reading, "rb")
+        with theirs, os.fdopen(writing, "wb"), contextlib.suppress(ConnectionError):  # `compile` will say why
+            socket.send_fds(server.control, [b"w"], [theirs.fileno(), writing])
+
+    def compile(self, job: Job) -> Result:
+        try:
+            self._line.send(job)
+            result: Result = self._line.recv()
+        except (EOFError, OSError, pickle.UnpicklingError):
+            return self._cause_of_death()
+        return result
+
+    def _cause_of_death(self) -> Failure:
+        numbers = [number for (number,) in NUMBER.iter_unpack(self._reports.read())]
+        server = self.server.process
+        process, exit_code = numbers if len(numbers) == 2 else (server.pid, server.wait())
+        return crash(exit_code, worker_log(self.server.folder, process))
+
+    def dismiss(self) -> None:
+        self._line.close()
+        self._reports.close()
 
 
 class Workers:
@@ -67,35 +83,59 @@ class Workers:
     _pools: ClassVar["weakref.WeakSet[Workers]"] = weakref.WeakSet()
     _is_aborted = False
 
-    def __init__(self, count: int, folder: Path, environment: Mapping[str, str] | None = None) -> None:
-        """`environment` is the workers' own, by default this process's. Each job brings the compiler's variables."""
-        variables = os.environ if environment is None else environment
-        self._base = {name: value for name, value in variables.items() if not is_compiler_variable(name)}
+    def __init__(self, count: int, folder: Path, environment: Mapping[str, str]) -> None:
+        """`environment` is the workers' own. Each job brings the compiler's variables."""
+        self._base = {name: value for name, value in environment.items() if not is_compiler_variable(name)}
         self._base["TMPDIR"] = str(folder)
+        self._likely_variables = {name: value for name, value in environment.items() if is_compiler_variable(name)}
         self._count = count
         self._folder = folder
         self._queue: queue.SimpleQueue[tuple[Job, Future[Result]] | None] = queue.SimpleQueue()
         self._futures: dict[str, Future[Result]] = {}
         self._threads: list[threading.Thread] = []
-        self._workers: weakref.WeakSet[_Worker] = weakref.WeakSet()
+        self._servers: dict[frozenset[tuple[str, str]], _ForkServer] = {}
+        self._idle: list[_Worker] = []
         self._unfinished = 0
         self._lock = threading.RLock()
         self._pools.add(self)
 
     def warm_up(self) -> None:
-        """Start one worker now, so that it imports Triton while the script imports torch."""
+        """Import Triton now, while the script imports torch."""
+        with contextlib.suppress(OSError):  # the first job will meet it again
+            self._server_for(self._likely_variables)
+
+    def compile(self, job: Job) -> Result:
+        """At once and on the caller's thread, for a caller that has its own queue."""
+        try:
+            worker = self._worker_for(job)
+        except OSError as error:
+            return Failure(Fault.CRASH, f"a compiler process could not be run: {error}")
+        result = worker.compile(job)
         with self._lock:
-            self._add_thread(compiler_environment())
+            self._idle.append(worker)
+            if _is_crash(result) or self._is_aborted:
+                self._idle.pop().dismiss()
+            elif len(self._idle) > self._count:
+                self._idle.pop(0).dismiss()
+        return result
+
+    def start(self, job: Job) -> "Future[Result]":
+        """Queue the job, and keep nothing of it."""
+        future: Future[Result] = Future()
+        with self._lock:
+            self._unfinished += 1
+            self._queue.put((job, future))
+            if len(self._threads) < min(self._unfinished, self._count):
+                self._threads.append(threading.Thread(target=self._serve, daemon=True))
+                self._threads[-1].start()
+        return future
 
     def submit(self, job: Job) -> "Future[Result]":
+        """Queue the job, unless this pool has seen it before."""
         key = job.key
         with self._lock:
             if key not in self._futures:
-                self._futures[key] = Future()
-                self._unfinished += 1
-                self._queue.put((job, self._futures[key]))
-                if len(self._threads) < min(self._unfinished, self._count):
-                    self._add_thread(None)
+                self._futures[key] = self.start(job)
             return self._futures[key]
 
     def keep_only(self, keys: Collection[str]) -> None:
@@ -113,8 +153,10 @@ class Workers:
     def _kill(self) -> None:
         with self._lock:
             self._is_aborted = True
-            for worker in self._workers:
-                worker.kill()
+            while self._idle:
+                self._idle.pop().dismiss()
+            while self._servers:
+                self._servers.popitem()[1].stop()
 
     @classmethod
     def abort_all(cls) -> None:
@@ -129,41 +171,32 @@ class Workers:
             self._queue.put(None)
         for thread in self._threads:
             thread.join()
+        self._kill()
 
-    def _start_worker(self, variables: Mapping[str, str], log: Path) -> _Worker:
+    def _server_for(self, variables: Mapping[str, str]) -> _ForkServer:
+        key = frozenset(variables.items())
         with self._lock:
             if self._is_aborted:
                 raise OSError("the build was stopped")
-            worker = _Worker(self._base, variables, log)
-            self._workers.add(worker)
-        return worker
+            if key in self._servers and self._servers[key].process.poll() is not None:
+                self._servers.pop(key).stop()
+            if key not in self._servers:
+                self._servers[key] = _ForkServer({**self._base, **variables}, self._folder)
+            return self._servers[key]
 
-    def _add_thread(self, variables: Mapping[str, str] | None) -> None:
-        log = self._folder / f"worker-{id(self)}-{len(self._threads)}.log"
-        worker = None if variables is None else self._start_worker(variables, log)
-        self._threads.append(threading.Thread(target=self._serve, args=(worker, log), daemon=True))
-        self._threads[-1].start()
+    def _worker_for(self, job: Job) -> _Worker:
+        with self._lock:
+            server = self._server_for(job.environment)
+            worker = None if job.as_first else next((idle for idle in self._idle if idle.server is server), None)
+            if worker:
+                self._idle.remove(worker)
+            return worker or _Worker(server)
 
-    def _serve(self, worker: _Worker | None, log: Path) -> None:
+    def _serve(self) -> None:
         while item := self._queue.get():
             job, future = item
-            if not future.set_running_or_notify_cancel():
-                with self._lock:
-                    self._unfinished -= 1
-                continue
-            if worker and worker.variables != job.environment:
-                worker.stop()
-                worker = None
-            try:
-                worker = worker or self._start_worker(job.environment, log)
-                result = worker.compile(job)
-            except OSError as error:
-                result = Failure(Fault.CRASH, f"a compiler process could not be run: {error}")
-            if worker and _is_crash(result):
-                worker.stop()
-                worker = None
+            result = self.compile(job) if future.set_running_or_notify_cancel() else None
             with self._lock:
                 self._unfinished -= 1
-            future.set_result(result)
-        if worker:
-            worker.stop()
+            if result:
+                future.set_result(result)

@@ -1,11 +1,12 @@
 """Writes a bundle. The same contents give the same bytes."""
 
-import hashlib
+import itertools
 import json
 import os
 import secrets
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from drydock import _native
@@ -17,6 +18,8 @@ from drydock.bundle.records import Piece
 from drydock.model.errors import DrydockError
 from drydock.model.function import Function
 from drydock.model.kernel import Contents, Variant
+
+_BATCH = 16
 
 
 class _Section:
@@ -37,10 +40,18 @@ class _Section:
         return piece
 
     def add(self, content: bytes) -> Piece:
-        digest = hashlib.sha256(content).digest()
-        if digest not in self._pieces:
-            self._pieces[digest] = self.append(content)
-        return self._pieces[digest]
+        if content not in self._pieces:
+            self._pieces[content] = self.append(content)
+        return self._pieces[content]
+
+
+def _compressed(contents: Iterable[bytes]) -> dict[bytes, bytes]:
+    """On every core, which zlib allows: it is most of the time that writing takes."""
+    distinct = list(dict.fromkeys(contents))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+        batches = [distinct[start : start + _BATCH] for start in range(0, len(distinct), _BATCH)]
+        packed = threads.map(lambda batch: list(map(zlib.compress, batch)), batches)
+        return dict(zip(distinct, itertools.chain.from_iterable(packed), strict=True))
 
 
 def _json(value: object) -> bytes:
@@ -75,7 +86,10 @@ def file_parts(sections: list[tuple[bytes, bytes | bytearray, int, int]]) -> lis
 def encode_bundle(contents: Contents, *, strip: bool = False) -> list[bytes | bytearray]:
     """The file, in parts."""
     within_limit("the build", len(contents.kernels), _native.MAX_KERNELS, "kernels")
-    blocks, binaries, stages = _Section(8), _Section(records.ALIGNMENT), _Section(1, zlib.compress)
+    variants = [] if strip else [variant for kernel in contents.kernels for variant in kernel.variants]
+    packed = _compressed(text for variant in variants for text in variant.stages.values())
+    blocks, binaries = _Section(8), _Section(records.ALIGNMENT)
+    stages = _Section(1, lambda content: packed.pop(content, None) or zlib.compress(content))
 
     def store(variant: Variant) -> tuple[Piece, Piece, Piece]:
         listing = {} if strip else {name: stages.add(variant.stages[name]) for name in sorted(variant.stages)}

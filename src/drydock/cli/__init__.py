@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from drydock.cli import build, diff, explore, export, import_cache, inspect, resume, run, show, tune, verify
+from drydock.cli import build, cache, diff, explore, export, import_cache, inspect, resume, run, show, tune, verify
 from drydock.model.errors import DrydockError, UsageError
 from drydock.views.printing import warn
 
@@ -32,6 +32,7 @@ app.command("cmake-dir")(export.cmake_dir)
 app.command("run")(run.command)
 app.command("verify")(verify.command)
 app.command("tune")(tune.command)
+app.add_typer(cache.app, name="cache")
 
 
 def _print_version(wanted: bool) -> None:

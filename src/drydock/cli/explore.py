@@ -5,15 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from drydock.cli.build import Configs, parse_assignments
+from drydock.cli import recipe as shared
 from drydock.model.errors import UsageError
 
 
 def command(
+    context: Context,
     source: Annotated[Path, Argument(metavar="SCRIPT|BUNDLE")],
-    arguments: Annotated[list[str] | None, Argument(metavar="[-- ARGS]", help="The script's own arguments.")] = None,
+    arguments: shared.Arguments = None,
     output: Annotated[
         Path | None, Option("-o", "--output", help="The page. [default: the input's name, .html]")
     ] = None,
@@ -22,23 +23,20 @@ def command(
     no_passes: Annotated[
         bool, Option("--no-passes", help="Leave out the passes, which need a second compile.")
     ] = False,
-    target: Annotated[
-        list[str] | None, Option(help="sm_90, gfx942...; repeat it. [default: the GPU, else sm_90]")
-    ] = None,
-    triton: Annotated[str | None, Option(metavar="RELEASE", help="Fetch this release and build with it.")] = None,
-    jobs: Annotated[int | None, Option("-j", "--jobs", min=1, help="Compiler processes. [default: one a core]")] = None,
-    option: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A compile option; repeat it.")] = None,
-    exact_only: Annotated[bool, Option("--exact-only", help="Build no fallback variants.")] = False,
-    configs: Annotated[Configs, Option(help="Autotune configs: the first that fits, or all that do.")] = Configs.FIRST,
-    no_data: Annotated[bool, Option("--no-data", help="Keep no data in tensors over 1 MiB.")] = False,
-    kernel: Annotated[str | None, Option(metavar="NAME", help="Build only this kernel.")] = None,
-    signature: Annotated[
-        list[str] | None, Option(metavar="TYPES", help='With --kernel: "*fp32:16, i32, 1024".')
-    ] = None,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Stop a target's build after this long.")] = None,
+    target: shared.Targets = None,
+    triton: shared.Triton = None,
+    jobs: shared.Jobs = None,
+    option: shared.Options = None,
+    exact_only: shared.ExactOnly = False,
+    configs: shared.WhichConfigs = shared.Configs.FIRST,
+    no_data: shared.NoData = False,
+    kernel: shared.Kernel = None,
+    signature: shared.Signatures = None,
+    timeout: shared.Timeout = None,
+    no_cache: shared.NoCache = False,
 ) -> None:
     """Write an HTML page of the source beside every stage and pass. The options from --target on are those of build."""
-    from drydock.builder.api import Recipe, check_output
+    from drydock.builder.api import check_output
     from drydock.builder.passes import passes_of
     from drydock.builder.recompile import tools_of
     from drydock.builder.watch import contents_of, watch_input
@@ -50,20 +48,7 @@ def command(
     if output.suffix in (".py", ".dock"):
         raise UsageError(f"the page {output} would overwrite a script or a bundle. Name an .html file.")
     check_output(output, source)
-    recipe = Recipe(
-        source,
-        targets=target or (),
-        triton=triton,
-        jobs=jobs,
-        arguments=arguments or (),
-        options=parse_assignments("--option", option or []),
-        exact_only=exact_only,
-        all_configs=configs == Configs.ALL,
-        data=not no_data,
-        kernel=kernel,
-        signatures=signature or (),
-        timeout=timeout,
-    )
+    recipe = shared.recipe_for(source, context.params)
     passes = None if no_passes else partial(passes_of, jobs=jobs, note=warn)
     catalogue = Catalogue(partial(tools_of, on_fetch=warn), passes)
     if watch:

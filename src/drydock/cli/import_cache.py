@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from drydock.cli.build import parse_assignments
+from drydock.cli.recipe import parse_assignments
 
 
 def command(

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import struct
 import sys
 from pathlib import Path
 
 from drydock.compiler.jobs import Failure, Fault
 
+NUMBER = struct.Struct("i")  # a process id or an exit code, on a pipe
 _MOST_LINES = 40
 
 
@@ -29,3 +31,7 @@ def crash(exit_code: int, log: Path) -> Failure:
     how = f"with {signal.Signals(-exit_code).name}" if exit_code < 0 else f"with exit status {exit_code}"
     message = f"the Triton compiler crashed {how}. Try another --triton, or other options.\n{printed_in(log)}"
     return Failure(Fault.CRASH, message.rstrip())
+
+
+def worker_log(folder: Path, process: int) -> Path:
+    return folder / f"worker-{process}.log"

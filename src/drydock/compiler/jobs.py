@@ -2,16 +2,21 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any
+
+from drydock.compiler.releases import Release
 
 _COMPILER_VARIABLES = (
     *("TRITON_", "MLIR_", "LLVM_", "AMDGCN_", "NVPTX_", "PTXAS_", "PTX_", "OPTIMIZE_EPILOGUE", "STORE_TMEM_"),
     *("DISABLE_FAST_REDUCTION", "DISABLE_LLVM_OPT", "DISABLE_MMA_V", "DISABLE_PTXAS_OPT", "ALLOW_LHS_TMEM_"),
     *("ENABLE_MMA_V3", "ENABLE_TMA", "ENABLE_LHS_TO_TMEM", "USE_IR_LOC", "USE_TTGIR_LOC"),
 )
+LATE_SHORT_POINTERS = ((3, 2), (3, 3))  # the releases that choose their data layout only in the ptx stage
 _FOLDER_VARIABLES = ("TRITON_CACHE_DIR", "TRITON_HOME", "TRITON_DUMP_DIR", "TRITON_OVERRIDE_DIR")
 
 
@@ -20,7 +25,7 @@ def is_compiler_variable(name: str) -> bool:
 
 
 def compiler_environment() -> dict[str, str]:
-    return {name: value for name, value in sorted(os.environ.items()) if is_compiler_variable(name)}
+    return {name: os.environ[name] for name in sorted(filter(is_compiler_variable, os.environ))}
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,20 @@ class Job:
     environment: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
     dump_passes: bool = False  # fills `Compiled.pass_dumps`
+    as_first: bool = False  # compiled as a process's first kernel is: see `was_first`
 
-    @property
+    @cached_property
     def key(self) -> str:
         mappings = [sorted(mapping.items()) for mapping in (self.options, self.environment, self.files)]
-        return hashlib.sha256(
-            repr((self.target, self.text, self.is_gluon, self.after_stage, self.dump_passes, mappings)).encode()
-        ).hexdigest()
+        switches = (self.is_gluon, self.after_stage, self.dump_passes, self.as_first)
+        return hashlib.sha256(repr((self.target, self.text, switches, mappings)).encode()).hexdigest()
+
+
+def was_first(releases: Iterable[str], llir: str) -> bool:
+    """Whether the IR has the data layout that 3.2 and 3.3 give to a process's first kernel alone, with other code."""
+    has_quirk = any(Release(version).number in LATE_SHORT_POINTERS for version in releases)
+    layout = re.search(r'^target datalayout = "(.*)"', llir, re.MULTILINE)
+    return has_quirk and layout is not None and "nvvm" in llir and "p3:32" not in layout[1]
 
 
 @dataclass(frozen=True)
@@ -78,3 +90,7 @@ class Failure:
     fault: Fault
     message: str
     located: bool = False
+    recurs: bool = False  # it is the compiler's verdict on the job, and owes nothing to the machine
+
+
+Result = Compiled | Failure

@@ -1,24 +1,35 @@
 """The second half of a job, in a process that has Triton and nothing of the user's."""
 
 import contextlib
+import errno
 import io
 import json
-import os
-import pickle
 import re
-import sys
+import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from drydock.compiler.adapters import adapter_for
-from drydock.compiler.companions import placeholders
 from drydock.compiler.isolation import printed_in, send_errors_to
-from drydock.compiler.jobs import Compiled, Failure, Fault, Job
+from drydock.compiler.jobs import Compiled, Failure, Fault, Job, Result
 from drydock.compiler.pass_dumps import dumping_passes
 from drydock.model.target import any_target
 
 _LONGEST_REASON = 4000  # a TypeError from Triton's C++ quotes the whole IR
+_EXHAUSTED = (
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EFBIG,
+    errno.ENOMEM,
+    errno.EAGAIN,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.EIO,
+)
+_MISHAP = re.compile(r"No space left|quota exceeded|bad_alloc|Memory allocation failure|Out of memory|raised SIG")
+_CAUGHT_CRASH = re.compile(r"signal was caught|Assertion|UNREACHABLE")  # MLIR turns these into a failed pass
+_VERDICT = re.compile(r"PassManager::run failed|^ptxas.*\berror +:|^ptxas fatal +: .*Insufficient registers", re.M)
 
 
 def _local_options(job: Job, folder: Path) -> dict[str, Any]:
@@ -47,6 +58,7 @@ def compile_job(job: Job) -> Compiled:
         folder = Path(name)
         (folder / "kernel").write_text(job.text, encoding="utf-8")
         adapter = adapter_for(any_target(job.target))
+        adapter.set_up_process(job.as_first)
         options = _local_options(job, folder)
         dumps: dict[str, str] = {}
         with dumping_passes(adapter, folder, dumps) if job.dump_passes else contextlib.nullcontext():
@@ -70,32 +82,36 @@ def _assembler_errors(job: Job, log: Path) -> str:
     return "\n".join(errors)
 
 
-def _attempt(job: Job, log: Path) -> Compiled | Failure:
+def _is_mishap(error: BaseException | None, message: str) -> bool:
+    """Whether the machine failed and not the job, as when the disk fills or a tool is killed."""
+    while error:
+        is_killed = isinstance(error, subprocess.CalledProcessError) and error.returncode < 0
+        if is_killed or isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _EXHAUSTED):
+            return True
+        error = error.__cause__ or error.__context__
+    return bool(_MISHAP.search(message))
+
+
+def load_compiler() -> None:
+    """What every job needs, short of compiling: that may leave threads, and then a fork would hang."""
+    import triton.compiler  # noqa: F401
+
+
+def attempt(job: Job, log: Path) -> Result:
     send_errors_to(log)
     printed = io.StringIO()  # after a failure in ptxas, Triton prints the whole PTX
     try:
         with contextlib.redirect_stdout(printed):
             compiled = compile_job(job)
     except Exception as error:
-        fault = Fault.UNFIT if type(error).__name__ == "PTXASError" else Fault.ERROR
         reason = str(error).partition("Repro command:")[0].strip()[:_LONGEST_REASON] or type(error).__name__
-        return Failure(fault, _assembler_errors(job, log) or f"{reason}\n{printed_in(log)}".rstrip())
+        message = f"{reason}\n{printed_in(log)}".rstrip()
+        if _is_mishap(error, message):
+            return Failure(
+                Fault.CRASH, f"the Triton compiler could not finish. Check memory and disk space.\n{message}"
+            )
+        fault = Fault.UNFIT if type(error).__name__ == "PTXASError" else Fault.ERROR
+        recurs = bool(_VERDICT.search(message)) and not _CAUGHT_CRASH.search(message)
+        return Failure(fault, _assembler_errors(job, log) or message, recurs=recurs)
     print(printed.getvalue(), end="", flush=True)
     return compiled
-
-
-def serve() -> None:
-    """Answer each job on standard input with its result on the descriptor named, until the input ends."""
-    log, results = Path(sys.argv[1]), os.fdopen(int(sys.argv[2]), "wb")
-    os.set_inheritable(results.fileno(), False)
-    send_errors_to(log)
-    with placeholders(even_if_installed=True):
-        import triton.compiler  # noqa: F401  (while the first job is still on its way)
-
-        while True:
-            try:
-                job = pickle.load(sys.stdin.buffer)
-            except EOFError:
-                return
-            pickle.dump(_attempt(job, log), results)
-            results.flush()

@@ -21,6 +21,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def size_text(size: int) -> str:
+    if size >= 2**30:
+        return f"{size / 2**30:.1f} GiB"
     return f"{size} B" if size < 1024 else f"{size / 1024:.1f} KiB" if size < 2**20 else f"{size / 2**20:.1f} MiB"
 
 
@@ -59,6 +61,10 @@ def summary(contents: Contents) -> Table:
                 _span(variant.contract.shared for variant in variants),
             )
     return table
+
+
+def work_done(compiled: int, cached: int) -> Text:
+    return plain(f"{compiled} compiled, {cached} from the cache.")
 
 
 def unchecked(waived_checks: tuple[str, ...]) -> Text:

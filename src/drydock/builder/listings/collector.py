@@ -10,14 +10,14 @@ from pathlib import Path
 from drydock.binary import read_binary
 from drydock.builder.listings.direct import compiled_directly
 from drydock.builder.passes import read_passes
-from drydock.builder.workers import Result, Workers
+from drydock.builder.workers import Workers
 from drydock.capture import hand_to_kernel
 from drydock.compiler.adapters import Adapter, Request
 from drydock.compiler.calls import Call, exact_request
-from drydock.compiler.front_end import FrontEnds
 from drydock.compiler.handle import Handle
-from drydock.compiler.jobs import Compiled, Failure, Fault, Parsed, compiler_environment
+from drydock.compiler.jobs import Compiled, Failure, Fault, Parsed, Result, compiler_environment
 from drydock.compiler.locations import at_definition, definition_of, located
+from drydock.compiler.snapshots import FrontEnds
 from drydock.model.constants import to_value
 from drydock.model.errors import DrydockError
 from drydock.model.identity import fingerprint

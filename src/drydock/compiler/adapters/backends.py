@@ -16,7 +16,7 @@ from triton.compiler import compiler
 
 from drydock.compiler.adapters import base
 from drydock.compiler.adapters.base import Adapter, Request, by_position, hints_from_sets, run_stage_table
-from drydock.compiler.jobs import Compiled
+from drydock.compiler.jobs import LATE_SHORT_POINTERS, Compiled
 
 
 def _call_by_name(function: Callable[..., Any], **offered: Any) -> Any:
@@ -93,20 +93,17 @@ class BackendsAdapter(Adapter):
         )
         return str(module)
 
-    def _set_up_llvm(self, after_stage: str) -> None:
-        """Stages leave settings in the process. Make them first, so that no job depends on what ran before it."""
+    def set_up_process(self, as_first: bool) -> None:
         libtriton.llvm.init_targets()
         if self.target.backend != "cuda":
             return
         if hasattr(libtriton.nvidia, "set_short_ptr"):
             libtriton.nvidia.set_short_ptr()
-        elif self.release.number in ((3, 2), (3, 3)) and after_stage != "ttir":
-            # Only the ptx stage sets it, so a process's first kernel gets another data layout and other code.
-            # Imports start from ttir and must be able to reproduce such a kernel, and it cannot be unset.
+        elif self.release.number in LATE_SHORT_POINTERS and not as_first:
+            # It cannot be unset, so a job that must do without it is given a new process.
             libtriton.llvm.translate_to_asm("", "nvptx64-nvidia-cuda", "sm_80", "", ["nvptx-short-ptr"], False, False)
 
     def back_end(self, path: str, after_stage: str, is_gluon: bool, options: Mapping[str, Any]) -> Compiled:
-        self._set_up_llvm(after_stage)
         parsed, context = self._options(options), self._context()
         table: dict[str, Callable[[Any, dict[str, Any]], Any]] = {}
         language = getattr(getattr(backend_interface, "Language", None), "GLUON" if is_gluon else "TRITON", None)

@@ -95,6 +95,9 @@ class Adapter(ABC):
     def native_tables(self, request: Request) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """The signature and constants that the front end will read."""
 
+    def set_up_process(self, as_first: bool) -> None:  # noqa: B027  (2.x leaves none)
+        """Stages leave settings in the process. Make them first, so that no job depends on what ran before it."""
+
     def jit_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the options that the release's JIT takes at a launch."""
         return dict(options)

@@ -1,0 +1,136 @@
+"""build.py [efficiency] [growth]: the speed of a build beside a serial `triton.compile` loop, and how it scales.
+
+It needs no GPU, and uses caches of its own. The compile phase lasts from the script's first launch until the bundle is
+on disk. The loop is timed from its second compile, so it pays for neither imports nor hashing Triton.
+"""
+
+import argparse
+import contextlib
+import ctypes
+import hashlib
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+SCRIPT = Path(__file__).with_name("build_kernels.py")
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def code_of(binaries):
+    """A digest of the machine code, which shows that both sides did the same work."""
+    from drydock.binary import read_binary
+
+    return hashlib.sha256(b"".join(sorted(read_binary(binary).text for binary in binaries))).hexdigest()
+
+
+def cpu_seconds():
+    return sum(os.times()[:4])
+
+
+def serial_loop(count, folder, jobs):
+    import build_kernels
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    def compile_one(kernel, dtype, constants):
+        types = {"x": f"*{dtype}", "out": f"*{dtype}", "n": "i32"} | dict.fromkeys(constants, "constexpr")
+        hints = {(index,): [["tt.divisibility", 16]] for index in range(3)}
+        source = triton.compiler.ASTSource(kernel, types, constants, hints)
+        return triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]
+
+    compile_one(build_kernels.softmax, "fp32", {"BLOCK": 128, "SCALE": 1.0})
+    began, cpu = time.time(), cpu_seconds()
+    binaries = [compile_one(*variant) for variant in build_kernels.variants(count)]
+    return {"phase": time.time() - began, "cpu": cpu_seconds() - cpu, "code": code_of(binaries)}
+
+
+def drydock_build(count, folder, jobs):
+    import drydock
+    from drydock.bundle import read_bundle
+
+    # Workers that outlive their parent then count towards this process's CPU time.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    began, mark, bundle = time.time(), folder / "began", folder / "kernels.dock"
+    drydock.build(SCRIPT, bundle, targets="sm_90", exact_only=True, jobs=jobs, args=[str(count), str(mark)])
+    ended = time.time()
+    with contextlib.suppress(ChildProcessError):
+        while os.wait():
+            pass
+    found = {"phase": ended - float(mark.read_text()), "whole": ended - began, "cpu": cpu_seconds()}
+    for name, who in (("builder", resource.RUSAGE_SELF), ("capture", resource.RUSAGE_CHILDREN)):
+        found[name] = resource.getrusage(who).ru_maxrss / 1024
+    binaries = [variant.binary.read() for kernel in read_bundle(bundle).kernels for variant in kernel.variants]
+    assert len(binaries) == count
+    return found | {"code": code_of(binaries), "bundle": hashlib.sha256(bundle.read_bytes()).hexdigest()}
+
+
+SIDES = {"serial": serial_loop, "drydock": drydock_build}
+
+
+def measure(side, count, folder, jobs):
+    """In a new process, with the caches in the folder."""
+    caches = {"TRITON_CACHE_DIR": f"{folder}/triton-cache", "DRYDOCK_CACHE_DIR": f"{folder}/drydock-cache"}
+    command = [sys.executable, __file__, "--side", side, folder, "--variants", str(count), "-j", str(jobs)]
+    done = subprocess.run(command, env=os.environ | caches, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def efficiency(options):
+    count, jobs, rounds = options.variants, options.jobs, []
+    print(f"{count} variants on {jobs} cores, in seconds")
+    for _ in range(options.rounds):
+        with tempfile.TemporaryDirectory() as folder:
+            cold = measure("drydock", count, folder, jobs)
+            print(f"  build: compile phase {cold['phase']:.2f}, in all {cold['whole']:.2f}, CPU {cold['cpu']:.2f}")
+            serial = measure("serial", count, folder, jobs)
+            print(f"  serial loop: {serial['phase']:.2f}, CPU {serial['cpu']:.2f}")
+            rounds.append(serial["phase"] / jobs / cold["phase"])
+            print(f"  efficiency: {rounds[-1]:.0%}; the same machine code: {serial['code'] == cold['code']}")
+            warm = measure("drydock", count, folder, jobs)
+            print(f"  rebuild: compile phase {warm['phase']:.2f}, in all {warm['whole']:.2f}, CPU {warm['cpu']:.2f}")
+            print(f"  the same bundle: {warm['bundle'] == cold['bundle']}")
+    print(f"Parallel efficiency, the median of {len(rounds)}: {statistics.median(rounds):.0%}")
+
+
+def growth(options):
+    """Growth is linear if both steps cost the same for each variant that they add."""
+    names = {"phase": "compile phase, s", "cpu": "CPU, s", "builder": "builder, MiB", "capture": "capture, MiB"}
+    print(f"{'variants':22}" + "".join(f"{label:>18}" for label in names.values()))
+    last = None
+    for count in (100, 550, 1000):
+        with tempfile.TemporaryDirectory() as folder:
+            found = measure("drydock", count, folder, options.jobs)
+        if last:
+            steps = ((found[name] - last[1][name]) / (count - last[0]) * 100 for name in names)
+            print(f"{'  for each 100 more':22}" + "".join(f"{step:18.2f}" for step in steps))
+        print(f"{count:<22}" + "".join(f"{found[name]:18.2f}" for name in names))
+        last = count, found
+
+
+def main():
+    measures = {"efficiency": efficiency, "growth": growth}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measures", nargs="*", help="efficiency or growth; by default both")
+    parser.add_argument("--variants", type=int, default=256)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--side", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if unknown := set(options.measures) - measures.keys():
+        parser.error(f"no such measure: {', '.join(unknown)}")
+    sys.stdout.reconfigure(line_buffering=True)
+    if options.side:
+        print(json.dumps(SIDES[options.side[0]](options.variants, Path(options.side[1]), options.jobs)))
+        return
+    for name in options.measures or measures:
+        measures[name](options)
+
+
+if __name__ == "__main__":
+    main()

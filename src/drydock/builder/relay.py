@@ -1,0 +1,76 @@
+"""The line over which a capture process has the builder compile its jobs, away from the script's patches and forks."""
+
+import contextlib
+import os
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from multiprocessing.connection import Connection
+
+from drydock.compiler.jobs import Job, Result
+
+
+class Relay:
+    """The capture process's end."""
+
+    def __init__(self) -> None:
+        self._sending = threading.Lock()
+        self._awaited: dict[str, Future[Result]] = {}
+
+    def connect(self, line: Connection, on_hang_up: Callable[[], None]) -> None:
+        os.set_inheritable(line.fileno(), False)
+        self._line = line
+        self._process = os.getpid()
+        threading.Thread(target=self._receive, args=(on_hang_up,), daemon=True).start()
+
+    def tell(self, message: object) -> None:
+        if os.getpid() == self._process:  # and not one of the script's own forks
+            with self._sending, contextlib.suppress(ConnectionError):  # `on_hang_up` is about to be called
+                self._line.send(message)
+
+    def submit(self, job: Job) -> "Future[Result]":
+        new: Future[Result] = Future()
+        future = self._awaited.setdefault(job.key, new)
+        if future is new:
+            self.tell(job)
+        return future
+
+    def _receive(self, on_hang_up: Callable[[], None]) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                key, result = self._line.recv()
+                self._awaited[key].set_result(result)
+        on_hang_up()
+
+
+class Answers:
+    """The builder's end. It writes on a thread of its own, since the capture process may be writing too."""
+
+    def __init__(self, line: Connection) -> None:
+        self._line = line
+        self._sender = ThreadPoolExecutor(1)
+        self._error: BaseException | None = None
+
+    def send_when_done(self, job: Job, future: "Future[Result]") -> None:
+        future.add_done_callback(partial(self._send, job.key))
+
+    def _send(self, key: str, future: "Future[Result]") -> None:
+        if future.cancelled():
+            return
+        if error := future.exception():
+            self._error = error
+            return
+        with contextlib.suppress(RuntimeError):  # the build that asked is over
+            self._sender.submit(self._line.send, (key, future.result()))
+
+    def check(self) -> None:
+        """Raise what has kept a job from having any result."""
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        with socket.socket(fileno=os.dup(self._line.fileno())) as end, contextlib.suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)  # ends a write that is blocked
+        self._sender.shutdown(cancel_futures=True)

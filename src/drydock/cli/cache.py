@@ -1,0 +1,50 @@
+"""`drydock cache`."""
+
+from typing import Annotated
+
+from typer import Context, Option, Typer
+
+_DEFAULT_DAYS = 30
+
+app = Typer(rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def show(context: Context) -> None:
+    """Show or prune the cache of compiled jobs and fetched Triton releases."""
+    if context.invoked_subcommand:
+        return
+    from drydock.builder.toolchain import cache_folder
+    from drydock.builder.upkeep import holdings
+    from drydock.views.tables import size_text
+
+    found = holdings()
+    print(f"{cache_folder()}: {size_text(sum(holding.size for holding in found))}")
+    for holding in found:
+        print(f"{size_text(holding.size):>12}  {holding.name}")
+
+
+@app.command()
+def prune(
+    older_than: Annotated[
+        float | None, Option(metavar="DAYS", min=0, help="Remove the jobs unused for this long; 0 is all of them.")
+    ] = None,
+    max_size: Annotated[
+        str | None, Option(metavar="SIZE", help="Keep the jobs last used, up to 500M, 2G or the like.")
+    ] = None,
+    triton: Annotated[
+        list[str] | None, Option(metavar="RELEASE|all", help="Remove this fetched release; repeat it.")
+    ] = None,
+) -> None:
+    """Remove what the options name, or else the jobs that no build has used for 30 days."""
+    from drydock.builder.upkeep import parse_size, prune_jobs, remove_releases
+    from drydock.views.tables import size_text
+
+    most_bytes = None if max_size is None else parse_size(max_size)
+    removed = remove_releases(triton or ())
+    if older_than is not None or most_bytes is not None:
+        removed.append(prune_jobs(older_than, most_bytes))
+    elif not triton:
+        removed.append(prune_jobs(_DEFAULT_DAYS, None))
+    for holding in removed:
+        print(f"Removed {holding.name}, {size_text(holding.size)}.")

@@ -1,0 +1,12 @@
+"""Where this process would import Triton from."""
+
+import importlib.util
+import os
+import sys
+
+
+def print_folder() -> None:
+    """Between NULs, which set it apart from anything that the site prints."""
+    spec = importlib.util.find_spec("triton")
+    if spec and spec.origin:
+        sys.stdout.buffer.write(b"\0" + os.fsencode(os.path.dirname(spec.origin)) + b"\0")
