@@ -6,7 +6,6 @@ import torch
 import triton
 import triton.language as tl
 from torch.export import Dim
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 import drydock
 
@@ -102,6 +101,8 @@ def total(x):
 
 
 def doubled(x):
+    from triton.tools.tensor_descriptor import TensorDescriptor  # old releases can import the rest
+
     out = torch.empty_like(x)
     tiles = [TensorDescriptor.from_tensor(tensor, [16, 64]) for tensor in (x, out)]
     double_tiles[(triton.cdiv(x.shape[0], 16),)](*tiles)
