@@ -89,11 +89,16 @@ class _PlacedGuards(list[Any]):
         self.places.append(journal.current_place())
 
 
+class _Environment(ShapeEnv):
+    def _get_user_frame(self) -> None:
+        """For torch's logs. To find it, torch would import Inductor, which is slow and fails beside Triton 2.x."""
+
+
 class Symbols:
     """What a plan has no operation for is computed at build time instead, for each value of the sizes in it."""
 
     def __init__(self, example: Example, point: Sequence[int], is_symbolic: bool) -> None:
-        self.environment = ShapeEnv(duck_shape=False, should_record_events=False) if is_symbolic else None
+        self.environment = _Environment(duck_shape=False, should_record_events=False) if is_symbolic else None
         self.bounds = [(dimension.least, dimension.most) for dimension in example.dimensions]
         self._point = point
         self._dimensions: dict[Any, int] = {}
