@@ -1,9 +1,10 @@
-"""serving.py SCRIPT BUNDLE: a cold start and GPU time, under the JIT and from a bundle. It needs an NVIDIA GPU.
+"""serving.py SCRIPT BUNDLE [CACHE]: a cold start and GPU time, under the JIT and from a bundle. It needs an NVIDIA GPU.
 
-Build the bundle with `--configs all`. A copy of it is tuned here.
+Build the bundle with `--configs all`. A copy of it is tuned here. With a warm Triton CACHE, the cold start is left out.
 """
 
 import ast
+import gc
 import json
 import os
 import shutil
@@ -62,12 +63,25 @@ def measure_bundle(script, bundle):
 
 
 def measure_jit(script, tuned):
+    """The JIT runs twice in each round: with the configs that it chose, and with those that `tune` did."""
+    from triton.runtime.autotuner import Autotuner
+
     import drydock
 
     call = load_script(script)
-    cold, samples = first_call(call), {"jit": [], "bundle": []}
+    cold, samples = first_call(call), {"jit": [], "same configs": [], "bundle": []}
+    tuners = [found for found in gc.get_objects() if issubclass(type(found), Autotuner) and found.cache]
+    caches = {"jit": [tuner.cache for tuner in tuners], "bundle": [{} for _ in tuners]}
+    with drydock.install(tuned, strict=True):
+        call()
+    caches["same configs"] = [dict.fromkeys(tuner.cache, tuner.best_config) for tuner in tuners]
+    for tuner in tuners:
+        for key, config in tuner.cache.items():
+            print(f"{tuner.base_fn.__name__}: JIT {config}; bundle {tuner.best_config}; for {key}", file=sys.stderr)
     for _ in range(ROUNDS):
         for name, times in samples.items():
+            for tuner, cache in zip(tuners, caches[name], strict=True):
+                tuner.cache = cache
             with drydock.install(tuned, strict=True) if name == "bundle" else nullcontext():
                 times.append(gpu_time(call))
     launched = {
@@ -75,32 +89,37 @@ def measure_jit(script, tuned):
     }
     if len(launched) > 1:
         sys.exit(f"The rounds did not launch the same kernels, so their times cannot be compared: {launched}")
-    return cold, median_times(samples["jit"]), median_times(samples["bundle"])
+    return cold, *map(median_times, samples.values())
 
 
-def main(script, bundle):
+def main(script, bundle, warm_cache=None):
     with tempfile.TemporaryDirectory() as folder:
-        env = os.environ | {"TRITON_CACHE_DIR": f"{folder}/cache"}
+        env = os.environ | {"TRITON_CACHE_DIR": warm_cache or f"{folder}/cache"}
+        for choices in Path(env["TRITON_CACHE_DIR"]).glob("*/*.autotune.json"):
+            sys.exit(f"{choices} holds a timing from an earlier run. Give a cache of binaries alone.")
         tuned = shutil.copy(bundle, folder)
         subprocess.run([sys.executable, "-m", "drydock", "tune", tuned, script], env=env, check=True)
 
         def in_child(function):
-            command = [sys.executable, __file__, script, tuned, function.__name__]
+            command = [sys.executable, __file__, "--child", function.__name__, script, tuned]
             return json.loads(
                 subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1]
             )
 
-        served = in_child(measure_bundle)
-        cold, jit, ours = in_child(measure_jit)
-    for name in jit:
-        print(f"{name[:56]:56} JIT {jit[name]:6.1f} us, bundle {ours[name]:6.1f} us")
-    jit_us, bundle_us = sum(jit.values()), sum(ours.values())
-    print(f"First call: JIT {cold:.2f} s, bundle {served:.3f} s, {cold / served:.0f} times faster")
-    print(f"GPU time: JIT {jit_us:.1f} us, tuned bundle {bundle_us:.1f} us, ratio {bundle_us / jit_us:.3f}")
+        served = None if warm_cache else in_child(measure_bundle)
+        cold, *times = in_child(measure_jit)
+    print(f"{'GPU time in us':56} {'JIT':>8} {'JIT, same configs':>18} {'bundle':>8}")
+    for name in times[0]:
+        print(f"{name[:56]:56} {times[0][name]:8.1f} {times[1][name]:18.1f} {times[2][name]:8.1f}")
+    jit, same, ours = (sum(kernels.values()) for kernels in times)
+    print(f"{'In all':56} {jit:8.1f} {same:18.1f} {ours:8.1f}")
+    print(f"The bundle takes {ours / jit:.3f} of the JIT's GPU time, and {ours / same:.3f} under the same configs")
+    if served:
+        print(f"First call: JIT {cold:.2f} s, bundle {served:.3f} s, {cold / served:.0f} times faster")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 4:
-        print(json.dumps(globals()[sys.argv[3]](*sys.argv[1:3])))
+    if sys.argv[1] == "--child":
+        print(json.dumps(globals()[sys.argv[2]](*sys.argv[3:])))
     else:
         main(*sys.argv[1:])
