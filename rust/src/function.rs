@@ -16,7 +16,7 @@ use crate::{sys, Arg, Argument, Arguments, Bundle, Output, Result, Settings};
 /// or a `bool` for each. Its other arguments are built in.
 #[derive(Clone)]
 pub struct Function {
-    _bundle: Bundle,
+    pub(crate) bundle: Bundle,
     pub(crate) raw: *const sys::drydock_function,
     name: *const c_char,
     input_count: usize,
@@ -70,7 +70,7 @@ impl Function {
         // SAFETY: by the caller's promise.
         let sys::drydock_function_info { name, input_count, output_count, .. } =
             unsafe { filled(|info| sys::drydock_describe_function(raw, info)) }?;
-        Ok(Self { _bundle: bundle.clone(), raw, name, input_count, output_count })
+        Ok(Self { bundle: bundle.clone(), raw, name, input_count, output_count })
     }
 
     /// The name that it was declared under.

@@ -34,13 +34,6 @@ pub trait HeldList {
     fn with_args<T>(&mut self, call: impl FnOnce(&[Arg<'_>]) -> T) -> T;
 }
 
-impl Held for Arg<'_> {
-    #[inline]
-    fn arg(&mut self) -> Arg<'_> {
-        *self
-    }
-}
-
 impl<H: Held> Held for Option<H> {
     #[inline]
     fn arg(&mut self) -> Arg<'_> {
@@ -54,16 +47,23 @@ pub fn widened<const RANK: usize, const MOST: usize>(sizes: [usize; RANK]) -> [i
     array::from_fn(|axis| sizes.get(axis).map_or(0, |&size| size.try_into().unwrap_or(i64::MAX)))
 }
 
-/// Makes an argument of a type that needs no guard, by way of its `Into<Arg>`.
+/// Makes an argument of a type that needs no guard, by way of its `Into<Arg>`. It is held as it is, since held
+/// lists are moved and an `Arg` is larger.
 macro_rules! plain_argument {
     ($([$($generics:tt)*] $type:ty),*) => {$(
         impl<$($generics)*> $crate::Argument for $type {}
         impl<$($generics)*> $crate::lend::Hold for $type {
-            type Held<'s> = $crate::Arg<'s> where Self: 's;
+            type Held<'s> = Self where Self: 's;
 
             #[inline]
-            fn hold<'s>(self, _: &$crate::Settings<'s>) -> $crate::Result<$crate::Arg<'s>> where Self: 's {
-                Ok(self.into())
+            fn hold<'s>(self, _: &$crate::Settings<'s>) -> $crate::Result<Self> where Self: 's {
+                Ok(self)
+            }
+        }
+        impl<$($generics)*> $crate::lend::Held for $type {
+            #[inline]
+            fn arg(&mut self) -> $crate::Arg<'_> {
+                (*self).into()
             }
         }
     )*};

@@ -37,7 +37,7 @@ pub unsafe trait Row {
 }
 
 impl<R: Row> HeldList for R {
-    #[inline]
+    #[inline(always)]
     fn with_args<T>(&mut self, call: impl FnOnce(&[Arg<'_>]) -> T) -> T {
         let args = self.args();
         let count = mem::size_of_val(&args) / mem::size_of::<Arg<'_>>();
@@ -63,7 +63,7 @@ impl<R: HoldRow> HoldList for R {
     where
         Self: 's;
 
-    #[inline]
+    #[inline(always)]
     fn hold_all<'s>(self, settings: &Settings<'s>) -> Result<Self::List<'s>>
     where
         Self: 's,
@@ -79,7 +79,7 @@ impl<A: HoldRow, B: HoldRow> HoldRow for Join<A, B> {
     where
         Self: 's;
 
-    #[inline]
+    #[inline(always)]
     fn hold_row<'s>(self, settings: &Settings<'s>) -> Result<Self::Row<'s>>
     where
         Self: 's,
@@ -95,7 +95,7 @@ unsafe impl<A: Row, B: Row> Row for Join<A, B> {
     where
         Self: 'a;
 
-    #[inline]
+    #[inline(always)]
     fn args(&mut self) -> Self::Args<'_> {
         Join(self.0.args(), self.1.args())
     }
@@ -108,7 +108,7 @@ impl HoldList for &[Arg<'_>] {
     where
         Self: 's;
 
-    #[inline]
+    #[inline(always)]
     fn hold_all<'s>(self, _: &Settings<'s>) -> Result<Self>
     where
         Self: 's,
@@ -118,7 +118,7 @@ impl HoldList for &[Arg<'_>] {
 }
 
 impl HeldList for &[Arg<'_>] {
-    #[inline]
+    #[inline(always)]
     fn with_args<T>(&mut self, call: impl FnOnce(&[Arg<'_>]) -> T) -> T {
         call(self)
     }
@@ -128,7 +128,7 @@ impl HeldList for &[Arg<'_>] {
 pub struct Items<R, const N: usize>(R, [Arg<'static>; N]);
 
 impl<R: Row, const N: usize> Held for Items<R, N> {
-    #[inline]
+    #[inline(always)]
     fn arg(&mut self) -> Arg<'_> {
         let Self(row, room) = self;
         // The items borrow from `row`, which the result keeps borrowed.
@@ -143,7 +143,7 @@ macro_rules! tuples {
         unsafe impl<$($item: Held),*> Row for ($($item,)*) {
             type Args<'a> = [Arg<'a>; $count] where Self: 'a;
 
-            #[inline]
+            #[inline(always)]
             fn args(&mut self) -> Self::Args<'_> {
                 [$(self.$at.arg()),*]
             }
@@ -153,7 +153,7 @@ macro_rules! tuples {
         impl<$($item: Argument),*> HoldRow for ($($item,)*) {
             type Row<'s> = ($($item::Held<'s>,)*) where Self: 's;
 
-            #[inline]
+            #[inline(always)]
             fn hold_row<'s>(self, _settings: &Settings<'s>) -> Result<Self::Row<'s>> where Self: 's {
                 Ok(($(self.$at.hold(_settings)?,)*))
             }
@@ -163,7 +163,7 @@ macro_rules! tuples {
         impl<$($item: Argument),*> Hold for ($($item,)*) {
             type Held<'s> = Items<<Self as HoldRow>::Row<'s>, $count> where Self: 's;
 
-            #[inline]
+            #[inline(always)]
             fn hold<'s>(self, settings: &Settings<'s>) -> Result<Self::Held<'s>> where Self: 's {
                 Ok(Items(self.hold_row(settings)?, [Arg::OMITTED; $count]))
             }
@@ -194,7 +194,7 @@ unsafe impl<H: Held, const N: usize> Row for [H; N] {
     where
         Self: 'a;
 
-    #[inline]
+    #[inline(always)]
     fn args(&mut self) -> Self::Args<'_> {
         self.each_mut().map(Held::arg)
     }
@@ -207,7 +207,7 @@ impl<A: Argument, const N: usize> Hold for [A; N] {
     where
         Self: 's;
 
-    #[inline]
+    #[inline(always)]
     fn hold<'s>(self, settings: &Settings<'s>) -> Result<Self::Held<'s>>
     where
         Self: 's,

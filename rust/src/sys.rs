@@ -85,6 +85,8 @@ pub struct drydock_kernel([u8; 0]);
 pub struct drydock_variant([u8; 0]);
 #[repr(C)]
 pub struct drydock_function([u8; 0]);
+#[repr(C)]
+pub struct drydock_graph([u8; 0]);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -269,6 +271,12 @@ functions! {
         function: *const drydock_function, inputs: *const drydock_arg, input_count: usize, outputs: *const drydock_arg,
         output_count: usize, workspace: drydock_arg, stream: *mut c_void, settings: *const drydock_settings,
     ) -> i32;
+    fn drydock_bind_function(
+        function: *const drydock_function, inputs: *const drydock_arg, input_count: usize, outputs: *const drydock_arg,
+        output_count: usize, workspace: drydock_arg, settings: *const drydock_settings, graph: *mut *mut drydock_graph,
+    ) -> i32;
+    fn drydock_replay(graph: *const drydock_graph, stream: *mut c_void) -> i32;
+    fn drydock_free_graph(graph: *mut drydock_graph);
     fn drydock_describe_kernel(kernel: *const drydock_kernel, info: *mut drydock_kernel_info) -> i32;
     fn drydock_describe_argument(kernel: *const drydock_kernel, index: usize, info: *mut drydock_argument_info) -> i32;
     fn drydock_variant_at(kernel: *const drydock_kernel, index: usize, variant: *mut *const drydock_variant) -> i32;

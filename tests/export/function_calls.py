@@ -64,7 +64,7 @@ def check(launches):
     assert len(chain) == 5 and sources == [X, *targets[:-1]] and targets[-1] == OUT
     assert set(targets[:-1]) == {WORKSPACE, WORKSPACE + 4096}
     assert _starts(halves, "QQQi", X, Y, OUT, 7)
-    assert (fill.symbol, copy.symbol, clear.symbol) == ("drydock_fill", "drydock_copy", "drydock_fill")
+    assert (fill.symbol, copy.symbol, clear.symbol) == ("drydock_move",) * 3
     assert {struct.pack("<Q", X), struct.pack("<Q", OUT)} < set(copy.parameters)
     assert total.symbol == "accumulate" and _starts(total, "QQi", X, OUT, 2048)
     maps = [recording.TensorMap.decode(one) for one in doubled.parameters if len(one) == 128]

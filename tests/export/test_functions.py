@@ -39,8 +39,10 @@ def test_calls_from_c_and_cpp(folder, drivers, tmp_path):
     for compiler, language in (("gcc", C), ("g++", CPP)):
         sources = [*tmp_path.glob("*.o"), *language, PROGRAMS / "functions.c"]
         run([compiler, f"-I{folder}", *sources, "-pthread", "-ldl"], cwd=tmp_path)
-        run([tmp_path / "a.out"], env=drivers.environment(log=tmp_path / compiler))
-        function_calls.check(recording.read_launches(tmp_path / compiler))
+        for way in ("call", "replay"):
+            log = tmp_path / f"{compiler}-{way}"
+            run([tmp_path / "a.out", way], env=drivers.environment(log=log))
+            function_calls.check(recording.read_launches(log))
 
 
 @pytest.mark.parametrize(("pointer", "words"), [("double", "incompatible pointer"), ("const float", "discards")])
@@ -61,7 +63,7 @@ def test_the_header_gives_shapes_and_leaves_out_fills_and_copies(folder):
         "* result fp32[n], returned, in the memory of total",
         "* result fp32[rows, 64], returned",
     } <= lines
-    assert not [line for line in lines if "drydock_fill" in line or "drydock_copy" in line]
+    assert not [line for line in lines if "drydock_move" in line]
 
 
 def test_a_bundle_with_no_kernel_and_two_headers_together(folder, tmp_path):

@@ -1,8 +1,8 @@
-"""Builds the example's two programs for an sm_90 machine that has no Cargo.
+"""Builds the examples and the benchmark for an sm_90 machine that has no Cargo.
 
     PYTHONPATH=tests python -m rust.carry DIR
 
-There, run them as they are, or set DRYDOCK_GPU_RUST to the folder for tests/gpu/test_rust.py.
+There, run them as they are, or set DRYDOCK_GPU_RUST to the folder for tests/gpu.
 """
 
 import os
@@ -21,8 +21,9 @@ def main(folder):
         cache = Path(scratch) / "cache"
         tools.fill_cache(recording.build(Path(scratch)), cache)
         env = os.environ | {"TRITON_CACHE_DIR": str(cache), "CARGO_PROFILE_RELEASE_STRIP": "true"}
-        for name, flags in tools.PROGRAMS.items():
-            tools.build(tools.EXAMPLE, folder / name, "--release", *flags, env=env)
+        programs = {name: (tools.EXAMPLE, *flags) for name, flags in tools.PROGRAMS.items()}
+        for name, (package, *flags) in (programs | {"mlp": (tools.MLP,), "launch": (tools.BENCHMARK,)}).items():
+            tools.build(package, folder / name, "--release", *flags, env=env)
             print(folder / name)
 
 

@@ -174,3 +174,12 @@ def test_cudarc_events_order_functions(scenario):
         [first, home, first],  # updates a, which `first` read, and reads c
         [second, home, home],  # reads a and b, and writes d, which was only measured
     ]
+
+
+def test_a_graph_replays_the_call_and_keeps_cudarcs_events(scenario):
+    done = scenario("graphs")
+    home, first, _ = map(int, done.out.split())
+    call = done.launches[-5:]
+    assert done.launches == [replace(launch, stream=first) for launch in call] + call * 3
+    # It reads x and writes two slices. Binding them on `second` was no use of them.
+    assert [waits_of(done.log)[at][-3:] for at in (0, 5)] == [[home, home, home], [home, first, first]]

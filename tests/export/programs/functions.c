@@ -37,7 +37,7 @@ static void in_place(void) {
   REFUSED(all_add_into(&inputs, NULL, NULL, NULL), "stride");
 }
 
-static void with_a_workspace(void) {
+static void with_a_workspace(bool replays) {
   all_chain_inputs inputs = {{NULL, drydock_shape(1000)}};
   all_chain_outputs outputs;
   EXPECT(!all_chain_measure(&inputs, &outputs, NULL));
@@ -45,7 +45,13 @@ static void with_a_workspace(void) {
   inputs.x.data = x;
   REFUSED(all_chain(&inputs, &outputs, NULL, NULL), "workspace needs");
   outputs.workspace.memory = workspace;
-  EXPECT(!all_chain(&inputs, &outputs, NULL, NULL) && outputs.result.data == out);
+  drydock_graph *graph;
+  EXPECT(!all_chain_bind(&inputs, &outputs, NULL, &graph) && outputs.result.data == out);
+  EXPECT(!(replays ? drydock_replay(graph, NULL) : all_chain(&inputs, &outputs, NULL, NULL)));
+  drydock_free_graph(graph);
+  REFUSED(all_chain_bind(&inputs, &outputs, NULL, NULL), "null pointer");
+  REFUSED(all_chain_bind(NULL, &outputs, NULL, &graph), "null pointer");
+  EXPECT(!graph);
 
   inputs.x.layout = drydock_shape(1001);
   REFUSED(all_chain(&inputs, &outputs, NULL, NULL), "needs 4004 bytes at these sizes, and was given 4000");
@@ -98,10 +104,10 @@ static void odd_ones(void) {
   EXPECT(!all_idle(NULL, NULL, NULL));
 }
 
-int main(void) {
+int main(int count, char **words) {
   dtypes_choose_the_plan();
   in_place();
-  with_a_workspace();
+  with_a_workspace(count > 1 && !strcmp(words[1], "replay"));
   views_in_memory_for_a_larger_call();
   fills_copies_and_descriptors();
   odd_ones();

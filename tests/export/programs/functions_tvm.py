@@ -95,6 +95,17 @@ def mistakes():
             module.chain(x(5))
 
 
+def call_with_a_bare_tensor():
+    """As C++ would with a TensorView. Python always passes a Tensor."""
+    managed = pointer_in(DLPackArray((), "bfloat16").__dlpack__(max_version=(1, 3)), b"dltensor_versioned")
+    arguments, result = (ctypes.c_int64 * 6)(7, managed + 32, 2, 1, 3, 0), (ctypes.c_int64 * 2)()
+    assert ctypes.CDLL(sys.argv[1])["__tvm_ffi_echo"](None, arguments, 3, result) == -1
+    error = ctypes.c_void_p()
+    ctypes.CDLL(None).TVMFFIErrorMoveFromRaised(ctypes.byref(error))
+    kind, kind_size, message, size = (ctypes.c_size_t * 4).from_address(error.value + 24)
+    assert ctypes.string_at(kind, kind_size) == b"TypeError" and b"Pass a Tensor" in ctypes.string_at(message, size)
+
+
 module = tvm_ffi.load_module(sys.argv[1])
 with pytest.raises(RuntimeError, match="allocator"):
     module.chain(x(5))
@@ -104,3 +115,4 @@ with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda:0"), 0x6000):
 assert live_exports() == 0
 mistakes()
 assert live_exports() == 0
+call_with_a_bare_tensor()

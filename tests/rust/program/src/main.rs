@@ -37,6 +37,7 @@ fn main() -> Outcome {
         "untyped_functions" => functions::untyped(),
         "short_slices" => functions::short_slices(),
         "function_events" => functions::events(),
+        "graphs" => functions::graphs(),
         other => Err(other.into()),
     }
 }

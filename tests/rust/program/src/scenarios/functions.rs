@@ -110,3 +110,19 @@ pub fn events() -> Outcome {
     }
     Ok(())
 }
+
+pub fn graphs() -> Outcome {
+    let context = CudaContext::new(0)?;
+    let streams @ [home, first, second] = &[(); 3].map(|()| context.new_stream().unwrap());
+    streams.iter().for_each(|stream| println!("{}", stream.cu_stream() as usize));
+    let (x, mut out) = (home.alloc_zeros::<f32>(64)?, home.alloc_zeros::<f32>(64)?);
+    let input = Tensor::new(&x, [64]);
+    let mut workspace = home.alloc_zeros::<u8>(kernels::chain::measure(home, input)?.workspace)?;
+    refused(kernels::chain::bind(second, input, &mut out.slice_mut(..8), &mut workspace), "result needs 256 bytes");
+    let graph = kernels::chain::bind(second, input, &mut out, &mut workspace)?;
+    unsafe { graph.replay(first, (&x, &mut out, &mut workspace)) }?;
+    let replay = || unsafe { graph.replay(second, (&x, &mut out, &mut workspace)) };
+    std::thread::scope(|scope| scope.spawn(replay).join().unwrap())?;
+    assert_eq!(allocations_by(|| unsafe { graph.replay(second, ()) })?, 0);
+    Ok(unsafe { kernels::chain(second, input, &mut out, &mut workspace) }.map(drop)?)
+}

@@ -1,0 +1,3 @@
+fn main() -> drydock::Result<()> {
+    drydock::build::Kernels::script("kernels.py").generate("kernels")
+}

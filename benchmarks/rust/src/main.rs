@@ -1,0 +1,129 @@
+//! Host time for one launch from Rust, beside bare `cuLaunchKernelEx` with the same binary. In this folder:
+//!
+//!     cargo run --release
+//!
+//! The paths take turns, a burst at a time, and the queue drains between bursts so that it never fills.
+
+use std::error::Error;
+use std::ffi::{c_char, c_void, CString};
+use std::hint::black_box;
+use std::time::Instant;
+use std::{array, mem, ptr};
+
+use cudarc::driver::{result, sys, CudaContext, CudaStream, DevicePtr};
+use drydock::{Ptr, Stream, Variant};
+
+mod kernels {
+    drydock::include_kernels!("kernels");
+}
+
+const BURST: usize = 500;
+const ROUNDS: usize = 101;
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+type Launch = unsafe extern "C" fn(&sys::CUlaunchConfig, sys::CUfunction, *mut *mut c_void, *mut c_void) -> u32;
+
+extern "C" {
+    fn dlopen(name: *const c_char, flags: i32) -> *mut c_void;
+    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+}
+
+/// The floor. It calls the driver directly, since cudarc's own binding looks its function up each time.
+struct Bare {
+    launch: Launch,
+    function: sys::CUfunction,
+    config: sys::CUlaunchConfig,
+}
+
+impl Bare {
+    fn of(variant: &Variant) -> Outcome<Self> {
+        const RTLD_NOW: i32 = 2;
+        let contract = variant.contract()?;
+        // SAFETY: the binary is a cubin, the symbol has this type, and zero is a value of each field of the config.
+        unsafe {
+            let module = result::module::load_data(variant.binary()?.as_ptr().cast())?;
+            let function = result::module::get_function(module, CString::new(&*contract.symbol)?)?;
+            let symbol = dlsym(dlopen(c"libcuda.so.1".as_ptr(), RTLD_NOW), c"cuLaunchKernelEx".as_ptr());
+            let launch = mem::transmute::<*mut c_void, Option<Launch>>(symbol).ok_or("the driver is too old")?;
+            let mut config: sys::CUlaunchConfig = mem::zeroed();
+            (config.gridDimX, config.gridDimY, config.gridDimZ) = (1, 1, 1);
+            (config.blockDimX, config.blockDimY, config.blockDimZ) = (contract.threads, 1, 1);
+            config.sharedMemBytes = contract.shared;
+            Ok(Self { launch, function, config })
+        }
+    }
+
+    /// `values` are the arguments, then nulls for the hidden parameters. An `i32` is the low half of its value.
+    unsafe fn launch<const N: usize>(&self, mut values: [u64; N]) -> Outcome {
+        let mut params = values.each_mut().map(|value| ptr::from_mut(value).cast());
+        match (self.launch)(&self.config, self.function, params.as_mut_ptr(), ptr::null_mut()) {
+            0 => Ok(()),
+            status => Err(format!("cuLaunchKernelEx returned {status}").into()),
+        }
+    }
+}
+
+/// Nanoseconds for each launch of one burst.
+fn burst<E: Into<Box<dyn Error>>>(stream: &CudaStream, mut launch: impl FnMut() -> Result<(), E>) -> Outcome<f64> {
+    stream.synchronize()?;
+    let start = Instant::now();
+    for _ in 0..BURST {
+        launch().map_err(Into::into)?;
+    }
+    Ok(start.elapsed().as_nanos() as f64 / BURST as f64)
+}
+
+/// Each round starts with another path, so that none always follows the same one.
+fn compare(title: &str, paths: [(&str, &mut dyn FnMut() -> Outcome<f64>); 3]) -> Outcome {
+    let mut times = [const { Vec::new() }; 3];
+    for round in 0..ROUNDS {
+        for turn in (0..paths.len()).map(|turn| (round + turn) % 3) {
+            times[turn].push((paths[turn].1)()?);
+        }
+    }
+    let medians = times.map(|mut times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
+    println!("{title}");
+    for ((name, _), median) in paths.iter().zip(medians) {
+        println!("  {name:24}{median:7.0} ns{:+7.0} ns{:8.3} x", median - medians[0], median / medians[0]);
+    }
+    Ok(())
+}
+
+macro_rules! wide {
+    ($function:path, ($($leading:expr),*), $out:expr, $p:expr, $n:expr) => {{
+        let (p, n) = (black_box($p), black_box($n));
+        $function(
+            $($leading,)* $out, p, p, p, p, p, p, p, p, p, n, n, n, n, n, n, n, n, n, n,
+            n, n, n, n, n, n, n, n, n, n, n, n, n, n, n, n, n, n, n, n,
+        )
+    }};
+}
+
+fn main() -> Outcome {
+    let stream = CudaContext::new(0)?.default_stream();
+    let (x, mut out) = (stream.alloc_zeros::<f32>(1024)?, stream.alloc_zeros::<f32>(1024)?);
+    let (source, target) = (x.device_ptr(&stream).0, out.device_ptr(&stream).0);
+    let (on, p, q) = (Stream::DEFAULT, Ptr::<f32>::new(source), Ptr::<f32>::new(target));
+    let add = Bare::of(&kernels::add::select(on, p, p, q, 1024)?.variant)?;
+    let wide = Bare::of(&wide!(kernels::wide::select, (on), q, p, 48)?.variant)?;
+    let values: [u64; 42] = array::from_fn(|at| match at {
+        0 => target,
+        1..10 => source,
+        10..40 => 48,
+        _ => 0,
+    });
+
+    println!("{}: medians of {ROUNDS} bursts of {BURST}", stream.context().name()?);
+    // SAFETY: both kernels stay within 1024 elements, and write only `out`.
+    unsafe {
+        let bare = &mut || burst(&stream, || add.launch([source, source, target, 1024, 0, 0]));
+        let pointers = &mut || burst(&stream, || kernels::add(on, 1, black_box(p), p, q, black_box(1024)));
+        let slices = &mut || burst(&stream, || kernels::add(&stream, 1, &x, &x, &mut out, black_box(1024)));
+        compare("4 arguments", [("cuLaunchKernelEx", bare), ("drydock, Ptr", pointers), ("drydock, cudarc", slices)])?;
+
+        let bare = &mut || burst(&stream, || wide.launch(values));
+        let pointers = &mut || burst(&stream, || wide!(kernels::wide, (on, 1), q, p, 48));
+        let slices = &mut || burst(&stream, || wide!(kernels::wide, (&stream, 1), &mut out, &x, 48));
+        compare("40 arguments", [("cuLaunchKernelEx", bare), ("drydock, Ptr", pointers), ("drydock, cudarc", slices)])
+    }
+}
