@@ -4,6 +4,8 @@ import torch
 import triton
 import triton.language as tl
 
+import drydock
+
 
 @triton.jit
 def add(x, y, out, n, BLOCK: tl.constexpr):
@@ -17,7 +19,13 @@ def tuned_add(x, y, out, n, BLOCK: tl.constexpr):
     add(x, y, out, n, BLOCK)
 
 
+def twenty_adds(x, y, out):
+    for _ in range(20):
+        add[(1,)](x, y, out, 1024, BLOCK=1024)
+
+
 if __name__ == "__main__":
     x = torch.zeros(1024, device="cuda")
     add[(1,)](x, x, x, 1024, BLOCK=1024)
     tuned_add[(1,)](x, x, x, 1024)
+    drydock.function(twenty_adds, (x, x.clone(), x.clone()))

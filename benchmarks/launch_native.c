@@ -5,7 +5,9 @@
 
 static const drydock_kernel *add;
 static drydock_contract contract;
-static CUfunction function;
+CUfunction function;
+
+unsigned thread_count(void) { return contract.threads; }
 
 int prepare(const char *path) {
   drydock_bundle *bundle;

@@ -8,7 +8,7 @@ int name_parameters(KernelObject *kernel, PyObject *names) {
   if (!names || !(kernel->name = text_object(kernel->kernel->name, strlen(kernel->kernel->name))) ||
       !(kernel->positions = PyDict_New()))
     return -1;
-  for (Py_ssize_t index = PyTuple_GET_SIZE(names); index--;) {
+  for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(names); index++) {
     PyUnicode_InternInPlace(&PyTuple_GET_ITEM(names, index));
     PyObject *position = PyLong_FromSsize_t(index);
     int failed = !position || PyDict_SetItem(kernel->positions, PyTuple_GET_ITEM(names, index), position);
@@ -42,16 +42,7 @@ static int bind_stream(python_call *call, PyObject *handle) {
   return PyErr_Occurred() ? -1 : 0;
 }
 
-static int bind_keyword(python_call *call, PyObject *keyword, PyObject *value) {
-  Py_ssize_t position = position_of(call->kernel, keyword);
-  if (position >= 0 && call->objects[position]) {
-    PyErr_Format(Refusal, "%U: argument %U is given twice", call->kernel->name, keyword);
-    return -1;
-  }
-  if (position >= 0) {
-    call->objects[position] = value;
-    return 0;
-  }
+static __attribute__((noinline)) int bind_option(python_call *call, PyObject *keyword, PyObject *value) {
   const char *name = PyUnicode_AsUTF8(keyword);
   if (!name) return -1;
   if (!strcmp(name, "stream"))
@@ -68,7 +59,18 @@ static int bind_keyword(python_call *call, PyObject *keyword, PyObject *value) {
   return convert_value(call, value, &option->value, name, 0);
 }
 
-static int bind_variadic(python_call *call, PyObject *const *args, Py_ssize_t count) {
+static int bind_keyword(python_call *call, PyObject *keyword, PyObject *value) {
+  Py_ssize_t position = position_of(call->kernel, keyword);
+  if (position < 0) return bind_option(call, keyword, value);
+  if (call->objects[position]) {
+    PyErr_Format(Refusal, "%U: argument %U is given twice", call->kernel->name, keyword);
+    return -1;
+  }
+  call->objects[position] = value;
+  return 0;
+}
+
+static __attribute__((noinline)) int bind_variadic(python_call *call, PyObject *const *args, Py_ssize_t count) {
   PyObject *rest = PyTuple_New(count > 0 ? count : 0);
   if (keep_for_call(call, rest)) return -1;
   for (Py_ssize_t index = 0; index < count; index++) PyTuple_SET_ITEM(rest, index, Py_NewRef(args[index]));
@@ -77,13 +79,17 @@ static int bind_variadic(python_call *call, PyObject *const *args, Py_ssize_t co
 }
 
 void start_call(python_call *call, KernelObject *kernel) {
-  memset(call, 0, offsetof(python_call, objects));
   call->kernel = kernel;
-  call->settings.options = call->options;
-  call->settings.flags = kernel->flags;
+  call->item_count = call->descriptor_count = call->joined_count = 0;
+  call->kept = call->foreign = NULL;
+  call->exchange = NULL;
+  call->has_stream = call->stream_was_given = call->reads_layouts = false;
+  call->skipped = 0;
+  call->stream = NULL;
+  call->settings = (drydock_settings){.options = call->options, .flags = kernel->flags};
 }
 
-int bind_objects(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+DD_HOT int bind_objects(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
   const KernelObject *kernel = call->kernel;
   Py_ssize_t declared = PyTuple_GET_SIZE(kernel->names),
              placed = count < kernel->positional ? count : kernel->positional;
@@ -95,6 +101,7 @@ int bind_objects(python_call *call, PyObject *const *args, Py_ssize_t count, PyO
   for (Py_ssize_t index = 0; index < declared; index++) call->objects[index] = index < placed ? args[index] : NULL;
   if (kernel->variadic >= 0 && bind_variadic(call, args + placed, count - placed)) return -1;
   for (Py_ssize_t index = 0; keywords && index < PyTuple_GET_SIZE(keywords); index++) {
+    if (index < 64 && call->skipped >> index & 1) continue;
     if (bind_keyword(call, PyTuple_GET_ITEM(keywords, index), args[count + index])) return -1;
   }
   return 0;
@@ -105,8 +112,8 @@ int finish_reading(python_call *call) {
   return call->has_stream ? 0 : bind_stream(call, call_helper("drydock.launch.streams", "ambient_stream", "()"));
 }
 
-int bind_call(python_call *call, KernelObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-  start_call(call, kernel);
+DD_HOT int bind_call(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  const KernelObject *kernel = call->kernel;
   if (bind_objects(call, args, count, keywords)) return -1;
   for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(kernel->names); index++) {
     PyObject *object = call->objects[index];

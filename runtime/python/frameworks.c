@@ -18,7 +18,7 @@ PyObject *allocate_by_exchange(PyObject *module, PyObject *args) {
   dl_tensor prototype = {.shape = shape};
   if (!PyArg_ParseTuple(args, "OO!Ipi", &like, &PyTuple_Type, &sizes, &dtype, &is_hip, &prototype.device_id))
     return NULL;
-  const dl_exchange *exchange = exchange_of(Py_TYPE(like));
+  const dl_exchange *exchange = exchange_of(like);
   if (!exchange || !exchange->managed_tensor_allocator || !exchange->managed_tensor_to_py_object_no_sync ||
       PyTuple_GET_SIZE(sizes) > DRYDOCK_MAX_DIMS || !find_dl_dtype(dtype, &prototype))
     Py_RETURN_NONE;

@@ -112,6 +112,10 @@ static PyObject *function_vectorcall(PyObject *self, PyObject *const *args, size
   return with_function_call((FunctionObject *)self, args, PyVectorcall_NARGS(flags), keywords, queue_call);
 }
 
+static PyObject *function_bind(FunctionObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  return with_function_call(self, args, count, keywords, bind_graph);
+}
+
 static PyObject *function_preload(FunctionObject *self, PyObject *args) {
   int device;
   drydock_status status = DRYDOCK_ERROR_TARGET;
@@ -215,8 +219,10 @@ static void function_dealloc(FunctionObject *self) {
 
 static PyMemberDef function_members[] = {{"name", T_OBJECT, offsetof(FunctionObject, face.name), READONLY, NULL},
                                          {NULL, 0, 0, 0, NULL}};
-static PyMethodDef function_methods[] = {{"_preload", (PyCFunction)function_preload, METH_VARARGS, NULL},
-                                         {NULL, NULL, 0, NULL}};
+static PyMethodDef function_methods[] = {
+    {"_bind", (PyCFunction)(void (*)(void))function_bind, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"_preload", (PyCFunction)function_preload, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL}};
 
 PyTypeObject FunctionType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Function",
                              .tp_basicsize = sizeof(FunctionObject),

@@ -10,9 +10,11 @@ typedef struct {
   PyObject *grid;
 } LauncherObject;
 
+static LauncherObject *spare_launcher; /* each launch makes one and drops it */
+
 static size_t argument_count(const python_call *call) { return (size_t)PyTuple_GET_SIZE(call->kernel->names); }
 
-static int read_grid(const KernelObject *kernel, PyObject *object, drydock_grid *grid) {
+static DD_HOT int read_grid(const KernelObject *kernel, PyObject *object, drydock_grid *grid) {
   int64_t programs[3] = {1, 1, 1};
   PyObject *axes = PyTuple_Check(object) ? Py_NewRef(object) : PyList_Check(object) ? PyList_AsTuple(object) : NULL;
   Py_ssize_t count = axes ? PyTuple_GET_SIZE(axes) : 0;
@@ -31,6 +33,8 @@ static int read_grid(const KernelObject *kernel, PyObject *object, drydock_grid 
 }
 
 static const drydock_variant *variant_for(const dd_call *read) {
+  const dd_module *module = read->settings->target ? NULL : dd_find_shortcut(read, 0, NULL, 0);
+  if (module) return module->variant;
   const drydock_variant *variant;
   drydock_status status = drydock_select(read->kernel, read->args, read->arg_count, read->settings, &variant);
   /* A launch of nothing is refused in the same words, and logs the miss. */
@@ -43,7 +47,7 @@ static const drydock_variant *variant_for(const dd_call *read) {
 /* What a grid function is given: every argument by name, omitted ones as the chosen variant fills them in. */
 static PyObject *arguments_by_name(const python_call *call, const dd_call *read) {
   const drydock_variant *variant = NULL;
-  PyObject *meta = PyDict_New();
+  PyObject *meta = PyDict_Copy(call->kernel->positions); /* for its keys, which saves growing a table */
   for (size_t index = 0; meta && index < argument_count(call); index++) {
     PyObject *value = Py_XNewRef(call->objects[index]);
     if (!value && !variant) variant = variant_for(read);
@@ -99,13 +103,21 @@ static int launch(python_call *call, PyObject *given_grid) {
   return status ? -1 : 0;
 }
 
-static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t flags, PyObject *keywords) {
-  LauncherObject *self = (LauncherObject *)callable;
-  if (hold_bundle(self->kernel->owner)) return NULL;
+DD_HOT int launch_kernel(KernelObject *kernel, PyObject *grid, PyObject *const *args, Py_ssize_t count,
+                         PyObject *keywords, uint64_t skipped) {
+  if (hold_bundle(kernel->owner)) return -1;
   python_call call;
-  int failed = bind_call(&call, self->kernel, args, PyVectorcall_NARGS(flags), keywords) || launch(&call, self->grid);
+  start_call(&call, kernel);
+  call.skipped = skipped;
+  int failed = bind_call(&call, args, count, keywords) || launch(&call, grid);
   release_call(&call);
-  release_bundle(self->kernel->owner);
+  release_bundle(kernel->owner);
+  return -failed;
+}
+
+static DD_HOT PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t flags, PyObject *keywords) {
+  LauncherObject *self = (LauncherObject *)callable;
+  int failed = launch_kernel(self->kernel, self->grid, args, PyVectorcall_NARGS(flags), keywords, 0);
   return failed ? NULL : Py_NewRef(Py_None);
 }
 
@@ -115,11 +127,12 @@ static int launcher_traverse(LauncherObject *self, visitproc visit, void *arg) {
   return 0;
 }
 
-static void launcher_dealloc(LauncherObject *self) {
+static DD_HOT void launcher_dealloc(LauncherObject *self) {
   PyObject_GC_UnTrack(self);
   Py_DECREF(self->kernel);
   Py_DECREF(self->grid);
-  PyObject_GC_Del(self);
+  if (spare_launcher) PyObject_GC_Del(self);
+  else spare_launcher = self;
 }
 
 PyTypeObject LauncherType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Launcher",
@@ -130,8 +143,10 @@ PyTypeObject LauncherType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._
                              .tp_traverse = (traverseproc)launcher_traverse,
                              .tp_dealloc = (destructor)launcher_dealloc};
 
-static PyObject *kernel_subscript(KernelObject *self, PyObject *grid) {
-  LauncherObject *launcher = PyObject_GC_New(LauncherObject, &LauncherType);
+static DD_HOT PyObject *kernel_subscript(KernelObject *self, PyObject *grid) {
+  LauncherObject *launcher = spare_launcher ? (LauncherObject *)PyObject_Init((PyObject *)spare_launcher, &LauncherType)
+                                            : PyObject_GC_New(LauncherObject, &LauncherType);
+  spare_launcher = NULL;
   if (!launcher) return NULL;
   launcher->vectorcall = launcher_call;
   launcher->kernel = (KernelObject *)Py_NewRef(self);
@@ -163,7 +178,8 @@ static PyObject *kernel_dry_run(KernelObject *self, PyObject *const *args, Py_ss
   if (count < 2) return PyErr_Format(PyExc_TypeError, "a dry run takes a target and a grid");
   if (hold_bundle(self->owner)) return NULL;
   python_call call;
-  PyObject *answer = bind_call(&call, self, args + 2, count - 2, keywords) ? NULL : dry_run(&call, args[0], args[1]);
+  start_call(&call, self);
+  PyObject *answer = bind_call(&call, args + 2, count - 2, keywords) ? NULL : dry_run(&call, args[0], args[1]);
   release_call(&call);
   release_bundle(self->owner);
   return answer;
@@ -183,7 +199,8 @@ static PyObject *selection(python_call *call) {
 static PyObject *kernel_select(KernelObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
   if (hold_bundle(self->owner)) return NULL;
   python_call call;
-  PyObject *answer = bind_call(&call, self, args, count, keywords) ? NULL : selection(&call);
+  start_call(&call, self);
+  PyObject *answer = bind_call(&call, args, count, keywords) ? NULL : selection(&call);
   release_call(&call);
   release_bundle(self->owner);
   return answer;

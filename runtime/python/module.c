@@ -78,7 +78,8 @@ PyMODINIT_FUNC PyInit__native(void) {
   Py_XDECREF(errors);
   PyObject *module = Refusal ? PyModule_Create(&definition) : NULL;
   if (module && (PyModule_AddType(module, &BundleType) || PyModule_AddType(module, &KernelType) ||
-                 PyModule_AddType(module, &FunctionType) || PyType_Ready(&LauncherType) || add_limits(module)))
+                 PyModule_AddType(module, &FunctionType) || PyModule_AddType(module, &GraphType) ||
+                 PyModule_AddType(module, &RouteType) || PyType_Ready(&LauncherType) || add_limits(module)))
     Py_CLEAR(module);
   return module;
 }

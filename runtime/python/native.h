@@ -54,17 +54,19 @@ typedef struct {
   const dl_exchange *exchange; /* of the first GPU tensor */
   bool has_stream, stream_was_given;
   bool reads_layouts; /* each pointer that is converted is then the `data` of a drydock_tensor */
-  void *stream, *joined[MAX_JOINED_STREAMS];
+  uint64_t skipped;   /* a bit for each keyword that is the caller's own */
+  void *stream;
   drydock_settings settings;
   PyObject *objects[DD_MAX_ARGUMENTS]; /* borrowed; NULL where omitted */
   drydock_arg args[DD_MAX_ARGUMENTS];
+  void *joined[MAX_JOINED_STREAMS];
   drydock_option options[DD_MAX_OPTIONS];
   drydock_arg items[DD_MAX_GUARDS];
   drydock_descriptor descriptors[DD_MAX_DESCRIPTORS];
 } python_call;
 
 extern PyObject *DrydockError, *Refusal;
-extern PyTypeObject BundleType, KernelType, LauncherType, FunctionType;
+extern PyTypeObject BundleType, KernelType, LauncherType, FunctionType, GraphType, RouteType;
 
 /* Functions that return int give 0, or -1 with a Python error set. */
 PyObject *text_object(const char *text, size_t size);
@@ -81,7 +83,7 @@ void start_call(python_call *call, KernelObject *kernel);
 int bind_objects(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 /* Reads the arrays that were put off, and settles the stream. */
 int finish_reading(python_call *call);
-int bind_call(python_call *call, KernelObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+int bind_call(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 void release_call(python_call *call);
 int keep_for_call(python_call *call, PyObject *owned);
 int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const char *name, int depth);
@@ -93,6 +95,8 @@ PyObject *tuple_of_integers(const int64_t *numbers, uint64_t count);
 int read_dimensions(PyObject *tuple, uint32_t rank, int64_t *out);
 PyObject *call_helper(const char *module, const char *function, const char *format, ...);
 
+int launch_kernel(KernelObject *kernel, PyObject *grid, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                  uint64_t skipped);
 PyObject *rehearse_function(drydock_bundle *bundle, PyObject *args);
 
 /* A call of a function whose outputs and workspace have been allocated. */
@@ -112,12 +116,18 @@ PyObject *with_function_call(FunctionObject *self, PyObject *const *args, Py_ssi
                              function_action *action);
 int allocate_outputs(function_call *prepared);
 PyObject *function_result(function_call *prepared);
+PyObject *bind_graph(function_call *prepared);
 uint64_t allocate_scratch(void *call, uint64_t size, uint64_t alignment, void *stream);
 
 PyObject *allocate_by_exchange(PyObject *module, PyObject *args);
 PyObject *wait_for_stream(PyObject *module, PyObject *args);
 
-const dl_exchange *exchange_of(PyTypeObject *type);
+bool is_plain_torch_tensor(PyObject *object);
+/* False unless a tensor of this dtype and device has been remembered. */
+bool recall_torch_tensor(PyObject *tensor, drydock_arg *arg);
+void remember_torch_tensor(PyObject *tensor, const drydock_arg *arg);
+
+const dl_exchange *exchange_of(PyObject *array);
 bool find_dl_dtype(drydock_dtype dtype, dl_tensor *tensor);
 /* Returns 1 if the object's type has no DLPack exchange table. */
 int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *arg, const char *name);

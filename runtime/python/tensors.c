@@ -81,25 +81,36 @@ static const dl_exchange *look_up_exchange(PyTypeObject *type) {
   return exchange;
 }
 
-/* The cache holds its types, so that no other type can come to have the same address. */
-const dl_exchange *exchange_of(PyTypeObject *type) {
-  enum { SLOTS = 16 };
-  static struct {
-    PyTypeObject *type;
-    const dl_exchange *exchange;
-  } cache[SLOTS];
+typedef struct {
+  PyTypeObject *type; /* held, so that no other type can come to have the same address */
+  const dl_exchange *exchange;
+  bool is_plain_torch;
+} array_type;
+
+enum { REMEMBERED_TYPES = 16 };
+static array_type array_types[REMEMBERED_TYPES];
+
+static DD_COLD array_type learn_type(PyObject *array) {
   static unsigned next;
-  for (int slot = 0; slot < SLOTS; slot++) {
-    if (cache[slot].type == type) return cache[slot].exchange;
-  }
-  const dl_exchange *exchange = look_up_exchange(type);
-  unsigned slot = next++ % SLOTS;
-  cache[slot].exchange = exchange;
-  Py_XSETREF(cache[slot].type, (PyTypeObject *)Py_NewRef(type));
-  return exchange;
+  const dl_exchange *exchange = look_up_exchange(Py_TYPE(array));
+  array_type found = {(PyTypeObject *)Py_NewRef(Py_TYPE(array)), exchange, exchange && is_plain_torch_tensor(array)};
+  array_type *slot = &array_types[next++ % REMEMBERED_TYPES];
+  PyTypeObject *forgotten = slot->type;
+  *slot = found;
+  Py_XDECREF(forgotten);
+  return found;
 }
 
-static int refuse_unreadable(python_call *call, const char *name) {
+static array_type type_of(PyObject *array) {
+  for (int slot = 0; slot < REMEMBERED_TYPES; slot++) {
+    if (array_types[slot].type == Py_TYPE(array)) return array_types[slot];
+  }
+  return learn_type(array);
+}
+
+const dl_exchange *exchange_of(PyObject *array) { return type_of(array).exchange; }
+
+static DD_COLD int refuse_unreadable(python_call *call, const char *name) {
   PyObject *type, *cause, *traceback;
   PyErr_Fetch(&type, &cause, &traceback);
   PyErr_NormalizeException(&type, &cause, &traceback);
@@ -132,37 +143,46 @@ static int use_stream(python_call *call, void *stream, const char *name) {
   return 0;
 }
 
-static int launching_device(const python_call *call, const dl_tensor *tensor) {
-  if (!(call->settings.flags & DRYDOCK_ALLOW_PEERS)) return tensor->device_id;
-  const dd_driver *driver = dd_driver_of(tensor->device_type == DL_CUDA ? DD_CUDA : DD_HIP);
+static int launching_device(const python_call *call, int32_t device_type, int32_t device) {
+  if (!(call->settings.flags & DRYDOCK_ALLOW_PEERS)) return device;
+  const dd_driver *driver = dd_driver_of(device_type == DL_CUDA ? DD_CUDA : DD_HIP);
   dd_context current;
-  return dd_start_driver(driver) || driver->current(&current) || current.device < 0 ? tensor->device_id
-                                                                                    : current.device;
+  return dd_start_driver(driver) || driver->current(&current) || current.device < 0 ? device : current.device;
 }
 
-static int use_current_stream(python_call *call, const dl_exchange *exchange, const dl_tensor *tensor,
-                              const char *name) {
-  if (tensor->device_type != DL_CUDA && tensor->device_type != DL_ROCM) return 0;
+static inline int use_current_stream(python_call *call, const dl_exchange *exchange, int32_t device_type,
+                                     int32_t device, const char *name) {
+  if (device_type != DL_CUDA && device_type != DL_ROCM) return 0;
   if (exchange == call->exchange || call->stream_was_given) return 0;
   void *stream;
-  if (exchange->current_work_stream(tensor->device_type, launching_device(call, tensor), &stream))
+  if (exchange->current_work_stream(device_type, launching_device(call, device_type, device), &stream))
     return refuse_unreadable(call, name);
   if (!call->exchange) call->exchange = exchange;
   return use_stream(call, stream, name);
 }
 
-int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *arg, const char *name) {
-  const dl_exchange *exchange = exchange_of(Py_TYPE(object));
-  if (!exchange) return 1;
+static __attribute__((noinline)) int convert_by_table(python_call *call, const dl_exchange *exchange, PyObject *object,
+                                                      drydock_arg *arg, const char *name) {
   dl_tensor borrowed;
   dl_versioned_tensor *owned = NULL;
   if (exchange->dltensor_from_py_object_no_sync ? exchange->dltensor_from_py_object_no_sync(object, &borrowed)
                                                 : exchange->managed_tensor_from_py_object_no_sync(object, &owned))
     return refuse_unreadable(call, name);
   const dl_tensor *tensor = owned ? &owned->tensor : &borrowed;
-  int failed = convert_dl_tensor(call, tensor, arg, name) || use_current_stream(call, exchange, tensor, name);
+  int failed = convert_dl_tensor(call, tensor, arg, name) ||
+               use_current_stream(call, exchange, tensor->device_type, tensor->device_id, name);
   if (owned && owned->deleter) owned->deleter(owned);
   return failed ? -1 : add_allocation_size(call, object, arg);
+}
+
+DD_HOT int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *arg, const char *name) {
+  array_type type = type_of(object);
+  if (!type.exchange) return 1;
+  if (!type.is_plain_torch || call->reads_layouts) return convert_by_table(call, type.exchange, object, arg, name);
+  if (recall_torch_tensor(object, arg)) return use_current_stream(call, type.exchange, DL_CUDA, arg->device, name);
+  if (convert_by_table(call, type.exchange, object, arg, name)) return -1;
+  remember_torch_tensor(object, arg);
+  return 0;
 }
 
 /* The capsule is left unconsumed, so that its own destructor frees the tensor after the launch. */

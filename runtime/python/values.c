@@ -1,7 +1,7 @@
 /* Python objects to drydock_args and back. Uncommon ones are first classified by drydock.launch.classify. */
 #include "native.h"
 
-int refuse_value(python_call *call, const char *name, const char *fault) {
+DD_COLD int refuse_value(python_call *call, const char *name, const char *fault) {
   PyErr_Format(Refusal, "%U: argument %s %s", call->kernel->name, name, fault);
   return -1;
 }
@@ -25,7 +25,8 @@ static int convert_integer(PyObject *object, drydock_arg *arg) {
   return 1;
 }
 
-static int convert_tuple(python_call *call, PyObject *tuple, drydock_arg *arg, const char *name, int depth) {
+static __attribute__((noinline)) int convert_tuple(python_call *call, PyObject *tuple, drydock_arg *arg,
+                                                   const char *name, int depth) {
   size_t count = (size_t)PyTuple_GET_SIZE(tuple);
   if (depth >= DD_MAX_NESTING) return refuse_value(call, name, "is nested too deeply");
   if (count > DD_MAX_GUARDS - call->item_count) return refuse_value(call, name, "has more items than a call may hold");
@@ -77,7 +78,8 @@ static int defer_array(python_call *call, PyObject *array, drydock_arg *arg, con
   return -failed;
 }
 
-static int convert_classified(python_call *call, PyObject *object, drydock_arg *arg, const char *name, int depth) {
+static __attribute__((noinline)) int convert_classified(python_call *call, PyObject *object, drydock_arg *arg,
+                                                        const char *name, int depth) {
   enum { PLAIN, SYMBOL, DESCRIPTOR, ARRAY }; /* as in drydock.launch.classify */
   int form;
   unsigned type;
@@ -92,7 +94,7 @@ static int convert_classified(python_call *call, PyObject *object, drydock_arg *
   return failed;
 }
 
-int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const char *name, int depth) {
+DD_HOT int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const char *name, int depth) {
   int unknown = 0;
   if (PyBool_Check(object)) *arg = drydock_bool(object == Py_True);
   else if (PyLong_Check(object)) unknown = convert_integer(object, arg);

@@ -49,6 +49,21 @@ def outputs_share_their_buffer():
     assert result.high.untyped_storage().data_ptr() == result.low.data_ptr()
 
 
+def a_kernel_reads_each_tensor_anew():
+    """After the first launch, a plain tensor's pointer no longer comes through the exchange table."""
+    x, half = ones(64), ones(64, dtype=torch.float16)
+    for tensor in (x, x[4:], half, torch.nn.Parameter(x[8:]), half[8:], x):
+        functions.axpy[(1,)](tensor, tensor, tensor, 32, 1.0, BLOCK=256)
+        assert last_pointers() == [tensor.data_ptr()] * 3
+    x.data = ones(64)
+    functions.axpy[(1,)](x, x, x, 32, 1.0, BLOCK=256)
+    assert last_pointers() == [x.data_ptr()] * 3
+    with pytest.raises(drydock.DrydockError, match=r"\*fp16"):
+        functions.axpy[(1,)](x, half, x, 32, 1.0, BLOCK=256)
+    with pytest.raises(drydock.DrydockError, match="no memory"):
+        functions.axpy[(1,)](x, x.to("meta"), x, 32, 1.0, BLOCK=256)
+
+
 def a_gradient_is_an_error_and_not_zero():
     weight = ones(8, requires_grad=True)
     for out in (functions.add(ones(8), weight), functions.halves([weight, weight]).high):
@@ -98,6 +113,7 @@ def regions_that_differ_are_told_apart():
 
 new_tensors_own_their_storage()
 outputs_share_their_buffer()
+a_kernel_reads_each_tensor_anew()
 a_gradient_is_an_error_and_not_zero()
 ops_pass_opcheck_and_compile_once_for_all_sizes()
 regions_that_differ_are_told_apart()

@@ -150,6 +150,37 @@ def test_calls_keep_no_reference(functions, refusal):
     assert (sys.getrefcount(x), out()) == (before, None)
 
 
+def test_a_bound_call_is_replayed_on_the_current_stream(functions, log):
+    x = ExchangeArray(1000)
+    out = functions.chain(x)
+    called = [(launch.symbol, launch.grid) for launch in log.launches]
+    graph = functions.chain.bind(x=x)
+    assert len(log.launches) == 5
+    ExchangeArray.streams[0] = 0x5000
+    assert graph.replay() is graph.result is not out
+    graph.replay(stream=0x7000)
+    assert [(launch.symbol, launch.grid) for launch in log.launches] == 3 * called
+    assert [launch.stream for launch in log.launches[5:]] == [0x5000] * 5 + [0x7000] * 5
+    assert (pointers(log.launches[5])[0], pointers(log.last)[2]) == (x.address, graph.result.address)
+    assert recording.Driver().calls("cuGraphLaunch") == 2
+
+
+def test_a_graph_holds_its_arrays_and_no_longer(functions, log, refusal):
+    x = InterfaceArray(64)
+    x.stream = 0x6000
+    graph, held = functions.add_into.bind(x, x, 2.0), weakref.ref(x)
+    del x
+    assert graph.replay() is held()
+    assert log.last.stream == 0x6000
+    assert "copy them into the tensors" in refusal(lambda: graph.replay(held()))
+    assert "a replay would change its arrays" in refusal(lambda: functions.chain.bind(NamespaceArray(64)))
+    functions.close()
+    assert "was closed" in refusal(graph.replay)
+    graph = None
+    gc.collect()
+    assert (held(), recording.Driver().calls("cuGraphExecDestroy")) == (None, 1)
+
+
 def test_nests_are_taken_apart_and_rebuilt(refusal):
     port = Nest("port")
     inner = Nest("tuple", items=(port, Nest("fixed", "null")), keys=("value", "label"))

@@ -100,6 +100,38 @@ def test_a_miss_falls_back_to_the_jit_and_is_logged_once(host, first_configs):
     assert len(host.misses.read_text().splitlines()) == 2
 
 
+def test_a_kernel_that_has_been_served_is_still_watched(host, first_configs):
+    """From its second launch, the extension serves it without Python."""
+    done = host.python(
+        """
+        drydock.install(BUNDLE)
+        def launch(dtype="int32"):
+            return count.fn[(4,)](Total(1, dtype), n=256, BLOCK=64, num_warps=2)
+        launch()
+        assert launch().metadata.num_warps == 2
+        launch("int64")
+        count.fn.add_pre_run_hook(lambda *args, **kwargs: events.append(kwargs["BLOCK"]))
+        launch()
+        assert events == [64]
+        count.fn.pre_run_hooks.clear()
+
+        count[blocks](Total(1, "int32"), 256)
+        count.best_config.kwargs["BLOCK"] = 512
+        count[blocks](Total(1, "int32"), 256)
+        assert count.best_config.kwargs["BLOCK"] == events[-1][1] != 64
+
+        count.fn._unsafe_update_src(count.fn.src.replace("+ n", "- n"))
+        launch()
+        """,
+        first_configs,
+        compiler=True,
+    )
+    reasons = [line.partition(" falling back to the JIT. count: ")[2][:17] for line in done.stderr.splitlines()]
+    assert reasons[:2] == ["the caller uses t", "argument total is"]
+    assert reasons[-1] == "it, or something "
+    assert [launch.grid[0] for launch in host.launches[:5]] == [4] * 5
+
+
 def test_run_passes_on_the_scripts_arguments_status_and_traceback(host, first_configs, tmp_path):
     script = harness.write(tmp_path / "script.py", "import sys\nsys.exit(int(sys.argv[2]))")
     host.drydock("run", first_configs, script, "--", "--status", "7", status=7)

@@ -27,6 +27,12 @@ def _torch_stream(array: Any) -> int | None:
     return int(torch.cuda.current_stream(array.device).cuda_stream) if torch and is_on_gpu else None
 
 
+def torch_handle(array: Any) -> int:
+    """The address of the C++ object behind a torch tensor whose class changes nothing about it; otherwise 0."""
+    torch = sys.modules.get("torch")
+    return int(array._cdata) if torch and type(array) in (torch.Tensor, torch.nn.Parameter) else 0
+
+
 def _interface_of(array: Any) -> dict[str, Any]:
     try:
         return dict(array.__cuda_array_interface__)
@@ -93,6 +99,10 @@ def read_arrays(kernel: str, entries: Sequence[tuple[Any, str, int]], stream: in
                 "View it as one that it has."
             )
     return found
+
+
+def current_stream(array: Any) -> int | None:
+    return _interface_of(array).get("stream") or _torch_stream(array)
 
 
 def allocate(allocator: Callable[[int, int, int], Any], size: int, alignment: int, stream: int) -> tuple[int, object]:

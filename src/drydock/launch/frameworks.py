@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
 from drydock import _native
-from drydock.launch.arrays import dense_strides
+from drydock.launch.arrays import current_stream, dense_strides
+from drydock.launch.streams import ambient_stream
 from drydock.model.errors import DrydockError, Refusal
 from drydock.model.values import DTYPE_SIZES, DTYPES
 
@@ -47,6 +48,10 @@ class Framework:
     def finish(self, device: Device, stream: int | None, outputs: list[Any], inputs: Sequence[Any]) -> list[Any]:
         """Called once the launches are queued."""
         return outputs
+
+    def replaying_stream(self, like: Any, device: Device) -> int:
+        stream = current_stream(like)
+        return ambient_stream() if stream is None else stream
 
     def _refusal(self, fault: str) -> Refusal:
         return Refusal(f"{self._function}: {fault}. Pass torch or CuPy arrays.")
@@ -133,22 +138,24 @@ class _CuPy(Framework):
         except (KeyError, TypeError):
             raise Refusal(f"{self._function}: a result is {DTYPES[dtype]}, which CuPy lacks. Pass tensors.") from None
 
-    def _on_stream(self, stream: int) -> AbstractContextManager[Any]:
+    def _on_stream(self, stream: int | None) -> Any:
         cuda = self._cupy.cuda
-        if (stream or _LEGACY_STREAM) == (cuda.get_current_stream().ptr or _LEGACY_STREAM):
+        if stream is None or (stream or _LEGACY_STREAM) == (cuda.get_current_stream().ptr or _LEGACY_STREAM):
             return nullcontext()
         if hasattr(cuda.Stream, "from_external"):
-            found: Any = cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
-        else:
-            found = cuda.ExternalStream(stream)
-        return found  # type: ignore[no-any-return]
+            return cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+        return cuda.ExternalStream(stream)
 
     def empty(self, like: Any, device: Device, stream: int | None, shape: Sizes, strides: Sizes, dtype: int) -> Any:
         span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True)) if all(shape) else 0
-        with self._cupy.cuda.Device(device[1]), self._on_stream(stream or 0):
+        with self._cupy.cuda.Device(device[1]), self._on_stream(stream):
             if strides == dense_strides(shape):
                 return self._cupy.empty(shape, self._dtype(dtype))
             return self.view(self._cupy.empty(span, self._dtype(dtype)), shape, strides, dtype, 0)
+
+    def replaying_stream(self, like: Any, device: Device) -> int:
+        with self._cupy.cuda.Device(device[1]):
+            return int(self._cupy.cuda.get_current_stream().ptr)
 
     def view(self, base: Any, shape: Sizes, strides: Sizes, dtype: int, offset: int) -> Any:
         kind = self._dtype(dtype)
@@ -184,6 +191,9 @@ class _ArrayApi(Framework):
     def finish(self, device: Device, stream: int | None, outputs: list[Any], inputs: Sequence[Any]) -> list[Any]:
         _native.wait_for_stream(*device, stream or 0)
         return outputs
+
+    def replaying_stream(self, like: Any, device: Device) -> int:
+        raise self._refusal(f"a replay would change its arrays, and {self._label} cannot be told of that")
 
 
 def framework_of(function: str, array: Any) -> Framework:

@@ -39,6 +39,13 @@ class Function(_native.Function):
         """Load its kernels onto the device now, where a first call would otherwise do it."""
         self._preload(-1 if device is None else device)
 
+    def bind(self, /, *args: Any, **kwargs: Any) -> _native.Graph:
+        """Record a call without running it. `replay()` then queues all its launches for about the host time of one.
+
+        The graph keeps these inputs, and has one `result` that every replay fills.
+        """
+        return self._bind(*args, **kwargs)
+
     def register_op(self, name: str) -> Any:
         """Register it with `torch.library` as `name`, such as "mylib::rms_norm", and return the custom op.
 

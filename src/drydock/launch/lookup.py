@@ -53,12 +53,16 @@ class Lookup:
         self._bundle = Bundle(path, None, SKIP_PRE_HOOK | LITERAL_CALL)
         self._other_ids = BundleReader(self._bundle._native, path).other_ids
         self._served: dict[int, Served] = {}
+        self.ready: dict[int, tuple[Kernel, object]] = {}  # for the extension: what may run while its bindings hold
 
     def find(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Kernel, Mapping[str, Any]]:
         """The kernel, and the keywords to call it with. An edited function never gets the old binary."""
         served = self._served.get(id(function))
         if served is None or not served.identity.still_holds():
             served = self._served[id(function)] = self._serve(function)
+            self.ready.pop(id(function), None)
+            if served.kernel and not served.needs_care:
+                self.ready[id(function)] = (served.kernel, served.identity.bindings)
         if served.kernel is None:
             name = function.__name__
             if self._bundle._has_kernel(name):

@@ -23,6 +23,14 @@ def require_gpu(command: str) -> None:
         raise DrydockError(f"{command} launches kernels, and no GPU was found. Run it on a machine that has one.")
 
 
+def _wait_for_threads() -> None:
+    """For the script's threads and executors, as Python does at its end. This process may then start its own."""
+    vars(threading)["_shutdown"]()
+    vars(threading)["_SHUTTING_DOWN"] = False
+    if executors := sys.modules.get("concurrent.futures.thread"):
+        vars(executors)["_shutdown"] = False
+
+
 def run_for_real(script: Path, arguments: Sequence[str]) -> int:
     """Return the script's exit status, having printed its traceback if it failed."""
     if not script.is_file():
@@ -31,7 +39,7 @@ def run_for_real(script: Path, arguments: Sequence[str]) -> int:
     sys.path[0] = str(script.resolve().parent)
     try:
         runpy.run_path(str(script.absolute()), run_name="__main__")
-        vars(threading)["_shutdown"]()  # waits for the script's threads and executors, as Python does at its end
+        _wait_for_threads()
     except SystemExit as request:
         if request.code is None or isinstance(request.code, int):
             return request.code or 0

@@ -4,10 +4,12 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
+from drydock import _native
 from drydock.compiler import live
 from drydock.compiler.wrappers import config_kwargs, innermost, key_names
 from drydock.launch.loaded import Kernel
@@ -16,11 +18,13 @@ from drydock.model.errors import DrydockError, Refusal
 
 _logger = logging.getLogger("drydock")
 _MOST_LOGGED = 1000
+_MOST_CONFIGS = 10_000
+_DTYPE, _NONE = repeat("dtype"), repeat(None)
 
 Probed = tuple[int, float, str, Kernel]  # the variant, its distance from a tuned key, the device's name, the kernel
 
 
-@dataclass
+@dataclass(slots=True)
 class Routed:
     """Takes the grid's place on the way through an autotuner and heuristics, to say how the launch is to go."""
 
@@ -42,24 +46,36 @@ class Probe(Routed):
     """Nothing is launched, and a `Probed` is returned."""
 
 
+# A call of JITFunction.run as the extension keeps it: the server, the keywords' names, the function, then all values.
+Packed = tuple[Any, ...]
+
+
+def _unpacked(call: Packed) -> tuple["Server", Any, Sequence[Any], dict[str, Any], Any]:
+    """The server, function, arguments, keywords and grid."""
+    server, names, function, *values = call
+    placed = len(values) - len(names)
+    kwargs = dict(zip(names, values[placed:], strict=True))
+    kwargs.pop("warmup", None)
+    return server, function, values[:placed], kwargs, kwargs.pop("grid", None)
+
+
 class _LazyHandle:
     """In place of the CompiledKernel that a launch returns. To ask it for anything is to compile."""
 
-    __slots__ = ("_call", "_compiled", "_server")
+    __slots__ = ("_call", "_compiled")
+    _compiled: Any
 
-    def __init__(self, server: "Server", call: tuple[Any, Sequence[Any], Mapping[str, Any]]) -> None:
-        self._server = server
-        self._call = call
-        self._compiled: Any = None
+    def __init__(self, call: Packed) -> None:
+        self._call = call  # the extension sets this, and does no more
 
     def _kernel(self) -> Any:
-        if self._compiled is None:
-            function, args, kwargs = self._call
-            self._server.miss(
+        if self._call:
+            server, function, args, kwargs, _ = _unpacked(self._call)
+            server.miss(
                 function, Refusal(f"{function.__name__}: the caller uses the compiled kernel, which only the JIT has.")
             )
-            self._compiled = self._server.jit_run(function, *args, grid=(1,), warmup=True, **kwargs)
-            self._call = (function, (), {})  # lets the call's tensors go
+            self._compiled = server.jit_run(function, *args, grid=(1,), warmup=True, **kwargs)
+            self._call = ()  # lets the call's tensors go
         return self._compiled
 
     def __getattr__(self, name: str) -> Any:
@@ -102,11 +118,13 @@ class Server:
         self._logged: set[str] = set()
         self._strict = strict
         self._configs: dict[tuple[Any, ...], Any] = {}  # by autotune key; None where the JIT has taken over
+        self._config_kwargs: dict[int, tuple[Any, dict[str, Any], dict[str, Any]]] = {}  # with the state they came from
         self._patches = ExitStack()
         functions, tuners = live.launch_classes()
         self.jit_run: Callable[..., Any] = functions.run
         self.stock_tuned_run: Callable[..., Any] = tuners.run
-        live.patch(self._patches, functions, "run", self._plain_route())
+        ready = self.lookup.ready if type(self).launch is Server.launch else {}  # a subclass's own is never passed over
+        live.patch(self._patches, functions, "run", _native.Route(self, ready, _LazyHandle, Routed, ToBundle))
         live.patch(self._patches, tuners, "run", lambda tuner, /, *args, **kwargs: self.run_tuned(tuner, args, kwargs))
         live.defer_c_compiler(self._patches, _device_properties)
         Server._installed = self
@@ -136,33 +154,44 @@ class Server:
         with live.patched(function, "pre_run_hooks", []) if getattr(function, "pre_run_hooks", ()) else nullcontext():
             return self.jit_run(function, *args, grid=grid, warmup=False, **kwargs)
 
-    def _plain_route(self) -> Callable[..., Any]:
-        def run(function: Any, /, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
-            route = type(grid)
-            if route is Probe:
-                kernel, completed = self.lookup.find(function, args, kwargs)
-                return (*kernel._select(*args, **completed), kernel)
-            if route is ToJit:
-                return self.jit_run(function, *args, grid=grid.grid, warmup=warmup, **kwargs)
-            if not warmup:
-                for hook in getattr(function, "pre_run_hooks", ()):
-                    hook(*args, **kwargs)
-                try:
-                    self.launch(function, grid.grid if route is ToBundle else grid, args, kwargs)
-                except Refusal as refusal:
-                    if route is ToBundle:
-                        raise
-                    self.miss(function, refusal)
-                    return self.unhooked_jit_run(function, grid, args, kwargs)
-            return _LazyHandle(self, (function, args, kwargs))
+    def run_plain(self, function: Any, /, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
+        """JITFunction.run, for the calls that the extension does not launch itself."""
+        route = type(grid)
+        if route is Probe:
+            kernel, completed = self.lookup.find(function, args, kwargs)
+            return (*kernel._select(*args, **completed), kernel)
+        if route is ToJit:
+            return self.jit_run(function, *args, grid=grid.grid, warmup=warmup, **kwargs)
+        if not warmup:
+            for hook in getattr(function, "pre_run_hooks", ()):
+                hook(*args, **kwargs)
+            try:
+                self.launch(function, grid.grid if route is ToBundle else grid, args, kwargs)
+            except Refusal as refusal:
+                if route is ToBundle:
+                    raise
+                self.miss(function, refusal)
+                return self.unhooked_jit_run(function, grid, args, kwargs)
+        return _LazyHandle((self, tuple(kwargs), function, *args, *kwargs.values()))
 
-        return run
+    def fall_back(self, refusal: Refusal, call: Packed) -> Any:
+        """For a call that the extension tried."""
+        _, function, args, kwargs, grid = _unpacked(call)
+        self.miss(function, refusal)
+        return self.unhooked_jit_run(function, grid, args, kwargs)
 
     def run_config(self, tuner: Any, config: Any, route: Routed, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        settings = {**kwargs, **config_kwargs(config)}
+        known = self._config_kwargs.get(id(config))
+        if known is None or known[1] != config.__dict__:  # libraries change their configs in place
+            state = {**config.__dict__, "kwargs": dict(config.kwargs)}
+            if len(self._config_kwargs) > _MOST_CONFIGS:  # pruning may make new ones each time
+                self._config_kwargs.clear()
+            known = self._config_kwargs[id(config)] = (config, state, config_kwargs(config))
+        settings = {**kwargs, **known[2]}
         if config.pre_hook:
             config.pre_hook({**dict(zip(tuner.arg_names, args, strict=False)), **settings})
-        return tuner.fn.run(*args, **{**settings, "grid": route})
+        settings["grid"] = route
+        return tuner.fn.run(*args, **settings)
 
     def probe(self, tuner: Any, config: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Probed | None:
         try:
@@ -183,14 +212,15 @@ class Server:
         grid = kwargs["grid"]
         if type(grid) is ToJit:
             return self.stock_tuned_run(tuner, *args, **kwargs)
-        given = dict(zip(tuner.arg_names, args, strict=False), **kwargs)
-        dtypes = [getattr(value, "dtype", None) for value in given.values()]
-        key = (tuner, *[given.get(name) for name in key_names(tuner)], *dtypes)
+        given = dict(zip(tuner.arg_names, args), **kwargs)  # noqa: B905  (the keyword would double its cost)
+        key = (tuner, *map(given.get, key_names(tuner)), *map(getattr, given.values(), _DTYPE, _NONE))
         route = grid if isinstance(grid, Routed) else ToBundle(grid)
         if config := self._configs.get(key):
-            with suppress(Refusal):  # another config may have been built for this call
-                tuner.best_config = config
+            tuner.best_config = config
+            try:
                 return self.run_config(tuner, config, route, args, kwargs)
+            except Refusal:
+                pass  # another config may have been built for this call
         if config or key not in self._configs or route is grid:
             try:
                 best = tuner.best_config = self._best_config(tuner, args, kwargs)

@@ -33,15 +33,15 @@ class Scope(Protocol):
 class Identity:
     """A fingerprint, and the bindings that it rests on, so that a launch can cheaply see that it still holds."""
 
-    __slots__ = ("_bindings", "digest")
+    __slots__ = ("bindings", "digest")
 
     def __init__(self, value: object) -> None:
         describer = _Describer()
         self.digest = hashlib.sha256(describer.describe(value).encode(errors="backslashreplace")).hexdigest()
-        self._bindings = tuple(describer.bindings.values())
+        self.bindings = tuple(describer.bindings.values())
 
     def still_holds(self) -> bool:
-        for scope, name, value in self._bindings:  # noqa: SIM110  (a generator would cost more than the checks)
+        for scope, name, value in self.bindings:  # noqa: SIM110  (a generator would cost more than the checks)
             if scope.get(name, _ABSENT) is not value:
                 return False
         return True

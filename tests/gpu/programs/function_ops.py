@@ -3,6 +3,7 @@
 Its arguments are the bundle and one of GROUPS. Every check of the group runs, whichever fail.
 """
 
+import gc
 import sys
 import traceback
 from pathlib import Path
@@ -55,6 +56,7 @@ def an_update_is_in_place():
 
 def memory_is_torchs_own():
     x, side = randn(100_000), torch.cuda.Stream()
+    gc.collect()
     before = torch.cuda.memory_allocated()
     out = functions.chain(x)
     assert 400_000 <= torch.cuda.memory_allocated() - before < 800_000  # the workspace has gone back
@@ -92,6 +94,24 @@ def calls_are_captured_in_a_graph():
         same(out, wrappers.chain(wrappers.padded_transpose(x, 3).view(-1)))
 
 
+def a_bound_call_is_replayed():
+    x, outer = randn(100_000), torch.cuda.CUDAGraph()
+    graph = functions.chain.bind(x)
+    with torch.cuda.graph(outer):
+        graph.replay()
+    for replay in (graph.replay, outer.replay, graph.replay):
+        x.normal_()
+        replay()
+        same(graph.result, wrappers.chain(x))
+
+
+def a_kernel_reads_each_tensor_anew():
+    for dtype in (torch.float32, torch.float16, torch.float32):
+        x, y, out = randn(3, 1024, dtype=dtype)
+        functions.axpy[(4,)](x, torch.nn.Parameter(y), out, 1024, 1.0, BLOCK=256)
+        same(out, x + y)
+
+
 def a_gradient_is_an_error():
     out = functions.add(randn(8), randn(8).requires_grad_())
     try:
@@ -126,8 +146,11 @@ def cupy_streams_are_followed():
         x = cupy.ones(100_000, dtype=cupy.float32)
         once = functions.chain(x)
     twice = functions.chain(once, stream=side)
+    graph = functions.chain.bind(twice)
+    with side:
+        graph.replay()
     side.synchronize()
-    assert cupy.array_equal(twice, 1024 * x)
+    assert cupy.array_equal(graph.result, 32**3 * x)
 
 
 def ops_pass_opcheck():
@@ -165,6 +188,8 @@ GROUPS = {
         memory_is_torchs_own,
         a_given_stream_launches_and_owns_the_result,
         calls_are_captured_in_a_graph,
+        a_bound_call_is_replayed,
+        a_kernel_reads_each_tensor_anew,
         a_gradient_is_an_error,
     ],
     "cupy": [cupy_gets_its_own_arrays, cupy_streams_are_followed],
