@@ -59,7 +59,7 @@ typedef struct {
   const _Atomic uint64_t *device_pages;
   uint16_t entry_words;
   uint8_t hash_shift, backend;
-  bool by_value[DD_MAX_SHORTCUT_ARGUMENTS];
+  uint8_t value_count, values[DD_MAX_SHORTCUT_ARGUMENTS]; /* the arguments whose very values matter, in order */
 } dd_shortcuts;
 
 struct drydock_kernel {

@@ -50,8 +50,7 @@ static const dd_module *module_in(const drydock_variant *variant, const dd_conte
 
 static dd_module *new_module(const drydock_variant *variant, const dd_context *context, const dd_device *device) {
   const dd_variant *record = variant->record;
-  size_t line = _Alignof(dd_module),
-         size = (sizeof(dd_module) + record->param_count * sizeof(dd_source) + line - 1) & -line;
+  size_t line = _Alignof(dd_module), size = (sizeof(dd_module) + 3 * (size_t)record->param_count + line - 1) & -line;
   dd_module *module = aligned_alloc(line, size);
   if (!module) return NULL;
   *module = (dd_module){.context = *context,

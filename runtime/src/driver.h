@@ -21,14 +21,6 @@ typedef struct {
   int device;  /* -1 where the thread has no context */
 } dd_context;
 
-/* Where a parameter comes from in a direct launch. See direct.c. */
-typedef struct {
-  uint8_t argument;
-  uint8_t conversion; /* DD_AS_GIVEN, DD_AS_NULL, or a float's dtype */
-} dd_source;
-
-enum { DD_AS_GIVEN = 0, DD_AS_NULL = UINT8_MAX };
-
 /* One variant, loaded into one context. What a launch reads starts a cache line. */
 typedef struct dd_module {
   dd_context context;
@@ -43,8 +35,8 @@ typedef struct dd_module {
   uint32_t threads, shared, most_programs[3];
   uint8_t cluster[3], attribute_count;
   bool is_direct;
-  uint8_t source_count;
-  dd_source sources[];
+  /* See direct.c. Each parameter's argument, then the number and dtype of each that is converted; 0 for a null one. */
+  uint8_t param_count, converted_count, sources[];
 } dd_module;
 
 enum { DD_ON_HOST = -1, DD_ON_ANY_DEVICE = -2 }; /* pageable; pinned or managed */

@@ -75,9 +75,8 @@ DD_PRIVATE drydock_status dd_call_function(const drydock_function *function, con
                                            void *const *joined, size_t joined_count);
 
 /* operands.c */
-/* Makes the launch's arguments in `items`, which has room for one of each operand, and in `descriptors`. */
-DD_PRIVATE void dd_unpack_launch(const dd_function_call *call, const dd_plan_launch *launch, drydock_arg *items,
-                                 drydock_descriptor *descriptors);
+/* Makes the launch's arguments, unless one is a tuple or a descriptor. */
+DD_PRIVATE bool dd_unpack_flat(const dd_function_call *call, const dd_plan_launch *launch, drydock_arg *args);
 typedef drydock_status dd_launch_action(void *user, const dd_call *call, drydock_grid grid);
 /* Makes the launch's arguments, which last until `action` returns. */
 DD_PRIVATE drydock_status dd_with_launch(const dd_function_call *call, const dd_plan_launch *launch,

@@ -110,6 +110,20 @@ static drydock_status check_multiprocessors(const dd_function_call *call) {
 
 static drydock_arg pointer_or_none(drydock_arg given) { return given.kind == DRYDOCK_POINTER ? given : drydock_none(); }
 
+/* Memory that the call does not need may be anything, but only the region says which that is. */
+static DD_COLD drydock_status place_needed_memories(dd_function_call *call) {
+  uint32_t inputs = call->function->head->input_count, outputs = call->function->head->output_count;
+  DD_TRY(dd_place_memories(call, inputs));
+  DD_TRY(dd_find_region(call));
+  for (uint32_t index = 0; index < outputs; index++) {
+    drydock_output output;
+    dd_measure_output(call, index, &output);
+    if (!output.bytes) call->memories[inputs + index] = drydock_none();
+  }
+  if (!call->registers[call->region->workspace]) call->memories[inputs + outputs] = drydock_none();
+  return dd_place_memories(call, inputs + outputs + 1);
+}
+
 drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, size_t input_count,
                              const drydock_arg *outputs, size_t output_count, drydock_arg workspace,
                              const drydock_settings *settings) {
@@ -121,7 +135,8 @@ drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, 
   for (size_t index = 0; index < output_count; index++)
     call->memories[input_count + index] = pointer_or_none(outputs[index]);
   call->memories[input_count + output_count] = pointer_or_none(workspace);
-  DD_TRY(dd_place_memories(call, input_count + output_count + 1));
+  drydock_status placed = dd_place_memories(call, input_count + output_count + 1);
+  DD_TRY(placed == DRYDOCK_ERROR_REFUSED || placed == DRYDOCK_ERROR_USAGE ? place_needed_memories(call) : placed);
   DD_TRY(dd_find_region(call));
   DD_TRY(check_multiprocessors(call));
   return check_memories(call);

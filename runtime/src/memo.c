@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORTH_REMEMBERING = 8, LEAST_SLOTS = 256, CHOICE_BITS = 18, CHOICE_MASK = (1 << CHOICE_BITS) - 1 };
+enum { WORTH_REMEMBERING = 8, LEAST_SLOTS = 256, WAYS = 16, CHOICE_BITS = 18, CHOICE_MASK = (1 << CHOICE_BITS) - 1 };
 _Static_assert(2 * DD_MAX_VARIANTS + 1 <= CHOICE_MASK, "a slot holds a variant's number and whether it runs from PTX");
 
 static void note_keyed_arguments(drydock_kernel *kernel, const drydock_arg *key) {
@@ -100,14 +100,14 @@ uint64_t dd_kind_of_call(const dd_call *call, const dd_place *place) {
   return dd_mixed(hash, call->arg_count);
 }
 
-/* A kind may lie in either of two slots, so that two busy ones do not keep evicting each other. */
-static _Atomic uint64_t *slot_pair(const drydock_kernel *kernel, uint64_t kind) {
-  return &kernel->memo[kind & (kernel->memo_slots - 2)];
+/* A kind may lie in any slot of its set, the newest first, so that busy ones hardly ever evict each other. */
+static _Atomic uint64_t *slot_set(const drydock_kernel *kernel, uint64_t kind) {
+  return &kernel->memo[kind & (kernel->memo_slots - WAYS)];
 }
 
 bool dd_recall(const drydock_kernel *kernel, uint64_t kind, dd_choice *choice) {
-  for (int way = 0; way < 2; way++) {
-    uint64_t slot = atomic_load_explicit(slot_pair(kernel, kind) + way, memory_order_relaxed);
+  for (int way = 0; way < WAYS; way++) {
+    uint64_t slot = atomic_load_explicit(slot_set(kernel, kind) + way, memory_order_relaxed);
     if ((slot ^ kind) >> CHOICE_BITS || !(slot & CHOICE_MASK)) continue;
     choice->variant = &kernel->variants[((slot & CHOICE_MASK) >> 1) - 1];
     choice->ptx = slot & 1;
@@ -117,8 +117,9 @@ bool dd_recall(const drydock_kernel *kernel, uint64_t kind, dd_choice *choice) {
 }
 
 void dd_remember(const drydock_kernel *kernel, uint64_t kind, const dd_choice *choice) {
-  _Atomic uint64_t *pair = slot_pair(kernel, kind);
+  _Atomic uint64_t *set = slot_set(kernel, kind);
   uint64_t number = (uint64_t)(choice->variant - kernel->variants) + 1;
-  atomic_store_explicit(pair + 1, atomic_load_explicit(pair, memory_order_relaxed), memory_order_relaxed);
-  atomic_store_explicit(pair, (kind & ~(uint64_t)CHOICE_MASK) | number << 1 | choice->ptx, memory_order_relaxed);
+  for (int way = WAYS; --way;)
+    atomic_store_explicit(set + way, atomic_load_explicit(set + way - 1, memory_order_relaxed), memory_order_relaxed);
+  atomic_store_explicit(set, (kind & ~(uint64_t)CHOICE_MASK) | number << 1 | choice->ptx, memory_order_relaxed);
 }

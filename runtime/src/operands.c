@@ -9,23 +9,22 @@ typedef struct {
 } unpacking;
 
 /* The memories have been placed, so every pointer is vouched for, and all launches go to one device. */
-static inline drydock_arg pointer_for(const dd_function_call *call, const dd_operand *operand) {
+static inline void point_at(const dd_function_call *call, const dd_operand *operand, drydock_arg *pointer) {
   const drydock_arg *memory = &call->memories[operand->memory];
   bool is_input = operand->memory < call->function->head->input_count;
   uint64_t size = is_input ? memory->size : (uint64_t)call->registers[operand->size];
-  drydock_arg pointer = drydock_buffer(memory->as.u + (uint64_t)call->registers[operand->value], operand->dtype,
-                                       size || is_input ? size : 1);
-  if (call->place.device) {
-    pointer.memory = (uint8_t)(DRYDOCK_MEMORY_CUDA + call->place.backend);
-    pointer.device = (uint16_t)call->place.ordinal;
-  }
-  return pointer;
+  pointer->kind = DRYDOCK_POINTER;
+  pointer->memory = call->place.device ? (uint8_t)(DRYDOCK_MEMORY_CUDA + call->place.backend) : DRYDOCK_MEMORY_UNKNOWN;
+  pointer->device = (uint16_t)call->place.ordinal;
+  pointer->type = operand->dtype;
+  pointer->as.u = memory->as.u + (uint64_t)call->registers[operand->value];
+  pointer->size = size || is_input ? size : 1;
 }
 
 static drydock_arg descriptor_for(unpacking *state, const dd_operand *operand) {
   const dd_function_call *call = state->call;
   drydock_descriptor *descriptor = state->spare_descriptors++;
-  descriptor->base = pointer_for(call, state->next++);
+  point_at(call, state->next++, &descriptor->base);
   descriptor->rank = operand->count / 3u;
   descriptor->flags = operand->flags;
   descriptor->layout = call->function->face.strings + operand->extra;
@@ -36,30 +35,37 @@ static drydock_arg descriptor_for(unpacking *state, const dd_operand *operand) {
   return drydock_tensor_descriptor(descriptor);
 }
 
+static inline void unpack_plain(const dd_function_call *call, const dd_operand *operand, drydock_arg *item) {
+  if (operand->kind == DRYDOCK_POINTER) point_at(call, operand, item);
+  else if (operand->kind == DRYDOCK_OMITTED) *item = call->function->face.values[operand->extra];
+  else *item = drydock_arg_of_(operand->kind, 0, (uint64_t)call->registers[operand->value], 0);
+}
+
 static const drydock_arg *unpack_operands(unpacking *state, uint32_t count) {
-  const dd_function_call *call = state->call;
   drydock_arg *items = state->spare_items;
   state->spare_items += count;
   for (drydock_arg *item = items; item < items + count; item++) {
     const dd_operand *operand = state->next++;
-    switch (operand->kind) {
-    case DRYDOCK_OMITTED: *item = call->function->face.values[operand->extra]; break;
-    case DRYDOCK_POINTER: *item = pointer_for(call, operand); break;
-    case DRYDOCK_DESCRIPTOR: *item = descriptor_for(state, operand); break;
-    case DRYDOCK_TUPLE:
+    if (operand->kind == DRYDOCK_DESCRIPTOR) {
+      *item = descriptor_for(state, operand);
+    } else if (operand->kind == DRYDOCK_TUPLE) {
       *item = drydock_tuple(unpack_operands(state, operand->count), operand->count);
       item->type = operand->extra;
-      break;
-    default: *item = drydock_arg_of_(operand->kind, 0, (uint64_t)call->registers[operand->value], 0);
+    } else {
+      unpack_plain(state->call, operand, item);
     }
   }
   return items;
 }
 
-void dd_unpack_launch(const dd_function_call *call, const dd_plan_launch *launch, drydock_arg *items,
-                      drydock_descriptor *descriptors) {
-  unpacking state = {call, call->function->operands + launch->operands.first, items, descriptors};
-  unpack_operands(&state, launch->argument_count);
+DD_HOT bool dd_unpack_flat(const dd_function_call *restrict call, const dd_plan_launch *launch,
+                           drydock_arg *restrict args) {
+  const dd_operand *operand = call->function->operands + launch->operands.first;
+  for (const dd_operand *end = operand + launch->argument_count; operand < end; operand++, args++) {
+    if (operand->kind == DRYDOCK_TUPLE || operand->kind == DRYDOCK_DESCRIPTOR) return false;
+    unpack_plain(call, operand, args);
+  }
+  return true;
 }
 
 drydock_status dd_with_launch(const dd_function_call *call, const dd_plan_launch *launch, dd_launch_action *action,
@@ -68,7 +74,8 @@ drydock_status dd_with_launch(const dd_function_call *call, const dd_plan_launch
   drydock_arg items[launch->operands.count + 1];
   drydock_descriptor descriptors[DD_MAX_DESCRIPTORS];
   drydock_option options[DD_MAX_OPTIONS];
-  dd_unpack_launch(call, launch, items, descriptors);
+  unpack_operands(&(unpacking){call, function->operands + launch->operands.first, items, descriptors},
+                  launch->argument_count);
   const drydock_arg *named = &function->face.values[launch->options];
   drydock_settings settings = call->settings;
   settings.options = options;

@@ -24,7 +24,7 @@ static bool to_half(double number, uint64_t *half) {
   return magnitude < INFINITE;
 }
 
-bool dd_pack_float(const drydock_arg *arg, uint32_t dtype, uint64_t *packed) {
+DD_HOT bool dd_pack_float(const drydock_arg *arg, uint32_t dtype, uint64_t *packed) {
   double number = arg->kind == DRYDOCK_FLOAT  ? arg->as.f
                   : arg->kind == DRYDOCK_UINT ? (double)arg->as.u
                                               : (double)arg->as.i;

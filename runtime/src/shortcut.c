@@ -1,8 +1,9 @@
 /* Remembers the module that each launch ended in, so that a like call goes straight to it.
  *
- * A call's signature holds all that placing it and choosing for it can see: its context, flags and options, and of each
- * argument the kind, dtype and memory, and either the value or all that the kernel's guards ask of the value.
- * Signatures are compared in full, so a shortcut is taken only where the long way gave that very verdict. */
+ * A call's signature holds all that placing it and choosing for it can see: its context, flags and options, where its
+ * pointers lie, a byte for each argument with all that the usual guards ask, and the values that a guard or key could
+ * tell apart more finely. Signatures are compared in full, so a shortcut is taken only where the long way gave that
+ * very verdict. A call with a tuple, a descriptor or pointers in several places has none. */
 #include "call.h"
 
 #include <stdlib.h>
@@ -10,34 +11,49 @@
 
 enum {
   HINT = 16,       /* the one divisor that Triton specialises on */
-  CLASS_BIT = 40,  /* what is seen of a value lies above a well-formed argument's kind, memory, device and type */
   TEXT_WORDS = 32, /* of all strings together */
   SPARE_WORDS = 16 /* in an entry, for strings and options */
 };
 
-/* A signature's first words. Its size is in the very first, so a comparison that gets past that stays in the entry. */
-enum { SHAPE_WORD, CONTEXT_WORD, PAGES_WORD, OPTIONS_WORD, FIXED_WORDS };
-enum { MOST_WORDS = FIXED_WORDS + 2 * (DD_MAX_SHORTCUT_ARGUMENTS + DD_MAX_OPTIONS) + TEXT_WORDS };
+/* A signature's first words. Its size is in the very first, so a comparison that gets past that stays in the entry.
+ * The arguments' bytes follow, then the values. */
+enum { SHAPE_WORD, CONTEXT_WORD, PLACE_WORD, OPTIONS_WORD, FIXED_WORDS };
+enum {
+  MOST_WORDS = FIXED_WORDS + DD_MAX_SHORTCUT_ARGUMENTS / 8 + 1 + DD_MAX_SHORTCUT_ARGUMENTS + 2 * DD_MAX_OPTIONS +
+  TEXT_WORDS
+};
+
+/* An argument's byte is 0 for the commonest, an i32 that is a multiple of 16. Else it is one of these three, with more.
+ */
+enum { OTHER_BYTE = 0x20 /* and its kind */, INTEGER_BYTE = 0x40, POINTER_BYTE = 0x80 /* and its dtype */ };
+enum { IS_UNHINTED = 1, IS_ONE = 2, IS_WIDE = 4 };
+enum { DTYPES = 0x20, IS_UNALIGNED = 0x20, IS_UNDER_2_GIB = 0x40 };
 
 /* An entry. Its version is odd while it is being written, and a reader trusts only what one even version covers. */
 enum { VERSION_WORD, MODULE_WORD, SIGNATURE_WORD };
 
-#define NO_PAGES UINT64_MAX
+#define NOWHERE UINT64_MAX
 
 static bool sees_only_hints(const dd_guard *guard) { return guard->divisor == 1 || guard->divisor == HINT; }
 
-/* False if a pointer's guard sees more than a signature holds. */
+/* False if a pointer's guard sees more than its byte holds. */
 static bool find_values_that_matter(drydock_kernel *kernel) {
-  bool *by_value = kernel->shortcuts.by_value;
-  memcpy(by_value, kernel->value_matters, kernel->counts[DD_ARGUMENTS]);
+  bool matters[DD_MAX_SHORTCUT_ARGUMENTS];
+  uint32_t count = kernel->counts[DD_ARGUMENTS];
+  memcpy(matters, kernel->value_matters, count);
   for (const drydock_variant *variant = kernel->variants; variant < kernel->variants + kernel->counts[DD_VARIANTS];
        variant++) {
     const dd_guard *guard = dd_guards_of(variant);
-    for (size_t index = 0; index < kernel->counts[DD_ARGUMENTS]; index++, guard += guard->span) {
+    for (uint32_t index = 0; index < count; index++, guard += guard->span) {
       if (guard->kind == DD_IS_POINTER && !sees_only_hints(guard)) return false;
       if (guard->kind == DD_IS_INTEGER)
-        by_value[index] |= !sees_only_hints(guard) || (guard->dtype != DRYDOCK_I32 && guard->dtype != DRYDOCK_I64);
+        matters[index] |= !sees_only_hints(guard) || (guard->dtype != DRYDOCK_I32 && guard->dtype != DRYDOCK_I64);
     }
+  }
+  dd_shortcuts *table = &kernel->shortcuts;
+  table->value_count = 0;
+  for (uint32_t index = 0; index < count; index++) {
+    if (matters[index]) table->values[table->value_count++] = (uint8_t)index;
   }
   return true;
 }
@@ -47,8 +63,7 @@ void dd_start_shortcuts(drydock_kernel *kernel, int backend) {
   enum { LEAST_BITS = 6, TUNED_BITS = 9, MOST_BITS = 12 };
   dd_shortcuts *table = &kernel->shortcuts;
   if (atomic_load(&table->entries) || !find_values_that_matter(kernel)) return;
-  size_t words = SIGNATURE_WORD + FIXED_WORDS + SPARE_WORDS;
-  for (size_t index = 0; index < kernel->counts[DD_ARGUMENTS]; index++) words += 1u + table->by_value[index];
+  size_t words = SIGNATURE_WORD + FIXED_WORDS + kernel->counts[DD_ARGUMENTS] / 8 + 1 + table->value_count + SPARE_WORDS;
   int bits = kernel->counts[DD_WINS] ? TUNED_BITS : LEAST_BITS; /* a tuned kernel tells every size apart */
   while (bits < MOST_BITS && 1u << bits < 4 * kernel->counts[DD_VARIANTS]) bits++;
   table->identify_context = *dd_driver_of(backend)->identify_context;
@@ -59,69 +74,91 @@ void dd_start_shortcuts(drydock_kernel *kernel, int backend) {
   atomic_store(&table->entries, calloc(words << bits, sizeof(uint64_t)));
 }
 
-static inline uint64_t head_of(const drydock_arg *arg) {
-  uint64_t head;
-  memcpy(&head, arg, sizeof head);
-  return head;
+/* As a page's entry says it, less the page. Anything else is no place that a shortcut is kept for. */
+static inline uint64_t place_of(const drydock_arg *pointer, const _Atomic uint64_t *pages) {
+  uint64_t page = pointer->as.u >> DD_PAGE_BITS;
+  if (pointer->memory == DRYDOCK_MEMORY_UNKNOWN)
+    return atomic_load_explicit(&pages[page % DD_REMEMBERED_PAGES], memory_order_relaxed) ^ dd_page_entry(page, 0, -1);
+  if (pointer->memory == DRYDOCK_MEMORY_HOST || pointer->device >= DD_MAX_DEVICES) return 0;
+  return dd_page_entry(0, pointer->memory - DRYDOCK_MEMORY_CUDA, pointer->device);
 }
 
-/* What follows the head of an argument that goes by value. Returns the next word, or NULL if it has no signature. */
-static __attribute__((noinline)) uint64_t *sign_value(const drydock_arg *arg, uint64_t *word, size_t *text_words) {
-  if (arg->kind <= DRYDOCK_NONE) return word;
+/* Fills in the bytes, which start as zeros, and returns where the pointers lie, or 0 if that is no one place. */
+static inline __attribute__((always_inline)) uint64_t sign_bytes(const dd_call *call, uint8_t *byte, bool *has_others) {
+  const uint64_t usual_integers = (uint64_t)INT32_MAX & ~(uint64_t)(HINT - 1);
+  const _Atomic uint64_t *pages = call->kernel->shortcuts.device_pages;
+  const drydock_arg *arg = call->args;
+  uint64_t anywhere = 0, everywhere = NOWHERE;
+  for (const uint8_t *end = byte + call->arg_count; byte < end; byte++, arg++) {
+    uint64_t value = arg->as.u;
+    if (__builtin_expect(arg->kind == DRYDOCK_INT && !(value & ~usual_integers), 1)) continue;
+    if (arg->kind == DRYDOCK_INT) {
+      *byte = value == 1
+                  ? INTEGER_BYTE | IS_ONE
+                  : INTEGER_BYTE | (value % HINT ? IS_UNHINTED : 0) | (arg->as.i == (int32_t)value ? 0 : IS_WIDE);
+    } else if (__builtin_expect(arg->kind == DRYDOCK_POINTER && arg->type < DTYPES, 1)) {
+      uint64_t place = place_of(arg, pages);
+      anywhere |= place;
+      everywhere &= place;
+      *byte = (uint8_t)(POINTER_BYTE | arg->type | (value % HINT ? IS_UNALIGNED : 0) |
+                        (arg->size - 1 < INT32_MAX ? IS_UNDER_2_GIB : 0));
+    } else {
+      if (arg->kind > DRYDOCK_SYMBOL) return 0;
+      *byte = OTHER_BYTE | arg->kind;
+      *has_others |= arg->kind > DRYDOCK_NONE && arg->kind != DRYDOCK_FLOAT;
+    }
+  }
+  return anywhere & ~everywhere ? 0 : everywhere;
+}
+
+/* These two return the next word, or NULL if the call has no signature. */
+static uint64_t *sign_value(const drydock_arg *arg, uint64_t *word, size_t *text_words) {
   if (arg->kind <= DRYDOCK_FLOAT) return *word = arg->as.u, word + 1;
   if (arg->kind > DRYDOCK_SYMBOL || !arg->as.text || arg->size / 8 >= *text_words) return NULL;
   size_t count = arg->size / 8 + 1;
   *text_words -= count;
-  word[0] = arg->size;
+  word[0] = arg->size << 32 | arg->type;
   word[count] = 0;
   memcpy(word + 1, arg->as.text, arg->size);
   return word + 1 + count;
 }
 
-/* Returns the signature's size, or 0 if the call has none. Where its pointers are left to the runtime to find, they
- * must all be in pages that are remembered on one device, and PAGES_WORD says which. */
+/* Bools, unsigned integers, text and options always go by value. */
+static __attribute__((noinline)) uint64_t *sign_others(const dd_call *call, uint64_t options, uint64_t *word) {
+  size_t text_words = TEXT_WORDS;
+  for (size_t index = 0; word && index < call->arg_count; index++) {
+    uint8_t kind = call->args[index].kind;
+    if (kind == DRYDOCK_BOOL || kind == DRYDOCK_UINT || kind == DRYDOCK_STRING || kind == DRYDOCK_SYMBOL)
+      word = sign_value(&call->args[index], word, &text_words);
+  }
+  for (; word && options; options &= options - 1) {
+    const drydock_arg *option = call->options[__builtin_ctzll(options)];
+    *word = option->kind;
+    word = sign_value(option, word + 1, &text_words);
+  }
+  return word;
+}
+
+/* Returns the signature's size, or 0 if the call has none. */
 static inline __attribute__((always_inline)) size_t sign(const dd_call *call, uintptr_t options_name, uint64_t context,
                                                          uint64_t *signature) {
   const dd_shortcuts *table = &call->kernel->shortcuts;
-  const _Atomic uint64_t *pages = table->device_pages;
-  const bool *by_value = table->by_value;
-  uint64_t *word = signature + FIXED_WORDS, heads = 0, in_any_page = 0, in_every_page = NO_PAGES;
-  size_t text_words = TEXT_WORDS, count = call->arg_count;
+  size_t count = call->arg_count;
   if (count > DD_MAX_SHORTCUT_ARGUMENTS) return 0;
-  for (const drydock_arg *arg = call->args; count; count--, arg++, by_value++) {
-    uint64_t head = head_of(arg), value = arg->as.u, is_hinted = value % HINT == 0;
-    heads |= head;
-    if (arg->kind == DRYDOCK_POINTER) {
-      if (arg->memory < DRYDOCK_MEMORY_CUDA) {
-        if (arg->memory == DRYDOCK_MEMORY_HOST) return 0;
-        uint64_t page = value >> DD_PAGE_BITS;
-        uint64_t place =
-            atomic_load_explicit(&pages[page % DD_REMEMBERED_PAGES], memory_order_relaxed) ^ dd_page_entry(page, 0, -1);
-        in_any_page |= place;
-        in_every_page &= place;
-      }
-      *word++ = head | (is_hinted + 2 * (uint64_t)(arg->size - 1 < INT32_MAX)) << CLASS_BIT;
-    } else if (arg->kind == DRYDOCK_INT) {
-      if (*by_value) *word++ = head, *word++ = value;
-      else
-        *word++ = head | (is_hinted + 2 * (uint64_t)(value == 1) + 4 * (uint64_t)(arg->as.i == (int32_t)value))
-                             << CLASS_BIT;
-    } else {
-      *word++ = head;
-      if ((arg->kind != DRYDOCK_FLOAT || *by_value) && !(word = sign_value(arg, word, &text_words))) return 0;
-    }
+  volatile uint64_t *bytes = signature + FIXED_WORDS; /* or the loop would become a call to memset, which is slower */
+  for (size_t index = 0; index <= count / 8; index++) bytes[index] = 0;
+  uint64_t *word = signature + FIXED_WORDS + count / 8 + 1, options = options_name ? 0 : call->given_options;
+  bool has_others = options;
+  if (!(signature[PLACE_WORD] = sign_bytes(call, (uint8_t *)(signature + FIXED_WORDS), &has_others))) return 0;
+  for (const uint8_t *index = table->values; index < table->values + table->value_count && *index < count; index++) {
+    const drydock_arg *arg = &call->args[*index];
+    if (arg->kind == DRYDOCK_INT || arg->kind == DRYDOCK_FLOAT) *word++ = arg->as.u;
   }
-  if (heads >> CLASS_BIT || in_any_page & ~in_every_page) return 0;
-  for (uint64_t given = options_name ? 0 : call->given_options; given; given &= given - 1) {
-    const drydock_arg *option = call->options[__builtin_ctzll(given)];
-    *word++ = head_of(option);
-    if (!(word = sign_value(option, word, &text_words))) return 0;
-  }
+  if (has_others && !(word = sign_others(call, options, word))) return 0;
   size_t size = (size_t)(word - signature);
-  signature[SHAPE_WORD] = size | call->arg_count << 16 | (uint64_t)!options_name << 32 | call->settings->flags << 33;
+  signature[SHAPE_WORD] = size | count << 16 | (uint64_t)!options_name << 32 | call->settings->flags << 33;
   signature[CONTEXT_WORD] = context;
-  signature[PAGES_WORD] = in_every_page;
-  signature[OPTIONS_WORD] = options_name ? options_name : call->given_options;
+  signature[OPTIONS_WORD] = options_name | options;
   return size;
 }
 
@@ -166,9 +203,9 @@ void dd_keep_shortcut(const dd_call *call, uintptr_t options_name, const dd_modu
   uint64_t signature[MOST_WORDS];
   size_t size = sign(call, options_name, module->context.id, signature);
   if (!size || SIGNATURE_WORD + size > table->entry_words) return;
-  /* Other pages than the device's own were forgiven, or asked about anew. */
-  uint64_t pages = signature[PAGES_WORD];
-  if (pages != NO_PAGES && pages != dd_page_entry(0, table->backend, module->context.device)) return;
+  /* Pointers that lie elsewhere were allowed as peers, or asked about anew. */
+  uint64_t place = signature[PLACE_WORD];
+  if (place != NOWHERE && place != dd_page_entry(0, table->backend, module->context.device)) return;
   size_t number = entry_number(table, signature, size);
   _Atomic uint64_t *entry = entries + number * table->entry_words, *other = entries + (number ^ 1) * table->entry_words;
   if (module_under(entry, signature, size) || module_under(other, signature, size)) return;

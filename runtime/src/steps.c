@@ -16,19 +16,14 @@ static drydock_status act_on(const dd_function_call *call, const dd_plan_launch 
 /* No variant is built for a launch of nothing. */
 static bool launches_nothing(drydock_grid grid) { return !grid.x || !grid.y || !grid.z; }
 
-/* Only a function with descriptors touches this much of the stack. */
-#define UNPACK(items, call, launch)                                                                             \
-  drydock_arg items[(launch)->operands.count + 1];                                                              \
-  drydock_descriptor descriptors[(launch)->operands.count > (launch)->argument_count ? DD_MAX_DESCRIPTORS : 1]; \
-  dd_unpack_launch(call, launch, items, descriptors)
-
 static uintptr_t options_name_of(const dd_function_call *call, const dd_plan_launch *launch) {
   return (uintptr_t)&call->function->face.values[launch->options];
 }
 
 static const dd_module *shortcut_for(const dd_function_call *call, const dd_context *context,
                                      const dd_plan_launch *launch) {
-  UNPACK(args, call, launch);
+  drydock_arg args[launch->argument_count + 1];
+  if (!dd_unpack_flat(call, launch, args)) return NULL;
   dd_call unread; /* its options go by their name */
   unread.kernel = call->function->callees[launch->callee];
   unread.args = args;
@@ -156,19 +151,20 @@ drydock_status dd_prepare_steps(const dd_function_call *call, const dd_context *
   return DRYDOCK_OK;
 }
 
-static drydock_status queue_directly(const dd_function_call *call, const dd_due *due, void *stream) {
-  UNPACK(args, call, due->launch);
+static drydock_status queue_in_full(void *stream, const dd_call *call, drydock_grid grid) {
+  return dd_launch(call, grid, stream, NULL, 0);
+}
+
+static drydock_status queue_due(const dd_function_call *call, const dd_due *due, void *stream) {
+  drydock_arg args[due->launch->argument_count + 1];
+  if (!due->is_direct || !dd_unpack_flat(call, due->launch, args))
+    return act_on(call, due->launch, queue_in_full, stream);
   drydock_grid grid = dd_grid_of(call, due->launch);
   drydock_status status = dd_launch_directly(due->module, args, &grid, stream);
   return status ? failed_at(call, due->launch, status) : DRYDOCK_OK;
 }
 
-static drydock_status queue_in_full(void *stream, const dd_call *call, drydock_grid grid) {
-  return dd_launch(call, grid, stream, NULL, 0);
-}
-
 drydock_status dd_queue_steps(const dd_function_call *call, const dd_due *due, uint32_t count, void *stream) {
-  for (const dd_due *end = due + count; due < end; due++)
-    DD_TRY(due->is_direct ? queue_directly(call, due, stream) : act_on(call, due->launch, queue_in_full, stream));
+  for (const dd_due *end = due + count; due < end; due++) DD_TRY(queue_due(call, due, stream));
   return DRYDOCK_OK;
 }

@@ -125,6 +125,23 @@ static void describing(void) {
   CHECK(!drydock_explain(count, args, 2, NULL, text, sizeof text) && !strcmp(text, "count runs v..."));
 }
 
+/* In this bundle only "a" and "z" name several kernels. */
+static void finding(void) {
+  const drydock_kernel *kernel, *found;
+  for (size_t index = 0; !drydock_kernel_at(bundle, index, &kernel); index++) {
+    drydock_kernel_info info;
+    char name[32];
+    CHECK(!drydock_describe_kernel(kernel, &info) && snprintf(name, sizeof name, "%s@%s", info.name, info.id) > 0);
+    CHECK(kernel_named(bundle, name) == kernel);
+    if (strcmp(info.name, "a") && strcmp(info.name, "z")) CHECK(kernel_named(bundle, info.name) == kernel);
+    else FAILS(drydock_find_kernel(bundle, info.name, &found), DRYDOCK_ERROR_NOT_FOUND, "several kernels");
+  }
+  const char *const absent[] = {"", "@", "A", "a1", "a@9", "k", "k400", "zz", "\xff"};
+  for (size_t index = 0; index < COUNT(absent); index++)
+    FAILS(drydock_find_kernel(bundle, absent[index], &found), DRYDOCK_ERROR_NOT_FOUND, "has no kernel");
+  CHECK(drydock_kernel_count(bundle) == 51);
+}
+
 /* The recording driver gives a new context the address of a destroyed one. */
 static void contexts(void) {
   CUcontext first, second, third, current;
@@ -195,9 +212,9 @@ static void failing_driver(void) {
 }
 
 int main(int argc, char **argv) {
-  static const scenario scenarios[] = {SCENARIO(from_memory),   SCENARIO(misuse),   SCENARIO(own_launcher),
-                                       SCENARIO(describing),    SCENARIO(contexts), SCENARIO(threads),
-                                       SCENARIO(failing_driver)};
+  static const scenario scenarios[] = {SCENARIO(from_memory), SCENARIO(misuse),        SCENARIO(own_launcher),
+                                       SCENARIO(describing),  SCENARIO(finding),       SCENARIO(contexts),
+                                       SCENARIO(threads),     SCENARIO(failing_driver)};
   CHECK(argc == 3 && drydock_api_level() == DRYDOCK_API_LEVEL && !drydock_open(path = argv[2], &bundle));
   run_scenario(scenarios, COUNT(scenarios), argv[1]);
   drydock_close(bundle);

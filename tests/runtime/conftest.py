@@ -52,10 +52,11 @@ def run_c(program, tmp_path):
     def run(name, *arguments, sanitize="address,undefined", devices="sm_90,sm_90", linking=(), logs=True):
         executable, drivers = program(HERE / f"{name}.c", sanitize, *linking)
         log = tmp_path / "log"
-        # Older sanitizers cannot cope with all the address randomisation of newer kernels.
-        harness.run(
-            ["setarch", "-R", executable, *arguments], env=drivers.environment(devices, log=log if logs else None)
-        )
+        env = drivers.environment(devices, log=log if logs else None)
+        # Older sanitizers cannot cope with all the address randomisation of newer kernels, and their leak check may
+        # crash on the thread-local data of a library that was loaded late.
+        env["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
+        harness.run(["setarch", "-R", executable, *arguments], env=env)
         return recording.read_log(log)
 
     return run

@@ -30,7 +30,7 @@ def _function(name, inputs, outputs, plan):
     return Function(name, "handmade.py:1", inputs, outputs, parameters, len(inputs), result, plans)
 
 
-def _scale_then(name, first, second, tall=False):
+def _scale_then(name, first, second, tall=False, options=()):
     """`name(x, gain)` launches two kernels over x's size, so nothing for an empty x."""
     n, gain, zero, one = range(4)
     constants = (Operation(Code.CONSTANT), Operation(Code.CONSTANT, constant=1))
@@ -41,7 +41,9 @@ def _scale_then(name, first, second, tall=False):
     )
     launches = [
         Launch(f"{first.name}@{first.id}", operands, (), (n, one, one), "handmade.py:2"),
-        Launch(f"{second.name}@{second.id}", operands, (), (one, n, one) if tall else (n, one, one), "handmade.py:3"),
+        Launch(
+            f"{second.name}@{second.id}", operands, options, (one, n, one) if tall else (n, one, one), "handmade.py:3"
+        ),
     ]
     bounds = ((0, 10**6), (LEAST, MOST))
     region = Region(bounds, constants, tuple(((launch,),) for launch in launches), workspace=zero)
@@ -73,6 +75,13 @@ def plans(plain):
         x, n, gain = variant.guards
         return replace(variant, guards=(x, replace(n, divisor=16), gain))
 
+    def with_warps(variant, warps):
+        option = Option("num_warps", to_value(warps), chosen=warps != 4)
+        return replace(variant, options=(option,), contract=replace(variant.contract, shared=warps))
+
+    either = replace(
+        scale, name="either", variants=[with_warps(one, warps) for one in scale.variants for warps in (4, 2)]
+    )
     seconds = [
         scale,
         by_half,
@@ -83,10 +92,11 @@ def plans(plain):
     ]
     functions = [
         *(_scale_then(f"then_{second.name}", scale, second) for second in seconds),
+        _scale_then("then_with_options", either, either, options=(("num_warps", to_value(2)),)),
         _scale_then("then_tall", scale, scale, tall=True),
         *map(_arithmetic, (Code.ADD, Code.MULTIPLY, Code.FLOOR_DIVIDE, Code.MODULO, Code.POWER)),
     ]
-    return Contents(tuple(seconds), functions=tuple(functions))
+    return Contents((*seconds, either), functions=tuple(functions))
 
 
 def _constant(value):
@@ -120,7 +130,7 @@ def _random_kernel(scale, name, pick):
         *map(_constant, ("relu", "relu_and_more", 0, 1, True, 1.0, None)),
         _constant(Value(Kind.SYMBOL, text="relu@f0")),
     ]
-    sizes = usual + pick.sample(unusual, pick.choice([0, 0, 2]))
+    sizes = usual + pick.sample(unusual, pick.choice([0, 1, 1])) * 4
     extras = [*pick.sample([*usual, *pointers, *floats], 3), _constant(1), _constant(None)]
     extras += pick.sample([*unusual, _constant(0.5), _constant(32), _constant(False)], pick.choice([0, 0, 2]))
     modes, is_tuned = pick.sample(modes, 2), pick.random() < 0.4

@@ -4,15 +4,19 @@ import importlib.util
 import os
 import re
 import struct
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import harness
 import pytest
 import recording
 from harness import C_FLAGS, ROOT, RUNTIME
-from samples import small_contents
+from samples import small_contents, small_kernel
 
 from drydock.bundle import write_bundle
+from drydock.bundle.writer import encode_bundle, file_parts
+from drydock.model.kernel import Contents
 
 HERE = Path(__file__).parent
 MEMORY, THREADS = "address,undefined", "thread"
@@ -55,11 +59,22 @@ def test_each_driver_call_fails_in_turn_by_name_and_a_later_launch_works(scenari
     assert len(scenario("failing_driver")) > 60
 
 
-def test_a_warm_launch_takes_no_memory_and_no_lock(program, sampler):
-    executable, drivers = program(
-        HERE / "warm_launch.c", "", "-Wl,--wrap=malloc,--wrap=calloc,--wrap=pthread_mutex_lock"
-    )
-    harness.run([executable, sampler], env=drivers.environment())
+def test_a_warm_launch_or_call_takes_no_memory_and_no_lock(run_c, sampler, wrappers):
+    counting = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=pthread_mutex_lock"
+    run_c("warm_launch", sampler, wrappers, sanitize="", linking=[counting], logs=False)
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_every_kernel_is_found_by_name_even_in_an_index_that_is_out_of_order(run_c, tmp_path, is_sorted):
+    names = ["a", "a", "a0", "a_", "aa", "ab", "B", "é", "z", "z", "z", *(f"k{number}" for number in range(40))]
+    kernels = [replace(small_kernel(), name=name, id=f"{number:02}") for number, name in enumerate(names)]
+    parts = encode_bundle(Contents(tuple(kernels)), strip=True)
+    index, blocks, binaries = map(bytes, parts[4:9:2])
+    rows = [index[8 + 32 * number :][:32] for number in range(len(names))]
+    index = index[:8] + b"".join(rows if is_sorted else rows[::-1]) + index[8 + 32 * len(names) :]
+    sections = [(b"index", index, 1, zlib.crc32(index)), (b"kernels", blocks, 1, 0), (b"binaries", binaries, 1, 0)]
+    (tmp_path / "many.dock").write_bytes(b"".join(file_parts(sections)))
+    assert run_c("api", "finding", tmp_path / "many.dock") == []
 
 
 def test_with_no_driver_a_launch_is_an_error(program, sampler):

@@ -290,6 +290,72 @@ CHECK(capture) {
   FAILS(cuStreamEndCapture(stream, NULL), STREAM_CAPTURE_INVALIDATED);
 }
 
+static CUgraphExec end_and_instantiate(CUstream stream) {
+  CUgraph graph;
+  CUgraphExec executable;
+  OK(cuStreamEndCapture(stream, &graph) || cuGraphInstantiate(&executable, graph, 0) || cuGraphDestroy(graph));
+  FAILS(cuGraphInstantiate(&executable, graph, 0), INVALID_VALUE);
+  return executable;
+}
+
+static void *end_from_another_thread(void *stream) {
+  FAILS(cuStreamEndCapture(stream, NULL), STREAM_CAPTURE_WRONG_THREAD);
+  return NULL;
+}
+
+CHECK(capture_and_other_streams) {
+  CUstream blocking, apart;
+  CUstreamCaptureStatus status;
+  pthread_t thread;
+  use(0);
+  CUfunction function = load("sm_90a.cubin");
+  OK(cuStreamCreate(&blocking, 0) || cuStreamCreate(&apart, CU_STREAM_NON_BLOCKING));
+  FAILS(cuStreamBeginCapture(NULL, CU_STREAM_CAPTURE_MODE_GLOBAL), STREAM_CAPTURE_UNSUPPORTED);
+  OK(cuStreamBeginCapture(apart, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) || launch(function, 0, NULL));
+  FAILS(cuStreamBeginCapture(apart, CU_STREAM_CAPTURE_MODE_GLOBAL), ILLEGAL_STATE);
+  OK(pthread_create(&thread, NULL, end_from_another_thread, apart) || pthread_join(thread, NULL));
+  OK(cuStreamBeginCapture(blocking, CU_STREAM_CAPTURE_MODE_RELAXED));
+  FAILS(cuStreamIsCapturing(NULL, &status), STREAM_CAPTURE_IMPLICIT);
+  OK(cuStreamIsCapturing(blocking, &status) || status != CU_STREAM_CAPTURE_STATUS_ACTIVE);
+  FAILS(launch(function, 0, NULL), STREAM_CAPTURE_IMPLICIT);
+  FAILS(launch(function, 0, blocking), STREAM_CAPTURE_INVALIDATED);
+  OK(launch(function, 0, apart) || cuStreamDestroy(blocking) || cuStreamEndCapture(apart, NULL));
+  EXPECT(recording_live("graphs"), 0);
+}
+
+CHECK(graphs) {
+  CUstream stream;
+  CUmodule module;
+  CUfunction function;
+  CUcontext context = use(0);
+  OK(cuModuleLoadData(&module, image("sm_90a.cubin")) || cuModuleGetFunction(&function, module, "k"));
+  OK(cuStreamCreate(&stream, 0) || cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  OK(launch(function, 0, stream));
+  CUgraphExec executable = end_and_instantiate(stream);
+  OK(cuGraphLaunch(executable, stream) || cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  FAILS(cuGraphLaunch(executable, stream), STREAM_CAPTURE_UNSUPPORTED);
+  FAILS(cuGraphExecDestroy(executable), STREAM_CAPTURE_UNSUPPORTED);
+  FAILS(cuStreamEndCapture(stream, NULL), STREAM_CAPTURE_INVALIDATED);
+  use(1);
+  FAILS(cuGraphLaunch(executable, NULL), INVALID_VALUE);
+  OK(cuCtxSetCurrent(context) || cuModuleUnload(module));
+  FAILS(cuGraphLaunch(executable, NULL), INVALID_VALUE);
+  EXPECT(recording_live("graphs"), 1);
+  OK(cuDevicePrimaryCtxReset(0) || recording_live("graphs"));
+}
+
+CHECK(memory_of_graphs) {
+  CUstream stream;
+  CUdeviceptr outside, kept;
+  use(0);
+  OK(cuStreamCreate(&stream, 0) || cuMemAllocAsync(&outside, 1, stream));
+  OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL) || cuMemAllocAsync(&kept, 1, stream));
+  FAILS(cuMemFreeAsync(outside, stream), INVALID_VALUE);
+  CUgraphExec executable = end_and_instantiate(stream);
+  OK(cuGraphLaunch(executable, stream));
+  FAILS(cuGraphLaunch(executable, stream), INVALID_VALUE);
+}
+
 CHECK(failures) {
   CUdeviceptr memory;
   use(0);

@@ -35,6 +35,22 @@ CHECK(modules) {
   EXPECT(launch(function, 1, 256, 0), hipErrorInvalidHandle);
 }
 
+CHECK(graphs) {
+  hipStream_t stream;
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  void *memory;
+  OK(hipStreamCreate(&stream) || hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  OK(hipStreamEndCapture(stream, &graph) || hipGraphInstantiateWithFlags(&executable, graph, 0));
+  OK(hipGraphLaunch(executable, stream) || hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  EXPECT(hipGraphLaunch(executable, stream), hipErrorStreamCaptureUnsupported);
+  EXPECT(hipMalloc(&memory, 1), hipErrorStreamCaptureUnsupported);
+  EXPECT(hipStreamEndCapture(stream, NULL), hipErrorStreamCaptureInvalidated);
+  OK(hipSetDevice(1));
+  EXPECT(hipGraphLaunch(executable, NULL), hipErrorInvalidValue);
+  OK(hipGraphDestroy(graph) || hipGraphExecDestroy(executable) || recording_live("graphs"));
+}
+
 CHECK(launch_shape) {
   hipModule_t module;
   hipFunction_t f;
