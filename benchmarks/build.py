@@ -1,7 +1,8 @@
 """build.py [efficiency] [growth]: the speed of a build beside a serial `triton.compile` loop, and how it scales.
 
-It needs no GPU, and uses caches of its own. The compile phase lasts from the script's first launch until the bundle is
-on disk. The loop is timed from its second compile, so it pays for neither imports nor hashing Triton.
+It needs no GPU, and uses caches of its own. The compile phase lasts from the script's first launch until its last
+variant is compiled. The loop is timed from its second compile, so it pays for neither imports nor hashing Triton.
+The same loop spread over a bare process pool shows what the machine's cores allow.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import contextlib
 import ctypes
 import hashlib
 import json
+import multiprocessing
 import os
 import resource
 import statistics
@@ -16,7 +18,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 SCRIPT = Path(__file__).with_name("build_kernels.py")
 PR_SET_CHILD_SUBREAPER = 36
@@ -33,44 +37,57 @@ def cpu_seconds():
     return sum(os.times()[:4])
 
 
-def serial_loop(count, folder, jobs):
+def compile_one(variant):
     import build_kernels
     import triton
     from triton.backends.compiler import GPUTarget
 
-    def compile_one(kernel, dtype, constants):
-        types = {"x": f"*{dtype}", "out": f"*{dtype}", "n": "i32"} | dict.fromkeys(constants, "constexpr")
-        hints = {(index,): [["tt.divisibility", 16]] for index in range(3)}
-        source = triton.compiler.ASTSource(kernel, types, constants, hints)
-        return triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]
+    name, dtype, constants = variant
+    types = {"x": f"*{dtype}", "out": f"*{dtype}", "n": "i32"} | dict.fromkeys(constants, "constexpr")
+    hints = {(index,): [["tt.divisibility", 16]] for index in range(3)}
+    source = triton.compiler.ASTSource(getattr(build_kernels, name), types, constants, hints)
+    return triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]
 
-    compile_one(build_kernels.softmax, "fp32", {"BLOCK": 128, "SCALE": 1.0})
+
+def triton_loop(count, folder, jobs):
+    import build_kernels
+
+    variants = [(kernel.__name__, *rest) for kernel, *rest in build_kernels.variants(count)]
+    compile_one(("softmax", "fp32", {"BLOCK": 128, "SCALE": 1.0}))
     began, cpu = time.time(), cpu_seconds()
-    binaries = [compile_one(*variant) for variant in build_kernels.variants(count)]
+    if jobs == 1:
+        binaries = list(map(compile_one, variants))
+    else:
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+            binaries = list(pool.map(compile_one, variants))
     return {"phase": time.time() - began, "cpu": cpu_seconds() - cpu, "code": code_of(binaries)}
 
 
 def drydock_build(count, folder, jobs):
-    import drydock
-    from drydock.bundle import read_bundle
+    from drydock.builder.api import Recipe, build_contents
+    from drydock.bundle import write_bundle
 
     # Workers that outlive their parent then count towards this process's CPU time.
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    began, mark, bundle = time.time(), folder / "began", folder / "kernels.dock"
-    drydock.build(SCRIPT, bundle, targets="sm_90", exact_only=True, jobs=jobs, args=[str(count), str(mark)])
-    ended = time.time()
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    began, mark, bundle, steps = time.time(), folder / "began", folder / "kernels.dock", []
+    recipe = Recipe(SCRIPT, ["sm_90"], jobs=jobs, arguments=[str(count), str(mark)], exact_only=True)
+    built = build_contents(recipe, SimpleNamespace(note=print, progress=lambda *_: steps.append(time.time())))
+    write_bundle(bundle, built.contents)
+    ended, launched = time.time(), float(mark.read_text())
+    time.sleep(0.2)  # for those that were killed to end
     with contextlib.suppress(ChildProcessError):
-        while os.wait():
+        while os.waitpid(-1, os.WNOHANG)[0]:
             pass
-    found = {"phase": ended - float(mark.read_text()), "whole": ended - began, "cpu": cpu_seconds()}
+    found = {"phase": steps[-1] - launched, "written": ended - launched, "whole": ended - began, "cpu": cpu_seconds()}
     for name, who in (("builder", resource.RUSAGE_SELF), ("capture", resource.RUSAGE_CHILDREN)):
         found[name] = resource.getrusage(who).ru_maxrss / 1024
-    binaries = [variant.binary.read() for kernel in read_bundle(bundle).kernels for variant in kernel.variants]
-    assert len(binaries) == count
-    return found | {"code": code_of(binaries), "bundle": hashlib.sha256(bundle.read_bytes()).hexdigest()}
+    binaries = [variant.binary.read() for kernel in built.contents.kernels for variant in kernel.variants]
+    found |= {"code": code_of(binaries), "bundle": hashlib.sha256(bundle.read_bytes()).hexdigest()}
+    return found | {"compiled": built.tally.compiled}
 
 
-SIDES = {"serial": serial_loop, "drydock": drydock_build}
+SIDES = {"triton": triton_loop, "drydock": drydock_build}
 
 
 def measure(side, count, folder, jobs):
@@ -81,20 +98,29 @@ def measure(side, count, folder, jobs):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def describe(build):
+    times = "compile phase {phase:.2f}, until written {written:.2f}, with imports {whole:.2f}, CPU in all {cpu:.2f}"
+    return f"{build['compiled']} compiled, {times.format_map(build)}"
+
+
 def efficiency(options):
     count, jobs, rounds = options.variants, options.jobs, []
     print(f"{count} variants on {jobs} cores, in seconds")
     for _ in range(options.rounds):
-        with tempfile.TemporaryDirectory() as folder:
-            cold = measure("drydock", count, folder, jobs)
-            print(f"  build: compile phase {cold['phase']:.2f}, in all {cold['whole']:.2f}, CPU {cold['cpu']:.2f}")
-            serial = measure("serial", count, folder, jobs)
-            print(f"  serial loop: {serial['phase']:.2f}, CPU {serial['cpu']:.2f}")
-            rounds.append(serial["phase"] / jobs / cold["phase"])
-            print(f"  efficiency: {rounds[-1]:.0%}; the same machine code: {serial['code'] == cold['code']}")
-            warm = measure("drydock", count, folder, jobs)
-            print(f"  rebuild: compile phase {warm['phase']:.2f}, in all {warm['whole']:.2f}, CPU {warm['cpu']:.2f}")
-            print(f"  the same bundle: {warm['bundle'] == cold['bundle']}")
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as other:
+            print(f"build: {describe(cold := measure('drydock', count, folder, jobs))}")
+            serial = measure("triton", count, folder, 1)
+            is_same = serial["code"] == cold["code"]
+            print(f"serial loop: {serial['phase']:.2f}, CPU {serial['cpu']:.2f}; the same machine code: {is_same}")
+            ideal = serial["phase"] / jobs
+            rounds.append(ideal / cold["phase"])
+            print(f"efficiency: {rounds[-1]:.0%}, or until written {ideal / cold['written']:.0%}")
+            if "pool" not in options.skip:
+                pool = measure("triton", count, other, jobs)
+                print(f"bare pool: {pool['phase']:.2f}, efficiency {ideal / pool['phase']:.0%}")
+            if "rebuild" not in options.skip:
+                warm = measure("drydock", count, folder, jobs)
+                print(f"rebuild: {describe(warm)}; the same bundle: {warm['bundle'] == cold['bundle']}")
     print(f"Parallel efficiency, the median of {len(rounds)}: {statistics.median(rounds):.0%}")
 
 
@@ -119,6 +145,7 @@ def main():
     parser.add_argument("measures", nargs="*", help="efficiency or growth; by default both")
     parser.add_argument("--variants", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--skip", action="append", choices=["pool", "rebuild"], default=[])
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--side", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()

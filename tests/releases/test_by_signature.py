@@ -73,7 +73,7 @@ def test_torch_is_really_kept_out(how, tmp_path):
 def build_in(folder, release, target, environment):
     script = harness.write(folder / "kernels.py", KERNELS)
     harness.write(folder / "helpers.py", HELPERS)
-    flags = ("--kernel", "every", "--signature", SIGNATURE, "--option", "debug=True")
+    flags = ("--kernel", "every", "--signature", SIGNATURE, "--option", "debug=True", "--no-cache")
     build(script.name, release, *flags, target=target, env=environment, cwd=folder)
     return script.with_suffix(".dock")
 

@@ -161,6 +161,14 @@ def _order(recipe: Recipe, target: Target, folder: Path, misses: tuple[Miss, ...
     )
 
 
+def _cache_for(recipe: Recipe, reporter: Reporter) -> JobCache | None:
+    try:
+        return JobCache(cache_folder()) if recipe.cache else None
+    except DrydockError as error:
+        reporter.note(f"warning: {error}")
+        return None
+
+
 def _cluster_for(recipe: Recipe) -> AbstractContextManager[Remote | None]:
     if recipe.scheduler is None:
         return nullcontext()
@@ -181,7 +189,7 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
             f"warning: Triton {toolchain.release.version} is newer than this Drydock, which knows up to "
             f"{RELEASES[-1]}. It is tried with that release's launch rules, and each binary is checked against them."
         )
-    cache, tally = JobCache(cache_folder()) if recipe.cache else None, Tally()
+    cache, tally = _cache_for(recipe, reporter), Tally()
     runs: list[Captured] = []
     with _cluster_for(recipe) as cluster:
         for target, environment in zip(targets, environments, strict=True):

@@ -57,7 +57,7 @@ class Cluster:
         self._thread = threading.Thread(target=self._collect, daemon=True)
         self._thread.start()
 
-    def submit(self, job: Job, identity: Identity) -> "Future[Result]":
+    def submit(self, job: Job, identity: Identity, priority: int) -> "Future[Result]":
         """The future raises DrydockError if the cluster fails, since that says nothing of the job."""
         call = pickle.dumps(_RemoteCall(pickle.dumps((self._build, self._release, identity, job))))
         future: Future[Result] = Future()
@@ -65,7 +65,9 @@ class Cluster:
             if self._failure:
                 raise self._failure
             try:
-                task = self._client.submit(pickle.loads, call, key=f"drydock-{secrets.token_hex(16)}")
+                task = self._client.submit(
+                    pickle.loads, call, key=f"drydock-{secrets.token_hex(16)}", priority=priority
+                )
             except Exception as error:
                 raise self._lost(error) from None
             self._waiting[task] = future

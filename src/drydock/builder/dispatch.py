@@ -16,7 +16,7 @@ from drydock.compiler.jobs import Job, Result
 
 
 class Remote(Protocol):
-    def submit(self, job: Job, identity: Identity) -> "Future[Result]": ...
+    def submit(self, job: Job, identity: Identity, priority: int) -> "Future[Result]": ...
 
 
 @dataclass
@@ -63,7 +63,9 @@ class Dispatcher:
             future.set_result(result)
             return future
         self._tally.compiled += 1
-        future = self._cluster.submit(job, identity) if self._cluster else self._workers.start(job)
+        # The newest first: if the script is waiting, as it does to know whether a config fits, it is for that one.
+        priority = self._tally.compiled
+        future = self._cluster.submit(job, identity, priority) if self._cluster else self._workers.start(job, priority)
         future.add_done_callback(partial(self._keep, job, identity))
         return future
 

@@ -23,7 +23,10 @@ _UV_PINS = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_REQUIRE_HASHES")
 def cache_folder() -> Path:
     if chosen := os.environ.get("DRYDOCK_CACHE_DIR"):
         return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "drydock"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "drydock"
+    except RuntimeError:
+        raise DrydockError("this user has no home folder to hold a cache. Set DRYDOCK_CACHE_DIR.") from None
 
 
 def releases_folder() -> Path:

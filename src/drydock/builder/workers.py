@@ -1,6 +1,8 @@
 """A pool of processes that run the back end. A crash costs one job, and the worker is replaced."""
 
 import contextlib
+import itertools
+import math
 import multiprocessing
 import os
 import pickle
@@ -90,7 +92,8 @@ class Workers:
         self._likely_variables = {name: value for name, value in environment.items() if is_compiler_variable(name)}
         self._count = count
         self._folder = folder
-        self._queue: queue.SimpleQueue[tuple[Job, Future[Result]] | None] = queue.SimpleQueue()
+        self._queue: queue.PriorityQueue[tuple[float, int, tuple[Job, Future[Result]] | None]] = queue.PriorityQueue()
+        self._tickets = itertools.count()
         self._futures: dict[str, Future[Result]] = {}
         self._threads: list[threading.Thread] = []
         self._servers: dict[frozenset[tuple[str, str]], _ForkServer] = {}
@@ -119,12 +122,12 @@ class Workers:
                 self._idle.pop(0).dismiss()
         return result
 
-    def start(self, job: Job) -> "Future[Result]":
-        """Queue the job, and keep nothing of it."""
+    def start(self, job: Job, priority: int = 0) -> "Future[Result]":
+        """Queue the job ahead of those with a lower priority, and keep nothing of it."""
         future: Future[Result] = Future()
         with self._lock:
             self._unfinished += 1
-            self._queue.put((job, future))
+            self._queue.put((-priority, next(self._tickets), (job, future)))
             if len(self._threads) < min(self._unfinished, self._count):
                 self._threads.append(threading.Thread(target=self._serve, daemon=True))
                 self._threads[-1].start()
@@ -168,7 +171,7 @@ class Workers:
     def close(self) -> None:
         """Finish the jobs submitted, and stop the workers."""
         for _ in self._threads:
-            self._queue.put(None)
+            self._queue.put((math.inf, next(self._tickets), None))
         for thread in self._threads:
             thread.join()
         self._kill()
@@ -193,7 +196,7 @@ class Workers:
             return worker or _Worker(server)
 
     def _serve(self) -> None:
-        while item := self._queue.get():
+        while item := self._queue.get()[2]:
             job, future = item
             result = self.compile(job) if future.set_running_or_notify_cancel() else None
             with self._lock:

@@ -1,0 +1,52 @@
+"""Builds in this process, which saves the start of the command, and a ptxas that fails on request."""
+
+import importlib.util
+import textwrap
+from pathlib import Path
+from types import SimpleNamespace
+
+import harness
+
+from drydock.builder.api import Recipe, build_contents
+from drydock.bundle.writer import encode_bundle
+
+TRITON = Path(importlib.util.find_spec("triton").origin).parent
+HEAD = """\
+import os, sys
+import triton
+import triton.language as tl
+from recording.arrays import ExchangeArray
+
+x = ExchangeArray(1024, "int32")
+"""
+
+
+def script_in(folder, text, name="script.py"):
+    return harness.write(folder / name, HEAD + textwrap.dedent(text))
+
+
+def build(script, **settings):
+    notes = []
+    reporter = SimpleNamespace(note=notes.append, progress=lambda target, progress: None)
+    recipe = Recipe(script, **{"targets": ["sm_90"], "exact_only": True, "jobs": 1, "timeout": 300} | settings)
+    built = build_contents(recipe, reporter)
+    return SimpleNamespace(
+        counts=(built.tally.compiled, built.tally.cached),
+        data=b"".join(encode_bundle(built.contents)),
+        kernels=built.contents.kernels,
+        notes="\n".join(notes),
+    )
+
+
+def ptxas_in(folder, commands):
+    """It runs the shell commands first, where `has TEXT` says whether the PTX holds the text."""
+    text = f"""
+        #!/bin/sh
+        for word; do case $word in *.ptx) ptx=$word;; esac; done
+        has() {{ [ -n "$ptx" ] && grep -q "$1" "$ptx"; }}
+        {commands}
+        exec {TRITON}/backends/nvidia/bin/ptxas "$@"
+    """
+    path = harness.write(folder / "ptxas", text)
+    path.chmod(0o755)
+    return str(path)
