@@ -5,6 +5,8 @@ With an NVIDIA GPU it measures the real thing. With --recording it needs none, a
 
 import argparse
 import os
+import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -68,19 +70,21 @@ def print_rows(rows, unit):
 
 
 def bursts(group, **where):
-    rows = []
+    rows, failures = [], []
     for line in output_of("./bursts", group, str(ROUNDS), **where).splitlines():
         name, peer, failure, samples = line.split("\t")
         if failure:
-            print(f"  {name} {failure}")
+            failures.append(f"{name} {failure}")
         else:
             rows.append((name, peer, list(map(float, samples.split()))))
     print_rows(rows, "ns")
+    if failures:
+        raise RuntimeError("; ".join(failures))
 
 
 def start_to_result(computes, folder, env):
     times = {"./bare_start": [], "./start": []}
-    for number in rounds_within(6, 21):
+    for number in rounds_within(5, 21):
         for program in reversed(times) if number % 2 else times:
             start = time.perf_counter()
             with subprocess.Popen([program], cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as process:
@@ -118,13 +122,15 @@ def measure(folder, env, computes):
     parts = {title: partial(bursts, group, **where) for group, title in GROUPS.items()}
     parts["Process start to first result"] = partial(start_to_result, computes, **where)
     parts["Opening 10,000 variants and launching one"] = partial(opening, **where)
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(f"Medians, with quartiles, on {processor[1] if processor else platform.machine()}")
     all_ran = True
     for title, part in parts.items():
         print(title, flush=True)
         try:
             part()
         except (RuntimeError, OSError, subprocess.TimeoutExpired) as error:
-            print(f"  failed: {error}")
+            print(f"  error: {error}")
             all_ran = False
     return all_ran
 

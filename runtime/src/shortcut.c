@@ -83,29 +83,31 @@ static inline uint64_t place_of(const drydock_arg *pointer, const _Atomic uint64
   return dd_page_entry(0, pointer->memory - DRYDOCK_MEMORY_CUDA, pointer->device);
 }
 
-/* Fills in the bytes, which start as zeros, and returns where the pointers lie, or 0 if that is no one place. */
-static inline __attribute__((always_inline)) uint64_t sign_bytes(const dd_call *call, uint8_t *byte, bool *has_others) {
+/* Fills in the bytes, which start as zeros, and returns where the pointers lie, or 0 if that is no one place. It is
+ * apart so that its loop has the registers to itself. */
+static DD_HOT __attribute__((noinline)) uint64_t sign_bytes(const dd_call *call, uint8_t *byte, bool *has_others) {
   const uint64_t usual_integers = (uint64_t)INT32_MAX & ~(uint64_t)(HINT - 1);
   const _Atomic uint64_t *pages = call->kernel->shortcuts.device_pages;
   const drydock_arg *arg = call->args;
   uint64_t anywhere = 0, everywhere = NOWHERE;
   for (const uint8_t *end = byte + call->arg_count; byte < end; byte++, arg++) {
-    uint64_t value = arg->as.u;
-    if (__builtin_expect(arg->kind == DRYDOCK_INT && !(value & ~usual_integers), 1)) continue;
-    if (arg->kind == DRYDOCK_INT) {
-      *byte = value == 1
-                  ? INTEGER_BYTE | IS_ONE
-                  : INTEGER_BYTE | (value % HINT ? IS_UNHINTED : 0) | (arg->as.i == (int32_t)value ? 0 : IS_WIDE);
+    if (__builtin_expect(arg->kind == DRYDOCK_INT, 1)) {
+      if (__builtin_expect(!(arg->as.u & ~usual_integers), 1)) continue;
+      *byte = arg->as.u == 1 ? INTEGER_BYTE | IS_ONE
+                             : INTEGER_BYTE | (arg->as.u % HINT ? IS_UNHINTED : 0) |
+                                   (arg->as.i == (int32_t)arg->as.i ? 0 : IS_WIDE);
     } else if (__builtin_expect(arg->kind == DRYDOCK_POINTER && arg->type < DTYPES, 1)) {
+      uint32_t seen = POINTER_BYTE | arg->type;
+      if (__builtin_expect(arg->as.u % HINT, 0)) seen |= IS_UNALIGNED;
+      if (arg->size && arg->size <= INT32_MAX) seen |= IS_UNDER_2_GIB;
       uint64_t place = place_of(arg, pages);
       anywhere |= place;
       everywhere &= place;
-      *byte = (uint8_t)(POINTER_BYTE | arg->type | (value % HINT ? IS_UNALIGNED : 0) |
-                        (arg->size - 1 < INT32_MAX ? IS_UNDER_2_GIB : 0));
+      *byte = (uint8_t)seen;
     } else {
       if (arg->kind > DRYDOCK_SYMBOL) return 0;
       *byte = OTHER_BYTE | arg->kind;
-      *has_others |= arg->kind > DRYDOCK_NONE && arg->kind != DRYDOCK_FLOAT;
+      if (arg->kind != DRYDOCK_FLOAT && arg->kind > DRYDOCK_NONE) *has_others = true;
     }
   }
   return anywhere & ~everywhere ? 0 : everywhere;

@@ -19,9 +19,11 @@ RECIPES = {
     **{name: (path, "--exact-only") for name, path in WORKLOADS.items()},
     "every_config": (harness.CASES / "reset_to_zero.py", "--configs", "all"),
     "square": (harness.SCRIPTS / "square.py",),
+    "replay": (harness.TESTS / "gpu/programs/replay.py",),
     "wrappers": (harness.TESTS / "functions/scripts/wrappers.py",),
     "libraries": (harness.TESTS / "functions/scripts/libraries.py",),
     "example": (harness.ROOT / "examples/add/add.py",),
+    "mlp": (harness.ROOT / "examples/mlp/mlp.py",),
     "add_for_sm_80": (harness.SCRIPTS / "add_and_matmul.py", "--target", "sm_80"),
     "descriptor_for_sm_80": (harness.CASES / "host_descriptor.py", "--target", "sm_80"),
 }
