@@ -8,7 +8,7 @@ from typing import Any
 from drydock.compiler.adapters import Request
 
 # Triton's plain records. A copy of any other object might not behave as the original does.
-_RECORDS = ("ASTSource", "GluonASTSource", "AttrsDescriptor", "HIPAttrsDescriptor", "constexpr")
+_RECORDS = ("ASTSource", "GluonASTSource", "AttrsDescriptor", "constexpr")
 
 
 class Shipper:
