@@ -135,7 +135,7 @@ def time_watching(browser, folder, has_torch):
         cold, warm = [], []
         for number in range(7002, 7002 + ROUNDS):
             settle()
-            cold.append(seconds(drydock, folder, "build", "add.py", *flags))
+            cold.append(seconds(drydock, folder, "build", "add.py", "--no-cache", *flags))
             warm.append(seconds(save, number))
     ratio = statistics.median(warm) / statistics.median(cold)
     print(f"A small kernel, {'launched on torch tensors' if has_torch else 'built from a signature'}")

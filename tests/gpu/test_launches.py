@@ -86,7 +86,7 @@ def test_streams_graphs_scratch_and_other_libraries(gpu, bundle, tmp_path):
 
 
 def test_a_build_beside_a_gpu_targets_it_and_gives_the_same_bytes(gpu, bundle, tmp_path):
-    done = harness.drydock("build", CASES / "add_sizes.py", "--strip", "-o", tmp_path / "add.dock")
+    done = harness.drydock("build", CASES / "add_sizes.py", "--strip", "--no-cache", "-o", tmp_path / "add.dock")
     assert f"Building for {gpu}, the GPU present" in done.stderr
     assert (tmp_path / "add.dock").read_bytes() == bundle("add_sizes").read_bytes()
 
