@@ -5,7 +5,7 @@ UV := $(BIN)/uv
 export PATH := $(BIN):$(PATH)
 NATIVE := pyproject.toml CMakeLists.txt runtime/CMakeLists.txt $(wildcard runtime/*/*.[ch])
 
-.PHONY: demo test test-workloads test-gpu lint bench
+.PHONY: demo test test-workloads test-installs test-gpu lint bench
 
 demo: .venv/.demo
 	drydock build examples/add/add.py -o build/add.dock
@@ -17,6 +17,9 @@ test: .venv/.dev .venv/.workloads system-tools
 
 test-workloads: .venv/.dev .venv/.workloads
 	pytest -n auto tests/workloads
+
+test-installs: .venv/.dev system-tools
+	pytest tests/installing
 
 test-gpu: .venv/.dev .venv/.workloads
 	pytest -n 4 -m gpu tests/gpu
