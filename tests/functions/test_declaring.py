@@ -1,8 +1,10 @@
 """What a build makes of `drydock.function`, and what it refuses."""
 
 import json
+import math
 import os
 import textwrap
+from dataclasses import replace
 
 import harness
 import pytest
@@ -13,6 +15,7 @@ from drydock.bundle import read_bundle
 from drydock.bundle.writer import encode_bundle
 from drydock.model.errors import Refusal
 from drydock.model.values import DTYPES
+from drydock.views.functions import plan_outline
 
 SCRIPTS = harness.TESTS / "functions/scripts"
 WRAPPERS = SCRIPTS / "wrappers.py"
@@ -76,6 +79,15 @@ def test_a_plan_is_data_that_survives_reading_and_writing(built):
     assert "9 <= width <= 100: rejected at wrappers.py:" in harness.drydock("inspect", bundle).stdout
 
 
+def test_plans_differ_if_only_a_result_lies_elsewhere(built):
+    function = next(one for one in read_bundle(built(WRAPPERS)).functions if one.name == "halves")
+    (plan,) = function.plans
+    *others, last = plan.regions
+    low, high, count = last.outputs
+    moved = replace(last, outputs=(low, replace(high, offset=low.offset), count))
+    assert plan_outline(function, plan) != plan_outline(function, replace(plan, regions=(*others, moved)))
+
+
 def test_sizes_that_the_wrapper_rejects_are_refused_in_its_words(built):
     assert rehearsal(built(WRAPPERS), "row_sums", ("fp32", 3, 8))[2][0][1] == (3, 1, 1)
     with pytest.raises(
@@ -129,9 +141,27 @@ def test_arithmetic_rounds_as_python_does(styles, n):
     ]
 
 
+@pytest.mark.parametrize("n", [1, 2, 3, 32, 33, 65, 66, 100])
+def test_floats_round_as_python_does(styles, n):
+    assert numbers_passed(styles, "steps", ("fp32", n)) == [
+        list(divmod(n, 8)),
+        [2 ** math.ceil(math.log2(n)), 2 if n < 66 else 3],
+    ]
+    results = [row[0][2] for row in rehearsal(styles, "floats", ("fp32", n), 0.7)[0]]
+    assert results == [0.7 * 0.7, 0.7 * n * 1.44, (0.1 + 0.7) * 3 - 0.7, n * 0.1 * 3.0]
+
+
+def test_an_input_requires_a_gradient_if_its_example_does(styles):
+    assert numbers_passed(styles, "with_gradient", ("fp32", 5)) == [[2, 3]]
+
+
+def test_a_kept_sm_count_is_told_from_one_asked_for_anew_at_the_same_line(styles):
+    assert {name for name, (plan,) in plans_in(styles).items() if plan["multiprocessors"]} == {"sms_asked", "sms_kept"}
+
+
 def test_no_style_of_wrapper_needs_a_region_for_each_size(styles):
     counts = {name: len(plan["regions"]) for name, (plan,) in plans_in(styles).items()}
-    assert len(counts) == 9 and max(counts.values()) < 15 and counts["joined"] == counts["rearranged"] == 2
+    assert len(counts) == 15 and max(counts.values()) < 15 and counts["joined"] == counts["rearranged"] == 2
 
 
 def test_real_libraries_export_unmodified(built):
@@ -155,6 +185,8 @@ REFUSED = {
     "global_tensor": "Pass that tensor as an argument",
     "from_python_data": "made from Python data",
     "address": "uses a tensor's address",
+    "storage": "looks at a tensor's memory",
+    "overlapping_copy": "the input and the written-to tensor overlap",
     "compiled": "computes with torch (aten::sin)",
     "compiled_beforehand": "compiled beforehand",
     "cached_size": "Write int(size) there",
@@ -173,6 +205,7 @@ REFUSED = {
     "unequal": "y.shape[0] makes n 6",
     "twins": "two Dims are named n",
     "dynamic text": "factor is a str",
+    **dict.fromkeys(("float branch", "float check", "float power"), "needs the value of a dynamic float"),
 }
 
 
@@ -184,7 +217,7 @@ def test_what_a_plan_cannot_hold_is_refused_at_its_line(tmp_path):
     assert {name: text for name, text in messages.items() if REFUSED[name] not in text} == {}
     lines = {text.rpartition("  # ")[2]: number for number, text in enumerate(script.read_text().splitlines(), 1)}
     marked = lines.keys() & REFUSED.keys()
-    assert len(marked) == 16 and all(f"faults.py:{lines[name]}" in messages[name].split("\n")[0] for name in marked)
+    assert len(marked) == 18 and all(f"faults.py:{lines[name]}" in messages[name].split("\n")[0] for name in marked)
     assert "arithmetic cannot be exported" in done.stderr  # although the script caught it
 
 

@@ -1,13 +1,20 @@
 """Where the script asks how many multiprocessors (SMs) the GPU has."""
 
-from drydock.capture.files import is_drydock, is_user_code, stack
+from typing import NamedTuple
+
+from drydock.capture.files import is_drydock, is_user_code, stack, user_frames
 from drydock.capture.journal import journal
 
-count_reads: list[str] = []  # "file.py:LINE", once for each time
+
+class CountRead(NamedTuple):
+    path: tuple[str, ...]  # "file.py:LINE" of each frame in the script and its libraries, innermost first
+    is_direct: bool  # else torch or Triton asked, which outside a declared function is for their own ends
+
+
+count_reads: list[CountRead] = []
 
 
 def note_count_read() -> None:
-    """torch's compiler asks for its own ends, which no declared function depends on."""
     reader = next(frame for frame in stack() if not is_drydock(frame.f_code.co_filename))
-    if is_user_code(reader.f_code.co_filename):
-        count_reads.append(journal.place(reader.f_code.co_filename, reader.f_lineno))
+    if path := tuple(journal.place(frame.f_code.co_filename, frame.f_lineno) for frame in user_frames()):
+        count_reads.append(CountRead(path, is_user_code(reader.f_code.co_filename)))

@@ -1,6 +1,7 @@
 """A bundle's functions in words: what each takes, and the regions of its plan."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from drydock.model.expressions import float_of
@@ -108,7 +109,8 @@ def function_lines(contents: Contents) -> Iterator[str]:
                 if region.rejection:
                     rejected.setdefault(region.rejection, []).append(condition_text(plan, region))
             for reason, sizes in rejected.items():
-                yield f"  rejects {'; or '.join(sizes[:4])}{'; and more' * (len(sizes) > 4)}: {reason}"
+                shown = sizes[: 4 if sum(map(len, sizes[:4])) <= _LONGEST else 1]
+                yield f"  rejects {'; or '.join(shown)}{'; and more' * (shown != sizes)}: {reason}"
 
 
 def _operand_text(operand: Operand, texts: Sequence[str], memories: Sequence[str]) -> str:
@@ -147,14 +149,23 @@ def _region_facts(function: Function, plan: Plan, region: Region) -> dict[str, A
     return {"when": when, "outputs": outputs, "workspace": texts[region.workspace], "steps": steps}
 
 
-def plan_outline(function: Function, plan: Plan) -> list[dict[str, Any]]:
-    """What it does, without the source lines, which move."""
-    regions = [_region_facts(function, plan, region) for region in plan.regions]
-    for region in regions:
-        region["rejection"] = "rejection" in region
-        for launch in (launch for step in region.get("steps", ()) for choice in step for launch in choice):
-            del launch["place"]
-    return regions
+def plan_outline(function: Function, plan: Plan) -> object:
+    """All that it does, to compare with another's: without the source lines, which move."""
+    regions = [
+        replace(
+            region,
+            rejection="rejected" * bool(region.rejection),
+            steps=tuple(
+                tuple(
+                    tuple(replace(launch, kernel=launch.kernel.partition("@")[0], place="") for launch in choice)
+                    for choice in step
+                )
+                for step in region.steps
+            ),
+        )
+        for region in plan.regions
+    ]
+    return function.outputs, plan.operations, regions
 
 
 def plan_lines(function: Function, plan: Plan) -> Iterator[str]:

@@ -71,6 +71,14 @@ def address(x):
     axpy[(1,)](x, x, x, x.data_ptr(), 1.0, BLOCK=256)  # address
 
 
+def storage(x):
+    return x.untyped_storage().data_ptr() == 0  # storage
+
+
+def overlapping_copy(x):
+    x[1:] = x[:-1]  # overlapping_copy
+
+
 def compiled(x):
     return torch.compile(lambda value: value.sin())(x)  # compiled
 
@@ -115,7 +123,7 @@ handle = axpy[(1,)](x, x, x, 5, 1.0, BLOCK=256)
 wrappers = [
     *(arithmetic, arithmetic_at_some_sizes, swallowed, conversion, item, branch_on_data, to_numpy, to_host),
     *(global_tensor, from_python_data, address, compiled, compiled_beforehand, cached_size, every_size, bad_example),
-    *(reshapes_argument, changing_result, opaque_result),
+    *(reshapes_argument, changing_result, opaque_result, storage, overlapping_copy),
 ]
 messages = {fn.__name__: refusal(fn, (x,), ({0: n},)) for fn in wrappers} | {
     "bare tensor": refusal(add, x, None),
@@ -128,5 +136,8 @@ messages = {fn.__name__: refusal(fn, (x,), ({0: n},)) for fn in wrappers} | {
     "unequal": refusal(add, (x, ones(6)), ({0: n}, {0: n})),
     "twins": refusal(add, (x, x), ({0: n}, {0: Dim("n", max=9)})),
     "dynamic text": refusal(add, (x, x, "one"), (None, None, n)),
+    "float branch": refusal(lambda x, p: p > 0 and 2, (x, 0.5), (None, Dim.DYNAMIC), name="f"),
+    "float check": refusal(lambda x, p: torch._check(p > 0), (x, 0.5), (None, Dim.DYNAMIC), name="f"),
+    "float power": refusal(lambda x, p: p**0.5, (x, 0.5), (None, Dim.DYNAMIC), name="f"),
 }
 print(json.dumps(messages))

@@ -49,6 +49,16 @@ def powers_of_two(x):
     return noted(x, 1 << (n - 1).bit_length(), 2 if n & (n - 1) else 3)
 
 
+def steps(x):
+    n = x.shape[0]
+    noted(x, *divmod(n, 8))
+    return noted(x, 2 ** math.ceil(math.log2(n)), 2 if n / 132 < 0.5 else 3)
+
+
+def floats(x, p):
+    return p * p, p * x.shape[0] * 1.44, (0.1 + p) * 3 - p, x.shape[0] * 0.1 * 3.0
+
+
 def rearranged(x):
     heads = einops.rearrange(x, "t (h d) -> h t d", h=4)
     first, second = heads.unbind(0)[1][None], heads[2:, -1:, ::2].squeeze(1)
@@ -108,13 +118,21 @@ def window(x):
     return noted(x, x.stride(0), x.shape[1])
 
 
+def with_gradient(x):
+    return noted(x, 2, 3 if x.requires_grad else 4)
+
+
+def multiprocessors():
+    return torch.cuda.get_device_properties(0).multi_processor_count
+
+
 def ones(*shape):
     return torch.ones(shape, device="cuda")
 
 
 if __name__ == "__main__":
     n = Dim("n", min=1, max=100)
-    for fn in (arithmetic, powers_of_two, persistent):
+    for fn in (arithmetic, powers_of_two, steps, persistent):
         drydock.function(fn, (ones(5),), dynamic_shapes=[[n]])
     for fn in (rearranged, joined, odd_views):
         drydock.function(fn, (ones(5, 64),), dynamic_shapes={"x": (n, Dim.STATIC)})
@@ -123,3 +141,11 @@ if __name__ == "__main__":
     drydock.function(Layer(), ({"x": x},), {"settings": Settings(0.5)}, dynamic_shapes=shapes, name="layer")
     drydock.function(in_tuples, (ones(5, 3),), dynamic_shapes=({0: n + 1},))
     drydock.function(window, (ones(4, 200)[:, :5],), dynamic_shapes=({-1: n},))
+    drydock.function(floats, (ones(5), 0.5), dynamic_shapes=({0: n}, Dim.DYNAMIC))
+    drydock.function(with_gradient, (ones(5).requires_grad_(),))
+
+    # These come last, since whatever follows may rely on an SM count that was kept.
+    drydock.function(lambda x: multiprocessors(), (x,), name="sms_asked")
+    drydock.function(lambda x: 2, (x,), name="sms_unused")
+    count = multiprocessors()
+    drydock.function(lambda x: count, (x,), name="sms_kept")

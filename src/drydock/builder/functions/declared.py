@@ -71,7 +71,10 @@ class Declared:
         self._variants.build(traces)
         self._samples = [run(point, False) for point in sample_points(example, traces, solver, self._variants.points)]
         self.warnings = self._variants.warnings
-        self.runs = [*traces, *self._samples]
+        self.count_reads = {path for one in (*traces, *self._samples) for path in one.count_reads}
+        # What is read again at sizes that have been seen is not being kept, even for each size.
+        seen = {one.point for one in traces}
+        self.count_rereads = {path for one in self._samples if one.point in seen for path in one.count_reads}
         try:
             plan = lower(example, traces, order.target, self._name_kernel)
         except OverflowError as error:

@@ -43,7 +43,8 @@ class FunctionBuilder:
         self._order = order
         self._hooks = hooks
         self._declared: list[tuple[Declared, str, str | None]] = []  # and where, and where it read the SM count
-        self._rereads: set[str] = set()  # the places that read the SM count anew for each call, and so keep none
+        self._rereads: set[tuple[str, ...]] = set()  # the paths that read the SM count anew for each call
+        self._kept: list[str] = []  # the places that read it in only some calls of a declared function
         self._is_declaring = False
         self._failure: DrydockError | None = None
         self.warnings: list[str] = []
@@ -79,11 +80,16 @@ class FunctionBuilder:
         hooks, frame = self._hooks(), next(user_frames(), None)
         assert hooks
         origin = f"{package_relative(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
-        earlier = [read for read in count_reads if read not in self._rereads]
+        kept = [
+            path[0]
+            for path, is_direct in count_reads
+            if is_direct and not any(path[: len(again)] == again for again in self._rereads)
+        ]
         declared = Declared(name, origin, Example(fn, args, kwargs, dynamic_shapes), self._order, hooks)
-        reads = [read for run in declared.runs for read in run.count_reads]
-        self._rereads |= {read for read in reads if reads.count(read) > 1}
-        self._declared.append((declared, place, next(iter([*sorted(reads), *earlier]), None)))
+        self._rereads |= declared.count_rereads
+        self._kept += sorted(path[0] for path in declared.count_reads - declared.count_rereads)
+        reads = [*sorted(path[0] for path in declared.count_reads), *kept, *self._kept]
+        self._declared.append((declared, place, next(iter(reads), None)))
 
     def _multiprocessors(self, name: str, read: str | None) -> int:
         if self._order.gpu:  # where no read is seen

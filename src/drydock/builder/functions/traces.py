@@ -41,7 +41,7 @@ class Trace:
     buffers: list[Buffer]
     steps: list[TracedStep]
     outcome: Returned | Raised
-    count_reads: set[str] = field(default_factory=set)
+    count_reads: set[tuple[str, ...]] = field(default_factory=set)  # the path to each, up to the function itself
 
 
 def leaves(operands: Any) -> Iterator[Any]:
@@ -175,7 +175,7 @@ def trace(example: Example, point: Point, hooks: tuple[Interceptor, Recorder], *
     listener = _Listener(run, point, hooks[1])
     with tracing_launches(hooks[0], listener):
         outcome = run.outcome(_move)
-    symbols = run.symbols
+    symbols, outer = run.symbols, len(list(user_frames()))
     return Trace(
         point,
         symbols.bounds,
@@ -183,5 +183,5 @@ def trace(example: Example, point: Point, hooks: tuple[Interceptor, Recorder], *
         run.memory.buffers,
         listener.steps,
         outcome,
-        set(count_reads[reads_before:]),
+        {path[: max(len(path) - outer, 1)] for path, _ in count_reads[reads_before:]},
     )

@@ -24,6 +24,7 @@ class Input:
     dtype: torch.dtype | None = None
     shape: tuple[Expression, ...] = ()  # a scalar's value is its only item
     strides: tuple[Expression, ...] = ()
+    requires_grad: bool = False  # some wrappers compute gradients in their forward pass if so
 
 
 def _is_static(spec: Any) -> bool:
@@ -165,9 +166,8 @@ class Example:
             self._size(f"{name}.shape[{axis}]", size, by_axis.get(axis), axis) for axis, size in enumerate(tensor.shape)
         ]
         strides = dict(self._strides(name, tensor, shape))
-        self.inputs.append(
-            Input(name, Sort.TENSOR, tensor.dtype, tuple(shape), tuple(strides[axis] for axis in range(rank)))
-        )
+        steps = tuple(strides[axis] for axis in range(rank))
+        self.inputs.append(Input(name, Sort.TENSOR, tensor.dtype, tuple(shape), steps, tensor.requires_grad))
 
     def _strides(
         self, name: str, tensor: torch.Tensor, shape: Sequence[Expression]

@@ -46,6 +46,15 @@ def _is_dense(shape: Sizes, strides: Sizes) -> bool:
     return all(strides[axis] == packed[axis] for axis in order)
 
 
+def overlap_in_part(shape: Sizes, strides: Sizes, others: Sizes, distance: Any) -> bool:
+    """Of two views whose first elements are `distance` apart. Like torch, this judges only those with no gap."""
+    if not (_is_dense(shape, strides) and _is_dense(shape, others)):
+        return False
+    if distance == 0:
+        return any(size > 1 and one != other for size, one, other in zip(shape, strides, others, strict=True))
+    return bool(abs(distance) < math.prod(shape))
+
+
 def like_strides(shape: Sizes, strides: Sizes) -> list[Any]:
     """For `empty_like` and `clone`: the same if they leave no gap, else packed in the same order."""
     if _is_dense(shape, strides):

@@ -36,6 +36,8 @@ _PLAN_HOLDS = "a plan holds only launches, allocations, views, fills and copies"
 _MOVE_INTO_KERNEL = "Move that into a Triton kernel, or out of the function."
 _HOST_READS = {"tolist", "numpy", "__array__", "__dlpack__", "item", "__bool__", "__int__", "__float__", "__index__"}
 
+_RAW_MEMORY = {"untyped_storage", "storage", "const_data_ptr"}
+
 
 def _refuse_host_read(memory: Memory, name: str) -> None:
     memory.refuse(f"it reads a tensor's data on the host ({name})", "Pass that value as an argument instead.")
@@ -51,6 +53,10 @@ class HostReads(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name in _HOST_READS:
             _refuse_host_read(self._memory, name)
+        if name in _RAW_MEMORY:
+            self._memory.refuse(
+                f"it looks at a tensor's memory ({name}), which differs by call", "Use the tensor itself."
+            )
         return Address(self._memory, args[0]) if name == "data_ptr" else func(*args, **kwargs or {})
 
 
@@ -193,6 +199,10 @@ class Operators(TorchDispatchMode):
         axes = layouts.joined_axes(target.shape, target.stride(), steps)
         if isinstance(source, torch.Tensor) and axes and axes[0][1] == 0:
             raise RuntimeError("more than one element of the written-to tensor refers to a single memory location")
+        if isinstance(source, torch.Tensor) and self._memory.buffer_of(source) == self._memory.buffer_of(target):
+            distance = target.storage_offset() - source.storage_offset()
+            if layouts.overlap_in_part(target.shape, target.stride(), steps, distance):
+                raise RuntimeError("the input and the written-to tensor overlap, so clone the input first")
         self._move(target.view(bits), source, axes)
         return target
 

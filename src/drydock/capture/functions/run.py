@@ -19,6 +19,7 @@ from drydock.capture.functions.example import Example, Input
 from drydock.capture.functions.memory import Memory, Number, Untraceable, View
 from drydock.capture.functions.nests import children_of, nest_like
 from drydock.capture.functions.operators import HostReads, Mover, Operators
+from drydock.capture.functions.reals import computing_floats_as_python
 from drydock.capture.functions.symbols import Symbols
 from drydock.capture.gpu.modes import lifted
 from drydock.capture.gpu.patching import GPU, do_nothing
@@ -50,6 +51,10 @@ class Returned:
     outputs: dict[str, View | Number]
 
 
+def _divmod(left: Any, right: Any) -> tuple[Any, Any]:
+    return left // right, left % right
+
+
 class _Fakes(fake_tensor.FakeTensorMode):  # type: ignore[no-untyped-call]
     avoid_device_init = True
 
@@ -57,8 +62,8 @@ class _Fakes(fake_tensor.FakeTensorMode):  # type: ignore[no-untyped-call]
 class Run:
     def __init__(self, example: Example, point: Sequence[int], is_symbolic: bool) -> None:
         self._example = example
-        self.symbols = Symbols(example, point, is_symbolic)
-        self.memory = Memory(self.symbols)
+        self.symbols = Symbols(example, point, is_symbolic, lambda what, remedy: self.memory.refuse(what, remedy))
+        self.memory: Memory = Memory(self.symbols)
 
     def _input(self, index: int, given: Input) -> Any:
         shape, strides = (
@@ -66,7 +71,8 @@ class Run:
         )
         if given.sort != Sort.TENSOR:
             return shape[0]
-        return self.memory.add(torch.empty_strided(shape, strides, dtype=given.dtype, device=GPU), index)
+        tensor = torch.empty_strided(shape, strides, dtype=given.dtype, device=GPU, requires_grad=given.requires_grad)
+        return self.memory.add(tensor, index)
 
     def _refuse_unseen_launch(self) -> None:
         self.memory.refuse(
@@ -84,6 +90,8 @@ class Run:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             stack.enter_context(torch.no_grad())
             stack.enter_context(guarding_on_highest_bit())
+            stack.enter_context(computing_floats_as_python())
+            stack.enter_context(mock.patch.object(torch.SymInt, "__divmod__", _divmod, create=True))
             stack.enter_context(_Fakes(shape_env=self.symbols.environment))
             launch_watchers.append(self._refuse_unseen_launch)
             stack.callback(launch_watchers.pop)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import sympy
 import torch
@@ -10,6 +10,7 @@ from torch._dynamo.source import ConstantSource
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
 from drydock.capture.functions.example import Example
+from drydock.capture.functions.reals import plateau
 from drydock.capture.journal import journal
 from drydock.model.expressions import Expression, Variable, add, apply, float_bits, float_of, multiply, negated
 from drydock.model.function import Code, Sort
@@ -76,6 +77,10 @@ _ROUNDINGS: dict[str, Callable[[Expression, Expression], Expression]] = {
 }
 
 
+def _is_whole(found: Any) -> bool:
+    return bool(found.is_Relational or found.is_integer) and type(found).__name__ != "Identity"
+
+
 class _Inexpressible(Exception):
     pass
 
@@ -90,6 +95,17 @@ class _PlacedGuards(list[Any]):
 
 
 class _Environment(ShapeEnv):
+    """Only a dynamic float has no example value, so only a question about one can go unanswered."""
+
+    refuse_float: Callable[[], NoReturn]
+
+    def _make_data_dependent_error(self, *_: Any, **__: Any) -> NoReturn:
+        self.refuse_float()
+
+    def guard_or_defer_runtime_assert(self, truth: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        """A plan would drop what `torch._check` defers."""
+        return self.evaluate_expr(truth)
+
     def _get_user_frame(self) -> None:
         """For torch's logs. To find it, torch would import Inductor, which is slow and fails beside Triton 2.x."""
 
@@ -97,7 +113,10 @@ class _Environment(ShapeEnv):
 class Symbols:
     """What a plan has no operation for is computed at build time instead, for each value of the sizes in it."""
 
-    def __init__(self, example: Example, point: Sequence[int], is_symbolic: bool) -> None:
+    def __init__(
+        self, example: Example, point: Sequence[int], is_symbolic: bool, refuse: Callable[[str, str], NoReturn]
+    ) -> None:
+        self._refuse = refuse
         self.environment = _Environment(duck_shape=False, should_record_events=False) if is_symbolic else None
         self.bounds = [(dimension.least, dimension.most) for dimension in example.dimensions]
         self._point = point
@@ -105,9 +124,11 @@ class Symbols:
         self._floats: set[Any] = set()
         self._guards = _PlacedGuards()
         self._pins: list[tuple[Expression, str]] = []
+        self._guard_place = ""  # of the guard that is being translated
         self.names: dict[str, str] = {}  # torch's name for each dimension, and the user's
         if self.environment:
             self.environment.guards = self._guards
+            self.environment.refuse_float = self._refuse_float
         sorts = [example.inputs[dimension.input].sort for dimension in example.dimensions]
         self.values = [self._value(index, example.dimensions[index].name, sort) for index, sort in enumerate(sorts)]
 
@@ -130,8 +151,29 @@ class Symbols:
         self.names[str(value.node.expr)] = name
         return value
 
+    def _refuse_float(self) -> NoReturn:
+        self._refuse(
+            "it needs the value of a dynamic float, which a plan can only add, multiply, divide and pass on",
+            "Do that in a kernel, or leave the float out of dynamic_shapes.",
+        )
+
     def _integer(self, found: Any) -> Expression:
-        """Also a truth."""
+        """Also a truth. One that steps with a size, as `ceil(log2(n))` does, is a constant under a guard."""
+        try:
+            return self._formula(found)
+        except _Inexpressible:
+            if len(found.free_symbols) != 1 or found.free_symbols & self._floats or not _is_whole(found):
+                raise
+            index = self._dimensions[next(iter(found.free_symbols))]
+            if not (level := plateau(found, self._point[index], *self.bounds[index])):
+                raise
+        value, least, most = level
+        place = self._guard_place or journal.current_place()
+        self._pins.append((apply(Code.LESS, least - 1, Variable(index)), place))
+        self._pins.append((negated(apply(Code.LESS, most, Variable(index))), place))
+        return value
+
+    def _formula(self, found: Any) -> Expression:
         kind = type(found).__name__
         if found in self._dimensions and found not in self._floats:
             return Variable(self._dimensions[found])
@@ -157,6 +199,10 @@ class Symbols:
             return Variable(self._dimensions[found])
         if found.is_Float:
             return float_bits(float(found))
+        if kind == "Identity":
+            return self._float(found.args[0])
+        if kind == "Pow" and found.args[1] == 2:  # `x * x`; Python's own power is FloatPow
+            return apply(Code.FLOAT_MULTIPLY, self._float(found.args[0]), self._float(found.args[0]))
         if kind == "ToFloat" or found.is_integer:
             return apply(Code.TO_FLOAT, self._integer(found.args[0] if kind == "ToFloat" else found))
         if kind not in _FLOAT_FOLDS or len(found.args) > 2:  # SymPy has forgotten the order of three
@@ -165,7 +211,7 @@ class Symbols:
 
     def _pin(self, found: Any, place: str) -> None:
         if found.free_symbols & self._floats:
-            raise TypeError("a plan can only add, multiply or divide a dynamic float")
+            self._refuse_float()
         for index in sorted(self._dimensions[symbol] for symbol in found.free_symbols):
             self._pins.append((apply(Code.EQUAL, Variable(index), self._point[index]), place))
 
@@ -184,6 +230,7 @@ class Symbols:
         """All that the trace took to be true, in order, and where."""
         guards = []
         for guard, place in zip(self._guards, self._guards.places, strict=True):
+            self._guard_place = place
             try:
                 guards.append((self._integer(guard.expr), place))
             except _Inexpressible:
