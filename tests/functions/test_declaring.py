@@ -96,6 +96,14 @@ def test_sizes_that_the_wrapper_rejects_are_refused_in_its_words(built):
         rehearsal(built(WRAPPERS), "row_sums", ("fp32", 3, 9))
 
 
+def test_an_edited_kernel_may_write_whatever_it_is_given(built, tmp_path):
+    text = harness.drydock("show", built(WRAPPERS), "add_up", "--stage", "ptx", "--variant", "0").stdout
+    edited = harness.write(tmp_path / "add_up.ptx", text + "// edited\n")
+    harness.drydock("resume", built(WRAPPERS), "add_up", edited, "--variant", "0", "-o", tmp_path / "edited.dock")
+    plans = plans_in(tmp_path / "edited.dock")
+    assert (plans["row_sums"][0]["may_write"], plans["chain"][0]["may_write"]) == (["x"], [])
+
+
 def test_temporaries_share_the_workspace_by_lifetime(built):
     _, workspace, launches = rehearsal(built(WRAPPERS), "chain", ("fp32", 1000))
     assert workspace == 4096 + 4000

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from drydock.binary import BinaryFacts, read_binary
+from drydock.builder.functions.writes import mark_written
 from drydock.builder.recompile import Note, job_of, recompile, stored_object
 from drydock.builder.resume_files import EditedFile, origin_of, read_edited
 from drydock.builder.resume_signature import Unacceptable, blank_comments, blank_locations, guards_for
@@ -154,4 +155,9 @@ def resume(contents: Contents, kernel: Kernel, edits: Edits, note: Note) -> Cont
     if dropped := len(kernel.variants) - len(variants):
         note(f"Left out {dropped} unedited variant{'s' * (dropped > 1)} of {kernel.name}; calls for those are refused.")
     edited = replace(kernel, variants=tuple(variants[number] for number in sorted(variants)))
-    return replace(contents, kernels=tuple(edited if one is kernel else one for one in contents.kernels))
+    kernels = {f"{one.name}@{one.id}": edited if one is kernel else one for one in contents.kernels}
+    functions = (
+        replace(function, plans=tuple(mark_written(plan, kernels) for plan in function.plans))
+        for function in contents.functions
+    )
+    return replace(contents, kernels=tuple(kernels.values()), functions=tuple(functions))

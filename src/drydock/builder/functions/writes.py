@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from drydock.model.function import Operand, Plan, PortFlag, Sort
 from drydock.model.kernel import Kernel, Source, Variant
+from drydock.model.stages import EDITED_TIER
 
 _VALUE = re.compile(r"%[\w.$-]+")
 _OPERATION = re.compile(r'\s*(?:(%[^=]*?)\s*=\s*)?"?([a-z_]+\.[\w.]+)(.*)')
@@ -52,7 +53,8 @@ def written_parameters(ir: str) -> tuple[int, set[int]]:
 def _written_guards(variant: Variant) -> set[int]:
     params = [param for param in variant.contract.params if param.source not in (Source.NULL, Source.SCRATCH)]
     count, written = written_parameters(variant.stages.get("ttir", b"").decode())
-    return {param.guard for number, param in enumerate(params) if count != len(params) or number in written}
+    is_unknown = count != len(params) or variant.tier == EDITED_TIER  # an edit may be to a later stage
+    return {param.guard for number, param in enumerate(params) if is_unknown or number in written}
 
 
 def mark_written(plan: Plan, kernels: Mapping[str, Kernel]) -> Plan:
