@@ -1,7 +1,9 @@
-/* Every limit on a bundle and a call. Python's writer reads them through the extension. */
+/* Every limit on a bundle and a call. Python's writer reads them through the extension.
+ * docs/limits.md states them, and a test holds it to this file. */
 #ifndef DD_BOUNDS_H
 #define DD_BOUNDS_H
 
+#define DD_MAX_FILE_BYTES 1099511627776
 #define DD_MAX_SECTIONS 64
 #define DD_MAX_KERNELS 100000
 #define DD_MAX_TABLES 64             /* in one kernel */
@@ -13,6 +15,8 @@
 #define DD_MAX_OPTIONS 64            /* of one kernel: each is a bit in a mask */
 #define DD_MAX_NESTING 16            /* of tuples */
 #define DD_MAX_VALUE_ITEMS 1000000   /* in one constant, nested items included */
+#define DD_MAX_KEY_ITEMS 268435456   /* in the pruning keys of one kernel's variants together */
+#define DD_MAX_NAME_BYTES 67108864   /* of all the names, ids and origins in an index */
 #define DD_MAX_PIECE_BYTES 268435456 /* the index, one kernel's tables, a binary, or a stage once unpacked */
 #define DD_MAX_DEVICES 64
 #define DD_MAX_FUNCTIONS 100000

@@ -52,6 +52,7 @@ static drydock_status bad_piece(const drydock_bundle *bundle, const char *what, 
 }
 
 drydock_status dd_read_piece(const drydock_bundle *bundle, int section, dd_piece piece, const char *what, char **data) {
+  *data = NULL;
   const dd_section *within = &bundle->sections[section];
   if (piece.size > DD_MAX_PIECE_BYTES) return bad_piece(bundle, what, "is over the size limit");
   if (!lies_within(piece.offset, piece.size, within->size)) return bad_piece(bundle, what, "lies outside its section");
@@ -92,6 +93,7 @@ static drydock_status read_header(const drydock_bundle *bundle, dd_header *heade
     return dd_fail(DRYDOCK_ERROR_DAMAGED,
                    "%s is damaged: it has %" PRIu64 " bytes, not %" PRIu64 ". Copy or build it again.", bundle->label,
                    bundle->size, header->file_size);
+  if (header->file_size > DD_MAX_FILE_BYTES) return dd_damaged(bundle, "it is over the size limit");
   if (header->section_count > DD_MAX_SECTIONS) return dd_damaged(bundle, "it has too many sections");
   return DRYDOCK_OK;
 }
@@ -130,11 +132,15 @@ static drydock_status read_index(const drydock_bundle *bundle, int section, int 
   if (strings_at > size) return dd_damaged(bundle, "the index is cut short");
   index->entries = (const dd_index_entry *)(const void *)(index->bytes + sizeof count);
   index->strings = index->bytes + strings_at;
-  uint64_t strings_size = size - strings_at, tables_size = 0;
+  uint64_t strings_size = size - strings_at, tables_size = 0, names_size = 0;
   for (const dd_index_entry *entry = index->entries; entry < index->entries + count; entry++) {
     if (entry->name >= strings_size || entry->id >= strings_size || entry->origin >= strings_size)
       return dd_damaged(bundle, "a name lies outside the index");
     tables_size += entry->tables.size;
+    /* Entries may share text, so the size of the index does not bound a list of them. */
+    names_size += strlen(index->strings + entry->name) + strlen(index->strings + entry->id) +
+                  strlen(index->strings + entry->origin);
+    if (names_size > DD_MAX_NAME_BYTES) return dd_damaged(bundle, "its names are over the size limit");
   }
   /* Otherwise a small file could name one block many times and take any amount of memory. */
   if (tables_size > bundle->sections[blocks].size) return bad_piece(bundle, section_names[blocks], "overlap");
@@ -203,6 +209,7 @@ static void free_bundle(drydock_bundle *bundle, bool unload) {
     dd_free_kernel(bundle->kernels[index], unload);
   for (uint32_t index = 0; bundle->functions && index < bundle->function_index.count; index++)
     dd_free_function(bundle->functions[index]);
+  dd_free_images(bundle->images);
   if (bundle->file >= 0) close(bundle->file);
   pthread_mutex_destroy(&bundle->loading);
   free(bundle->kernels);
@@ -272,16 +279,27 @@ static DD_COLD drydock_status several_kernels(const drydock_bundle *bundle, cons
   return DRYDOCK_ERROR_NOT_FOUND;
 }
 
-/* The first entry whose name does not sort before the one wanted. */
-static uint32_t first_named(const dd_index *index, const char *wanted) {
+/* The first entry that does not sort before the name and id wanted. */
+static uint32_t first_answering(const dd_index *index, const char *wanted) {
   size_t name_size = strcspn(wanted, "@");
+  const char *id = wanted + name_size + (wanted[name_size] == '@');
   uint32_t low = 0, high = index->count;
   while (low < high) {
     uint32_t middle = low + (high - low) / 2;
-    if (strncmp(index->strings + index->entries[middle].name, wanted, name_size) < 0) low = middle + 1;
+    const char *name = index->strings + index->entries[middle].name;
+    int order = strncmp(name, wanted, name_size);
+    if (!order && !name[name_size]) order = strcmp(index->strings + index->entries[middle].id, id);
+    if (order < 0) low = middle + 1;
     else high = middle;
   }
   return low;
+}
+
+bool dd_bisect_kernels(const drydock_bundle *bundle, const char *name, uint32_t *position) {
+  const dd_index *index = &bundle->index;
+  uint32_t at = *position = first_answering(index, name);
+  return at < index->count && answers_to(bundle, &index->entries[at], name) &&
+         (at + 1 == index->count || !answers_to(bundle, &index->entries[at + 1], name));
 }
 
 /* Nothing checks that the index is sorted, so what bisection misses is looked for everywhere. */
@@ -289,10 +307,7 @@ drydock_status drydock_find_kernel(drydock_bundle *bundle, const char *name, con
   if (kernel) *kernel = NULL;
   if (!bundle || !name || !kernel) return dd_fail(DRYDOCK_ERROR_USAGE, "drydock_find_kernel was given a null pointer");
   const dd_index *index = &bundle->index;
-  uint32_t found = 0, matches = 0;
-  for (uint32_t at = first_named(index, name); at < index->count && has_name(bundle, &index->entries[at], name); at++) {
-    if (answers_to(bundle, &index->entries[at], name)) found = at, matches++;
-  }
+  uint32_t found, matches = dd_bisect_kernels(bundle, name, &found);
   for (uint32_t at = matches ? index->count : 0; at < index->count; at++) {
     if (answers_to(bundle, &index->entries[at], name)) found = at, matches++;
   }

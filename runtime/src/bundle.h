@@ -17,6 +17,8 @@ typedef struct {
   const char *strings;
 } dd_index;
 
+typedef struct dd_image dd_image;
+
 struct drydock_bundle {
   char *label;    /* how messages name it */
   char *miss_log; /* DRYDOCK_MISSES as it was at opening, or NULL */
@@ -27,6 +29,8 @@ struct drydock_bundle {
   dd_index index, function_index;
   _Atomic(drydock_kernel *) *kernels; /* each is read on first use */
   _Atomic(drydock_function *) *functions;
+  _Atomic(dd_image *) images; /* see images.c */
+  _Atomic uint64_t image_bytes;
   pthread_mutex_t loading;
 };
 
@@ -38,7 +42,6 @@ struct drydock_variant {
   const dd_win *wins;
   uint32_t win_count;
   bool is_fallback;
-  _Atomic(void *) images[2]; /* the binary and the PTX, once read */
   _Atomic(struct dd_module *) modules;
 };
 
@@ -114,7 +117,11 @@ DD_PRIVATE drydock_status dd_read_piece(const drydock_bundle *bundle, int sectio
                                         char **data);
 /* The same for a whole section that has a checksum. */
 DD_PRIVATE drydock_status dd_read_section(const drydock_bundle *bundle, int section, char **data);
+/* Whether just one kernel answers to `name`, if the index is sorted. */
+DD_PRIVATE bool dd_bisect_kernels(const drydock_bundle *bundle, const char *name, uint32_t *position);
+/* The binary or the PTX, checked, which lasts as long as the bundle. */
 DD_PRIVATE drydock_status dd_variant_image(const drydock_variant *variant, bool ptx, const void **image);
+DD_PRIVATE void dd_free_images(dd_image *root);
 
 /* These three also serve a function's block, for which `owner` is its face. */
 DD_PRIVATE drydock_status dd_damaged_block(const drydock_kernel *owner, const char *fault);

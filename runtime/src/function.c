@@ -57,10 +57,10 @@ static drydock_status link_function(drydock_function *function) {
   if (!function->callees || !function->choices) return dd_out_of_memory();
   for (uint32_t index = 0; index < function->counts[DD_CALLEES]; index++) {
     const char *name = function->face.strings + function->callee_names[index];
-    drydock_status status = drydock_find_kernel(function->face.bundle, name, &function->callees[index]);
-    if (status == DRYDOCK_ERROR_NOT_FOUND)
+    uint32_t position; /* never by a scan, which for every callee could take hours */
+    if (!dd_bisect_kernels(function->face.bundle, name, &position))
       return dd_damaged_block(&function->face, "a kernel that it launches is missing");
-    DD_TRY(status);
+    DD_TRY(drydock_kernel_at(function->face.bundle, position, &function->callees[index]));
   }
   return DRYDOCK_OK;
 }

@@ -2,6 +2,8 @@
 #include "function.h"
 #include "validate.h"
 
+#include <string.h>
+
 typedef struct {
   drydock_function *function;
   uint32_t used[DD_FUNCTION_TABLE_COUNT];
@@ -152,6 +154,8 @@ static const char *check_dimension(const drydock_function *function, const dd_pl
 static const char *check_plan(audit *seen, const dd_plan *plan) {
   const drydock_function *function = seen->function;
   REQUIRE(is_string(&function->face, plan->target) && plan->backend < DD_BACKEND_COUNT, "a plan's target is unknown");
+  REQUIRE(dd_names_target(function->face.strings + plan->target, plan->backend, plan->capability),
+          "a plan's target is not its architecture");
   REQUIRE(!(plan->flags & ~(uint32_t)DD_ARCH_SPECIFIC), "a plan has an unknown flag");
   REQUIRE(claim(seen, DD_DIMENSIONS, plan->dimensions), "dimensions are out of place");
   REQUIRE(plan->dimensions.count <= DD_MAX_DIMENSIONS, "there are too many dimensions");
@@ -171,6 +175,16 @@ static const char *check_plan(audit *seen, const dd_plan *plan) {
   return NULL;
 }
 
+static const char *check_callees(const drydock_function *function) {
+  uint64_t names_size = 0;
+  for (uint32_t index = 0; index < function->counts[DD_CALLEES]; index++) {
+    REQUIRE(is_string(&function->face, function->callee_names[index]), "a kernel's name does not exist");
+    names_size += strlen(function->face.strings + function->callee_names[index]);
+    REQUIRE(names_size < function->counts[DD_STRINGS], "the names of its kernels overlap");
+  }
+  return NULL;
+}
+
 const char *dd_validate_function(drydock_function *function, uint32_t *item_counts) {
   const uint32_t *counts = function->counts;
   REQUIRE_SOUND(dd_validate_names(&function->face, item_counts));
@@ -179,8 +193,7 @@ const char *dd_validate_function(drydock_function *function, uint32_t *item_coun
   REQUIRE(ports <= DD_MAX_PORTS, "there are too many inputs and outputs");
   REQUIRE(counts[DD_ARGUMENTS] == ports + 1, "its names do not match its inputs and outputs");
   REQUIRE(counts[DD_CALLEES] <= function->face.bundle->index.count, "it launches more kernels than there are");
-  for (uint32_t index = 0; index < counts[DD_CALLEES]; index++)
-    REQUIRE(is_string(&function->face, function->callee_names[index]), "a kernel's name does not exist");
+  REQUIRE_SOUND(check_callees(function));
   REQUIRE(counts[DD_PLANS], "there is no plan");
   REQUIRE(counts[DD_REGIONS] <= DD_MAX_REGIONS, "there are too many regions");
   audit seen = {.function = function};

@@ -1,4 +1,4 @@
-/* Reads one kernel's tables and the images of its variants. */
+/* Reads one kernel's tables. */
 #include "driver.h"
 
 #include <stdlib.h>
@@ -85,31 +85,12 @@ drydock_status dd_read_kernel(drydock_bundle *bundle, const dd_index_entry *entr
 
 void dd_free_kernel(drydock_kernel *kernel, bool unload) {
   if (!kernel) return;
-  for (uint32_t index = 0; kernel->variants && index < kernel->counts[DD_VARIANTS]; index++) {
-    drydock_variant *variant = &kernel->variants[index];
-    dd_free_modules(variant, unload);
-    free(variant->images[0]);
-    free(variant->images[1]);
-  }
+  for (uint32_t index = 0; kernel->variants && index < kernel->counts[DD_VARIANTS]; index++)
+    dd_free_modules(&kernel->variants[index], unload);
   free(kernel->variants);
   free(kernel->memo);
   free(kernel->shortcuts.entries);
   free(kernel->groups);
   free(kernel->block);
   free(kernel);
-}
-
-drydock_status dd_variant_image(const drydock_variant *variant, bool ptx, const void **image) {
-  const drydock_kernel *kernel = variant->kernel;
-  _Atomic(void *) *slot = &kernel->variants[variant - kernel->variants].images[ptx];
-  void *kept = atomic_load(slot);
-  if (!kept) {
-    char *read;
-    DD_TRY(dd_read_piece(kernel->bundle, DD_BINARIES, ptx ? variant->record->ptx : variant->record->binary, "a binary",
-                         &read));
-    if (atomic_compare_exchange_strong(slot, &kept, read)) kept = read;
-    else free(read);
-  }
-  *image = kept;
-  return DRYDOCK_OK;
 }

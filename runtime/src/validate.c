@@ -1,6 +1,16 @@
 /* Checks every reference in a kernel's tables once, so that no other code has to. */
 #include "validate.h"
 
+#include <stdio.h>
+#include <string.h>
+
+bool dd_names_target(const char *name, uint32_t backend, uint32_t capability) {
+  if (backend != DD_CUDA) return strncmp(name, "sm_", 3);
+  char expected[16];
+  snprintf(expected, sizeof expected, "sm_%u", capability);
+  return !strcmp(name, expected);
+}
+
 static bool is_power_of_two(uint32_t number) { return number && !(number & (number - 1)); }
 
 /* Each count holds a value's items, nested ones included, above its depth. */
@@ -127,11 +137,16 @@ static const char *check_config(const drydock_kernel *kernel, const dd_variant *
   return NULL;
 }
 
-static const char *check_variant(const drydock_kernel *kernel, const dd_variant *variant) {
+/* `previous` has been checked, or is NULL. */
+static const char *check_variant(const drydock_kernel *kernel, const dd_variant *variant, const dd_variant *previous) {
   REQUIRE(is_string(kernel, variant->target) && is_string(kernel, variant->triton) &&
               is_string(kernel, variant->symbol) && is_string(kernel, variant->tier),
           "a variant's name does not exist");
   REQUIRE(variant->backend < DD_BACKEND_COUNT, "a variant's backend is unknown");
+  REQUIRE((previous && previous->target == variant->target && previous->backend == variant->backend &&
+           previous->capability == variant->capability) ||
+              dd_names_target(kernel->strings + variant->target, variant->backend, variant->capability),
+          "a variant's target is not its architecture");
   REQUIRE(!(variant->flags &
             ~(uint32_t)(DRYDOCK_COOPERATIVE | DRYDOCK_DEPENDENT_LAUNCH | DD_ARCH_SPECIFIC | DD_PRE_HOOK | DD_UNTUNED)),
           "a variant has an unknown flag");
@@ -186,6 +201,12 @@ const char *dd_validate_kernel(drydock_kernel *kernel, uint32_t *item_counts) {
   for (uint32_t index = 0; index < counts[DD_GUARDS]; index++)
     REQUIRE_SOUND(check_guard(kernel, &kernel->guards[index]));
   const dd_variant *variants = (const dd_variant *)(const void *)(kernel->block + kernel->tables[DD_VARIANTS].offset);
-  for (uint32_t index = 0; index < counts[DD_VARIANTS]; index++) REQUIRE_SOUND(check_variant(kernel, &variants[index]));
+  uint64_t key_items = 0;
+  for (uint32_t index = 0; index < counts[DD_VARIANTS]; index++) {
+    REQUIRE_SOUND(check_variant(kernel, &variants[index], index ? &variants[index - 1] : NULL));
+    key_items += item_counts[variants[index].config_keys] >> DEPTH_BITS;
+  }
+  /* Variants may share keys, and a first call reads those of each. */
+  REQUIRE(key_items <= DD_MAX_KEY_ITEMS, "there are too many pruning keys");
   return check_wins(kernel);
 }

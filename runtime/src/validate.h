@@ -25,4 +25,7 @@ static inline bool is_tuple_of(const drydock_arg *value, uint64_t count) {
   return value->kind == DRYDOCK_TUPLE && value->size == count;
 }
 
+/* The runtime goes by the numbers and Python by the name, so they must agree. */
+DD_PRIVATE bool dd_names_target(const char *name, uint32_t backend, uint32_t capability);
+
 #endif

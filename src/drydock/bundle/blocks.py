@@ -1,10 +1,10 @@
 """What a kernel's block of tables and a function's have in common: the directory, strings and values."""
 
-import functools
 from collections.abc import Sequence
 
 from drydock import _native
 from drydock.bundle import records
+from drydock.bundle.limits import Allowance
 from drydock.bundle.records import Table
 from drydock.model.errors import DrydockError
 from drydock.model.values import DTYPES, Kind, Value
@@ -88,15 +88,17 @@ class BlockWriter:
 class BlockReader:
     """The runtime has already checked every reference in the tables."""
 
-    def __init__(self, tables: Sequence[bytes]) -> None:
+    def __init__(self, tables: Sequence[bytes], allowance: Allowance) -> None:
         self._tables = tables
+        self._allowance = allowance
         # Records share strings, values and runs, and so must what they become, or a small file could take any memory.
-        self._string = functools.cache(self._read_string)
-        self._value = functools.cache(self._read_value)
+        self._string = allowance.shared(self._read_string)
+        self._value = allowance.shared(self._read_value)
 
     def _read_string(self, offset: int, size: int | None = None) -> str:
         strings = self._tables[Table.STRINGS]
         end = strings.index(0, offset) if size is None else offset + size
+        self._allowance.spend(end - offset)
         return strings[offset:end].decode(errors="backslashreplace")
 
     def _read_value(self, index: int) -> Value:

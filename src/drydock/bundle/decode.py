@@ -1,10 +1,10 @@
 """A kernel's tables as the model. The runtime has already checked every reference in them."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 
 from drydock.bundle import records
 from drydock.bundle.blocks import BlockReader, dtype_numbered
+from drydock.bundle.limits import Allowance
 from drydock.bundle.records import Piece, Table, VariantFlag, VariantRecord
 from drydock.model.kernel import (
     Argument,
@@ -28,27 +28,37 @@ from drydock.model.values import Kind
 
 class KernelDecoder(BlockReader):
     def __init__(
-        self, tables: Sequence[bytes], blob: Callable[[Piece], Blob], stages: Callable[[Piece], Mapping[str, bytes]]
+        self,
+        tables: Sequence[bytes],
+        allowance: Allowance,
+        blob: Callable[[Piece], Blob],
+        stages: Callable[[Piece], Mapping[str, bytes]],
     ) -> None:
-        super().__init__(tables)
+        super().__init__(tables, allowance)
         self._blob = blob
         self._stages = stages
-        self._guard = functools.cache(self._read_guard)
-        self._param = functools.cache(self._read_param)
+        self._guard = allowance.shared(self._read_guard)
+        self._guards = allowance.shared(self._read_guards)
+        self._param = allowance.shared(self._read_param)
+        self._params = allowance.shared(lambda first, count: tuple(map(self._param, range(first, first + count))))
         self._option_names = [self._string(name) for (name,) in records.OPTION.iter_unpack(tables[Table.OPTIONS])]
 
     def arguments(self) -> tuple[Argument, ...]:
         rows = records.ARGUMENT.iter_unpack(self._tables[Table.ARGUMENTS])
         return tuple(Argument(self._string(name), ArgumentFlag(flags), self._value(at)) for name, flags, at in rows)
 
-    def variants(self) -> tuple[Variant, ...]:
+    def variants(self, name: str) -> tuple[Variant, ...]:
+        names = sum(map(len, (name, *self._option_names, *(argument.name for argument in self.arguments()))))
+        users = len(self._tables[Table.VARIANTS]) // records.VARIANT.size
+        users += len(self._tables[Table.WINS]) // records.WIN.size
+        self._allowance.spend(names * users)  # a view repeats the names for each
         wins: dict[int, list[Win]] = {}
         for number, device, key in records.WIN.iter_unpack(self._tables[Table.WINS]):
             wins.setdefault(number, []).append(Win(self._string(device), self._value(key).items))
         rows = enumerate(records.VARIANT.iter_unpack(self._tables[Table.VARIANTS]))
         return tuple(self._variant(row, wins.get(number, ())) for number, row in rows)
 
-    def _guards(self, first: int, count: int) -> tuple[Guard, ...]:
+    def _read_guards(self, first: int, count: int) -> tuple[Guard, ...]:
         guards, at = [], first
         while at < first + count:
             guard, span = self._guard(at)
@@ -65,7 +75,7 @@ class KernelDecoder(BlockReader):
             GuardFlag(flags),
             divisor,
             self._value(value),
-            items=self._guards(index + 1, span - 1),
+            items=self._read_guards(index + 1, span - 1),
             fields=extra if kind == GuardKind.TUPLE else 0,
             layout=self._string(extra) if kind == GuardKind.DESCRIPTOR else "",
         )
@@ -114,7 +124,7 @@ class KernelDecoder(BlockReader):
             symbol=self._string(record.symbol),
             threads=record.threads,
             shared=record.shared,
-            params=tuple(map(self._param, range(record.first_param, record.first_param + record.param_count))),
+            params=self._params(record.first_param, record.param_count),
             static_shared=record.static_shared,
             cluster=(record.cluster_x, record.cluster_y, record.cluster_z),
             cooperative=bool(record.flags & VariantFlag.COOPERATIVE),

@@ -8,6 +8,7 @@ from typing import Any
 from drydock import _native
 from drydock.bundle import records
 from drydock.bundle.blocks import BlockReader, dtype_numbered
+from drydock.bundle.limits import MAX_JSON_BYTES, Allowance
 from drydock.bundle.records import FunctionTable as Table
 from drydock.bundle.records import VariantFlag
 from drydock.model.function import (
@@ -27,6 +28,8 @@ from drydock.model.function import (
     Step,
 )
 
+_SHORT_NAME = 200  # a view cuts formulas to about as much
+
 
 def _nest(found: Any, depth: int = 0) -> Nest:
     match found:
@@ -44,7 +47,7 @@ def _nest(found: Any, depth: int = 0) -> Nest:
 def _signature(text: str) -> tuple[Nest, int, Nest, str]:
     """The runtime does not read this, so it is checked here."""
     try:
-        found = json.loads(text)
+        found = json.loads(text) if len(text) <= MAX_JSON_BYTES else None
     except RecursionError:
         found = None
     match found:
@@ -54,8 +57,8 @@ def _signature(text: str) -> tuple[Nest, int, Nest, str]:
 
 
 class FunctionDecoder(BlockReader):
-    def __init__(self, tables: Sequence[bytes], with_regions: bool) -> None:
-        super().__init__(tables)
+    def __init__(self, tables: Sequence[bytes], allowance: Allowance, with_regions: bool) -> None:
+        super().__init__(tables, allowance)
         self._with_regions = with_regions
         self._callees = [self._string(name) for (name,) in records.CALLEE.iter_unpack(tables[Table.CALLEES])]
 
@@ -66,10 +69,17 @@ class FunctionDecoder(BlockReader):
         parameters, positional, result, doc = _signature(self._string(python))
         if (parameters.port_count, result.port_count) != (input_count, output_count):
             raise ValueError(python)
+        self._allow_for_names(name, origin, *names, *self._callees)
         plans = tuple(map(self._plan, records.PLAN.iter_unpack(self._tables[Table.PLANS])))
         return Function(
             name, origin, names[:input_count], names[input_count:-1], parameters, positional, result, plans, doc
         )
+
+    def _allow_for_names(self, *names: str) -> None:
+        """A view may write a name wherever a record has a register or a memory, which takes two bytes."""
+        dimensions = [self._string(row[0]) for row in records.DIMENSION.iter_unpack(self._tables[Table.DIMENSIONS])]
+        users = sum(map(len, self._tables[Table.PLANS :])) // 2 if self._with_regions else 0
+        self._allowance.spend(users * max(max(map(len, (*names, *dimensions))) - _SHORT_NAME, 0))
 
     def _rows(self, table: Table, record: Struct, first: int, count: int) -> Iterator[tuple[int, ...]]:
         return record.iter_unpack(self._tables[table][first * record.size : (first + count) * record.size])

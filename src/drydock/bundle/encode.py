@@ -3,20 +3,26 @@
 from collections.abc import Callable
 
 from drydock import _native
-from drydock.bundle import records
+from drydock.bundle import limits, records
 from drydock.bundle.blocks import BlockWriter, tuple_of
 from drydock.bundle.records import Piece, Table, VariantFlag, VariantRecord
 from drydock.model.kernel import Guard, GuardKind, Kernel, Param, Variant
 from drydock.model.target import backend_of
-from drydock.model.values import DTYPES, OMITTED
+from drydock.model.values import DTYPES, OMITTED, Value
 
 _OFTEN_GIVEN = ("num_warps", "num_stages", "num_ctas")  # first, since the runtime finds options by a scan
+
+
+def _item_count(value: Value) -> int:
+    return len(value.items) + sum(map(_item_count, value.items))
 
 
 class _Encoder(BlockWriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(f"kernel {kernel.name}", len(Table))
         names = {option.name for variant in kernel.variants for option in variant.options}
+        self._key_items: dict[int, int] = {}  # by value
+        self._all_key_items = 0
         self.option_names = [name for name in _OFTEN_GIVEN if name in names] + sorted(names - set(_OFTEN_GIVEN))
 
     def guard_rows(self, guard: Guard, depth: int = 0) -> list[bytes]:
@@ -35,6 +41,15 @@ class _Encoder(BlockWriter):
             index = self.run(Table.MAPS, [row])
         names = (self.strings.add(param.name), self.strings.add(param.type))
         return records.PARAM.pack(param.source, DTYPES.index(param.dtype), param.size, param.guard, index, *names)
+
+    def keys_value(self, keys: tuple[tuple[Value, ...], ...]) -> int:
+        whole = tuple_of([tuple_of(key) for key in keys])
+        index = self.value(whole)
+        if index not in self._key_items:
+            self._key_items[index] = _item_count(whole)
+        self._all_key_items += self._key_items[index]
+        self.limit(self._all_key_items, limits.MAX_KEY_ITEMS, "items in the keys of its pruned configs")
+        return index
 
     def variant_record(self, variant: Variant) -> VariantRecord:
         contract, config = variant.contract, variant.config
@@ -64,7 +79,7 @@ class _Encoder(BlockWriter):
             param_count=len(contract.params),
             options=self.value(tuple_of([option.value if option else OMITTED for option in rows])),
             config=self.value(tuple_of(config.values) if config else OMITTED),
-            config_keys=self.value(OMITTED if keys is None else tuple_of([tuple_of(key) for key in keys])),
+            config_keys=self.value(OMITTED) if keys is None else self.keys_value(keys),
             flags=sum(flag for flag, is_set in flags.items() if is_set),
             chosen_options=sum(1 << row for row, option in enumerate(rows) if option and option.chosen),
             backend=0 if is_cuda else 1,

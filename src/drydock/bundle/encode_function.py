@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from drydock import _native
-from drydock.bundle import records
+from drydock.bundle import limits, records
 from drydock.bundle.blocks import BlockWriter, tuple_of
 from drydock.bundle.records import FunctionTable as Table
 from drydock.bundle.records import VariantFlag
@@ -36,7 +36,9 @@ class _Encoder(BlockWriter):
         rows = [records.OPERATION.pack(one.code, one.left, one.right, one.constant) for one in operations]
         return self.span(Table.OPERATIONS, rows)
 
-    def operand_rows(self, operand: Operand) -> list[bytes]:
+    def operand_rows(self, operand: Operand, depth: int = 0) -> list[bytes]:
+        if operand.sort == Sort.TUPLE:
+            self.limit(depth + 1, _native.MAX_NESTING, "levels of tuples")
         extra = operand.fields
         if operand.sort == Sort.CONSTANT:
             extra = self.value(operand.value)
@@ -44,11 +46,14 @@ class _Encoder(BlockWriter):
             extra = self.strings.add(operand.layout)
         head = (operand.sort, DTYPES.index(operand.dtype), len(operand.items), operand.memory)
         row = records.OPERAND.pack(*head, operand.register, operand.size, operand.flags, extra)
-        return [row, *(inner for item in operand.items for inner in self.operand_rows(item))]
+        return [row, *(inner for item in operand.items for inner in self.operand_rows(item, depth + 1))]
 
     def launch_row(self, launch: Launch, flags: int) -> bytes:
         operands = [row for operand in launch.operands for row in self.operand_rows(operand)]
         self.limit(len(operands), _native.MAX_GUARDS, "arguments and items in one launch")
+        self.limit(len(launch.options), _native.MAX_OPTIONS, "options in one launch")
+        descriptors = sum(row[0] == Sort.DESCRIPTOR for row in operands)
+        self.limit(descriptors, _native.MAX_DESCRIPTORS, "descriptors in one launch")
         callee = self.run(Table.CALLEES, [records.CALLEE.pack(self.strings.add(launch.kernel))])
         options = [item for name, value in launch.options for item in (Value(Kind.STRING, text=name), value)]
         references = (
@@ -99,7 +104,9 @@ def encode_function(function: Function) -> bytes:
     for name in (*function.inputs, *function.outputs, "the workspace"):
         encoder.append(Table.MEMORIES, [records.ARGUMENT.pack(encoder.strings.add(name), 0, encoder.value(OMITTED))])
     nests = [dataclasses.astuple(nest) for nest in (function.parameters, function.result)]
-    python = encoder.strings.add(json.dumps([*nests, function.positional, function.doc], separators=(",", ":")))
+    signature = json.dumps([*nests, function.positional, function.doc], separators=(",", ":"))
+    encoder.limit(len(signature), limits.MAX_JSON_BYTES, "bytes of parameters and docstring")
+    python = encoder.strings.add(signature)
     encoder.append(Table.HEAD, [records.HEAD.pack(len(function.inputs), len(function.outputs), python)])
     encoder.append(Table.PLANS, [encoder.plan_row(plan) for plan in function.plans])
     return encoder.block()

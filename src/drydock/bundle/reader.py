@@ -2,12 +2,14 @@
 
 import functools
 import json
+import math
 import os
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from drydock import _native
+from drydock.bundle import limits
 from drydock.bundle.decode import KernelDecoder
 from drydock.bundle.decode_function import FunctionDecoder
 from drydock.bundle.records import Piece
@@ -15,30 +17,35 @@ from drydock.model.errors import DrydockError
 from drydock.model.function import Function
 from drydock.model.kernel import Blob, Contents, Kernel
 
+_JSON_GROWTH = 16  # as Python's objects
+
 
 class BundleReader:
-    def __init__(self, native: _native.Bundle, label: str) -> None:
+    def __init__(self, native: _native.Bundle, label: str, file_size: float = math.inf) -> None:
         self.native = native
         self.label = label
+        self.reading = limits.reading(label, file_size)
 
     def damaged(self, what: str) -> DrydockError:
         return DrydockError(f"{self.label} is damaged: {what}. Copy or build it again.")
 
-    def unpack(self, packed: bytes) -> bytes:
+    def unpack(self, packed: bytes, limit: int = _native.MAX_PIECE_BYTES) -> bytes:
         inflater = zlib.decompressobj()
         try:
-            data = inflater.decompress(packed, _native.MAX_PIECE_BYTES + 1)
+            data = inflater.decompress(packed, limit + 1)
         except zlib.error:
             raise self.damaged("a compressed part cannot be unpacked") from None
-        if len(data) > _native.MAX_PIECE_BYTES:
-            raise self.damaged("a compressed part unpacks to over the size limit")
+        if len(data) > limit:
+            raise self.damaged(f"a compressed part unpacks to over the limit of {limit} bytes")
         if not inflater.eof:
             raise self.damaged("a compressed part is cut short")
         return data
 
     def unpack_object(self, packed: bytes) -> dict[str, Any]:
+        text = self.unpack(packed, limits.MAX_JSON_BYTES)
+        self.reading.spend(len(packed) + _JSON_GROWTH * len(text))
         try:
-            found = json.loads(self.unpack(packed))
+            found = json.loads(text)
         except (ValueError, RecursionError):
             found = None
         if not isinstance(found, dict):
@@ -62,44 +69,67 @@ class BundleReader:
 
     @functools.cached_property
     def other_ids(self) -> dict[str, dict[str, str]]:
-        return self._note("other_ids", dict)
+        note = self._note("other_ids", dict)
+        if not all(isinstance(identity, str) for by_target in note.values() for identity in by_target.values()):
+            raise self.damaged("its note on other_ids is malformed")
+        return note
 
     @functools.cached_property
     def _entries(self) -> list[tuple[str, str, str]]:
         return self.native.entries()
 
-    def kernel(self, position: int) -> Kernel:
+    def _blob(self, piece: Piece) -> Blob:
+        unpaid = [piece.size]
+
+        def read() -> bytes:
+            data = self.native.binary(*piece)
+            self.reading.spend(unpaid.pop() if unpaid else 0)
+            return data
+
+        return Blob(piece.size, read)
+
+    def kernel(self, position: int, allowance: limits.Allowance | None = None) -> Kernel:
         name, identity, origin = self._entries[position]
+        allowance = allowance or limits.unfolding(self.label)
         decoder = KernelDecoder(
             self.native.tables(position),
-            blob=lambda piece: Blob(piece.size, lambda: self.native.binary(*piece)),
+            allowance,
+            blob=self._blob,
             stages=lambda piece: _Stages(self, piece),
         )
-        notes = (self._docs.get(identity, ""), self.other_ids.get(identity, {}))
-        return Kernel(name, identity, origin, decoder.arguments(), decoder.variants(), *notes)
+        doc, other_ids = self._docs.get(identity, ""), self.other_ids.get(identity, {})
+        allowance.spend(len(doc) + len(other_ids))
+        return Kernel(name, identity, origin, decoder.arguments(), decoder.variants(name), doc, other_ids)
 
     @functools.cached_property
     def _function_entries(self) -> list[tuple[str, str, str]]:
         return self.native.function_entries()
 
-    def function(self, position: int, *, with_regions: bool = True) -> Function:
+    def function(
+        self, position: int, allowance: limits.Allowance | None = None, *, with_regions: bool = True
+    ) -> Function:
         """A caller that only launches it needs no regions, and they are most of the work."""
         name, _, origin = self._function_entries[position]
-        decoder = FunctionDecoder(self.native.function_tables(position), with_regions)
+        decoder = FunctionDecoder(
+            self.native.function_tables(position), allowance or limits.unfolding(self.label), with_regions
+        )
         try:
             return decoder.function(name, origin)
         except ValueError:
             raise self.damaged(f"the Python signature of {name} is malformed") from None
 
     def contents(self) -> Contents:
-        functions = tuple(map(self.function, range(len(self._function_entries))))
-        return Contents(tuple(map(self.kernel, range(len(self._entries)))), self._note("profiles", dict), functions)
+        allowance = limits.unfolding(self.label)
+        kernels = tuple(self.kernel(position, allowance) for position in range(len(self._entries)))
+        functions = tuple(self.function(position, allowance) for position in range(len(self._function_entries)))
+        return Contents(kernels, self._note("profiles", dict), functions)
 
 
 class _Stages(Mapping[str, bytes]):
     def __init__(self, reader: BundleReader, listing: Piece) -> None:
         self._reader = reader
         self._listing = listing
+        self._paid_for: set[str] = set()
 
     @functools.cached_property
     def _pieces(self) -> dict[str, list[int]]:
@@ -110,7 +140,12 @@ class _Stages(Mapping[str, bytes]):
         return pieces
 
     def __getitem__(self, name: str) -> bytes:
-        return self._reader.unpack(self._reader.native.stage(*self._pieces[name]))
+        packed = self._reader.native.stage(*self._pieces[name])
+        content = self._reader.unpack(packed)
+        if name not in self._paid_for:
+            self._paid_for.add(name)
+            self._reader.reading.spend(len(packed) + len(content))
+        return content
 
     def __contains__(self, name: object) -> bool:
         return name in self._pieces
@@ -124,4 +159,9 @@ class _Stages(Mapping[str, bytes]):
 
 def read_bundle(path: str | os.PathLike[str]) -> Contents:
     """Every kernel's tables. Binaries and stages are read when asked for, from the file as it was opened."""
-    return BundleReader(_native.Bundle(path), os.fspath(path)).contents()
+    native = _native.Bundle(path)
+    try:
+        size = os.path.getsize(path)
+    except OSError as error:
+        raise DrydockError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
+    return BundleReader(native, os.fspath(path), size).contents()

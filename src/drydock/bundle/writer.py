@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from drydock import _native
-from drydock.bundle import records
+from drydock.bundle import limits, records
 from drydock.bundle.blocks import Strings, within_limit
 from drydock.bundle.encode import encode_kernel
 from drydock.bundle.encode_function import encode_function
@@ -55,10 +55,14 @@ def _compressed(contents: Iterable[bytes]) -> dict[bytes, bytes]:
 
 
 def _json(value: object) -> bytes:
-    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+    text = json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+    within_limit("the build", len(text), limits.MAX_JSON_BYTES, "bytes of docstrings or of a variant's file names")
+    return text
 
 
 def _index(entries: Sequence[tuple[str, str, str, Piece]]) -> bytes:
+    names = sum(len(text.encode(errors="backslashreplace")) for entry in entries for text in entry[:3])
+    within_limit("the build", names, limits.MAX_NAME_BYTES, "bytes of names and paths")
     strings = Strings()
     rows = [records.INDEX_ENTRY.pack(*map(strings.add, entry[:3]), 0, *entry[3]) for entry in entries]
     return b"".join([records.COUNT.pack(len(rows)), *rows, strings.data])
