@@ -82,7 +82,7 @@ void start_call(python_call *call, KernelObject *kernel) {
   call->kernel = kernel;
   call->item_count = call->descriptor_count = call->joined_count = 0;
   call->kept = call->foreign = NULL;
-  call->exchange = NULL;
+  call->exchange = call->unified = NULL;
   call->has_stream = call->stream_was_given = call->reads_layouts = false;
   call->skipped = 0;
   call->stream = NULL;
@@ -108,6 +108,7 @@ DD_HOT int bind_objects(python_call *call, PyObject *const *args, Py_ssize_t cou
 }
 
 int finish_reading(python_call *call) {
+  if (call->unified && use_unified_memorys_stream(call)) return -1;
   if (call->foreign) return convert_foreign_arrays(call);
   return call->has_stream ? 0 : bind_stream(call, call_helper("drydock.launch.streams", "ambient_stream", "()"));
 }

@@ -1,8 +1,6 @@
 /* What drydock.launch.frameworks cannot do in Python: allocate through an exchange table, and wait for a stream. */
 #include "native.h"
 
-#include <dlfcn.h>
-
 static void set_allocation_error(void *context, const char *kind, const char *message) {
   (void)context;
   PyErr_Format(PyExc_MemoryError, "%s: %s", kind, message);
@@ -33,29 +31,13 @@ PyObject *allocate_by_exchange(PyObject *module, PyObject *args) {
   return array;
 }
 
-/* The runtime never waits, so it does not bind this. It has loaded the library. */
-static drydock_status synchronize(int backend, void *stream) {
-  static const char *const libraries[DD_BACKEND_COUNT][4] = {
-      [DD_CUDA] = {"libcuda.so.1"}, [DD_HIP] = {"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"}};
-  const char *symbol = backend == DD_HIP ? "hipStreamSynchronize" : "cuStreamSynchronize";
-  void *library = NULL;
-  for (const char *const *name = libraries[backend]; *name && !library; name++)
-    library = dlopen(*name, RTLD_NOW | RTLD_NOLOAD);
-  int (*wait)(void *) = library ? (int (*)(void *))dlsym(library, symbol) : NULL;
-  int code = wait ? wait(stream) : -1;
-  if (library) dlclose(library);
-  return code ? dd_fail(DRYDOCK_ERROR_DRIVER, "%s failed with code %d", symbol, code) : DRYDOCK_OK;
-}
-
 static drydock_status wait_on_device(int backend, int device, void *stream) {
-  const dd_driver *driver = dd_driver_of(backend);
-  dd_context current, primary;
-  DD_TRY(dd_start_driver(driver));
-  DD_TRY(driver->current(&current));
-  if (current.device == device) return synchronize(backend, stream);
-  DD_TRY(driver->enter(device, &primary));
-  drydock_status status = synchronize(backend, stream), left = driver->leave(&current);
-  return status ? status : left;
+  dd_place place = {.driver = dd_driver_of(backend), .ordinal = device};
+  dd_context context;
+  DD_TRY(dd_start_driver(place.driver));
+  DD_TRY(place.driver->current(&place.current));
+  DD_TRY(dd_enter(&place, &context));
+  return dd_leave(&place, place.driver->wait(stream));
 }
 
 PyObject *wait_for_stream(PyObject *module, PyObject *args) {

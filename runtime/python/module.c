@@ -36,7 +36,7 @@ static PyObject *present_target(PyObject *module, PyObject *unused) {
   (void)module, (void)unused;
   for (int backend = 0; backend < DD_BACKEND_COUNT; backend++) {
     const dd_device *device;
-    if (!dd_start_driver(dd_driver_of(backend)) && !dd_device_at(backend, 0, &device))
+    if (!dd_device_at(backend, 0, &device))
       return Py_BuildValue("ssI", device->target, device->name, device->multiprocessors);
   }
   Py_RETURN_NONE;

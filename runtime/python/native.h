@@ -52,6 +52,8 @@ typedef struct {
   PyObject *kept;              /* a list of temporaries, or NULL */
   PyObject *foreign;           /* a list of (array, where its drydock_arg is) that Python must read, or NULL */
   const dl_exchange *exchange; /* of the first GPU tensor */
+  const dl_exchange *unified;  /* of a tensor in CUDA's managed memory, or NULL */
+  const char *unified_name;
   bool has_stream, stream_was_given;
   bool reads_layouts; /* each pointer that is converted is then the `data` of a drydock_tensor */
   uint64_t skipped;   /* a bit for each keyword that is the caller's own */
@@ -131,6 +133,7 @@ const dl_exchange *exchange_of(PyObject *array);
 bool find_dl_dtype(drydock_dtype dtype, dl_tensor *tensor);
 /* Returns 1 if the object's type has no DLPack exchange table. */
 int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *arg, const char *name);
+int use_unified_memorys_stream(python_call *call);
 int convert_foreign_arrays(python_call *call);
 
 #endif

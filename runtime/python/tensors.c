@@ -62,6 +62,15 @@ static int convert_dl_tensor(python_call *call, const dl_tensor *tensor, drydock
   return 0;
 }
 
+/* Under another major version, nothing past the deleter may be read. */
+static int check_managed_tensor(python_call *call, const dl_versioned_tensor *owned, const char *name) {
+  enum { IS_COPIED = 2 };
+  if (!owned || owned->major != 1) return refuse_value(call, name, "gave something other than a DLPack 1.x tensor");
+  if (owned->flags & IS_COPIED)
+    return refuse_value(call, name, "gave a copy of itself, so the kernel's writes would be lost");
+  return 0;
+}
+
 /* Only AMD variants depend on it, and DLPack does not carry it. */
 static int add_allocation_size(python_call *call, PyObject *object, drydock_arg *arg) {
   if (arg->memory == DRYDOCK_MEMORY_CUDA || !(call->kernel->kernel->backends >> DD_HIP & 1)) return 0;
@@ -143,8 +152,7 @@ static int use_stream(python_call *call, void *stream, const char *name) {
   return 0;
 }
 
-static int launching_device(const python_call *call, int32_t device_type, int32_t device) {
-  if (!(call->settings.flags & DRYDOCK_ALLOW_PEERS)) return device;
+static int current_device_or(int32_t device_type, int32_t device) {
   const dd_driver *driver = dd_driver_of(device_type == DL_CUDA ? DD_CUDA : DD_HIP);
   dd_context current;
   return dd_start_driver(driver) || driver->current(&current) || current.device < 0 ? device : current.device;
@@ -152,13 +160,33 @@ static int launching_device(const python_call *call, int32_t device_type, int32_
 
 static inline int use_current_stream(python_call *call, const dl_exchange *exchange, int32_t device_type,
                                      int32_t device, const char *name) {
-  if (device_type != DL_CUDA && device_type != DL_ROCM) return 0;
+  if (device_type != DL_CUDA && device_type != DL_ROCM) {
+    if (device_type == DL_CUDA_MANAGED) call->unified = exchange, call->unified_name = name;
+    return 0;
+  }
   if (exchange == call->exchange || call->stream_was_given) return 0;
+  if (call->settings.flags & DRYDOCK_ALLOW_PEERS) device = current_device_or(device_type, device);
   void *stream;
-  if (exchange->current_work_stream(device_type, launching_device(call, device_type, device), &stream))
-    return refuse_unreadable(call, name);
+  if (exchange->current_work_stream(device_type, device, &stream)) return refuse_unreadable(call, name);
   if (!call->exchange) call->exchange = exchange;
   return use_stream(call, stream, name);
+}
+
+/* DLPack gives unified memory no device, so its stream is asked for once the other tensors have had their say. */
+int use_unified_memorys_stream(python_call *call) {
+  if (call->unified == call->exchange || call->stream_was_given) return 0;
+  void *stream;
+  if (call->unified->current_work_stream(DL_CUDA, current_device_or(DL_CUDA, 0), &stream))
+    return refuse_unreadable(call, call->unified_name);
+  return use_stream(call, stream, call->unified_name);
+}
+
+/* A deleter may run Python, which would lose an error that is set. */
+static void give_back(dl_versioned_tensor *owned) {
+  PyObject *type, *error, *traceback;
+  PyErr_Fetch(&type, &error, &traceback);
+  owned->deleter(owned);
+  PyErr_Restore(type, error, traceback);
 }
 
 static __attribute__((noinline)) int convert_by_table(python_call *call, const dl_exchange *exchange, PyObject *object,
@@ -169,9 +197,9 @@ static __attribute__((noinline)) int convert_by_table(python_call *call, const d
                                                 : exchange->managed_tensor_from_py_object_no_sync(object, &owned))
     return refuse_unreadable(call, name);
   const dl_tensor *tensor = owned ? &owned->tensor : &borrowed;
-  int failed = convert_dl_tensor(call, tensor, arg, name) ||
+  int failed = (owned && check_managed_tensor(call, owned, name)) || convert_dl_tensor(call, tensor, arg, name) ||
                use_current_stream(call, exchange, tensor->device_type, tensor->device_id, name);
-  if (owned && owned->deleter) owned->deleter(owned);
+  if (owned && owned->deleter) give_back(owned);
   return failed ? -1 : add_allocation_size(call, object, arg);
 }
 
@@ -187,15 +215,11 @@ DD_HOT int convert_exchanged_tensor(python_call *call, PyObject *object, drydock
 
 /* The capsule is left unconsumed, so that its own destructor frees the tensor after the launch. */
 static int convert_capsule(python_call *call, PyObject *capsule, drydock_arg *arg, const char *name) {
-  enum { IS_COPIED = 2 };
   if (PyCapsule_IsValid(capsule, "dltensor"))
     return convert_dl_tensor(call, PyCapsule_GetPointer(capsule, "dltensor"), arg, name);
   const dl_versioned_tensor *owned =
       PyCapsule_IsValid(capsule, "dltensor_versioned") ? PyCapsule_GetPointer(capsule, "dltensor_versioned") : NULL;
-  if (!owned || owned->major != 1) return refuse_value(call, name, "gave something other than a DLPack 1.x capsule");
-  if (owned->flags & IS_COPIED)
-    return refuse_value(call, name, "gave a copy of itself, so the kernel's writes would be lost");
-  return convert_dl_tensor(call, &owned->tensor, arg, name);
+  return check_managed_tensor(call, owned, name) ? -1 : convert_dl_tensor(call, &owned->tensor, arg, name);
 }
 
 static int read_interface_layout(python_call *call, PyObject *shape, PyObject *strides, drydock_tensor *tensor,

@@ -43,9 +43,11 @@ typedef enum {
   DD_FAILS_KEY
 } dd_verdict;
 
-/* place.c */
+/* call.c */
 DD_PRIVATE drydock_status dd_read_call(dd_call *call, const drydock_kernel *kernel, const drydock_arg *args,
                                        size_t arg_count, const drydock_settings *settings);
+
+/* place.c */
 /* Checks the arguments' form and finds the device that their pointers are on. */
 DD_PRIVATE drydock_status dd_place_call(const dd_call *call, dd_place *place);
 DD_PRIVATE drydock_status dd_start_backend(const drydock_kernel *kernel, int *backend);
@@ -63,10 +65,22 @@ static inline drydock_status dd_enter(const dd_place *place, dd_context *context
   *context = place->current;
   return place->current.device == place->ordinal ? DRYDOCK_OK : place->driver->enter(place->ordinal, context);
 }
-/* The first failure is the one reported. */
 static inline drydock_status dd_leave(const dd_place *place, drydock_status status) {
-  drydock_status left = place->current.device == place->ordinal ? DRYDOCK_OK : place->driver->leave(&place->current);
-  return status ? status : left;
+  if (place->current.device == place->ordinal) return status;
+  return DD_FINALLY(status, place->driver->leave(&place->current));
+}
+
+/* Makes `stream` wait for the work queued on `joined` streams. */
+static inline drydock_status dd_join(const dd_place *place, void *stream, void *const *joined, size_t count) {
+  for (size_t index = 0; index < count; index++) DD_TRY(place->driver->order(joined[index], stream));
+  return DRYDOCK_OK;
+}
+/* Makes them wait for `stream`, even after a failure, since some work may have been queued. */
+static inline drydock_status dd_part(const dd_place *place, void *stream, void *const *joined, size_t count,
+                                     drydock_status status) {
+  for (size_t index = 0; index < count; index++)
+    status = DD_FINALLY(status, place->driver->order(stream, joined[index]));
+  return status;
 }
 
 /* guards.c */
@@ -150,6 +164,7 @@ DD_PRIVATE const dd_module *dd_find_shortcut(const dd_call *call, uintptr_t opti
 DD_PRIVATE void dd_keep_shortcut(const dd_call *call, uintptr_t options_name, const dd_module *module);
 
 /* launch.c */
+static inline bool dd_grid_is_empty(drydock_grid grid) { return !grid.x || !grid.y || !grid.z; }
 /* Checks the call and the grid as a launch would. */
 DD_PRIVATE drydock_status dd_rehearse(const dd_call *call, drydock_grid grid, const drydock_variant **variant,
                                       const dd_device **device);

@@ -42,8 +42,10 @@ static drydock_status cuda_start(void) {
     return dd_fail(DRYDOCK_ERROR_NO_DRIVER, "the NVIDIA driver lacks %s. Install driver 525 (CUDA 12.0) or later.",
                    missing);
   int code = cu.cuInit(0);
-  if (code) return cuda_failed(DRYDOCK_ERROR_NO_DRIVER, "cuInit", code);
-  return CU(cuDriverGetVersion, &cuda_version);
+  if (!code) return CU(cuDriverGetVersion, &cuda_version);
+  drydock_status status = cuda_failed(DRYDOCK_ERROR_NO_DRIVER, "cuInit", code);
+  if (code != DD_CUDA_ERROR_NOT_INITIALIZED) return status;
+  return dd_fail(status, "%s. Was this process forked from one that used CUDA? " DD_FORK_REMEDY, drydock_last_error());
 }
 
 static drydock_status cuda_describe(int ordinal, dd_device *device) {
@@ -206,6 +208,8 @@ static drydock_status cuda_order(void *before, void *after) {
   return status;
 }
 
+static drydock_status cuda_wait(void *stream) { return CU(cuStreamSynchronize, stream); }
+
 static drydock_status cuda_relax(int *earlier) {
   *earlier = DD_CU_STREAM_CAPTURE_MODE_RELAXED;
   return CU(cuThreadExchangeStreamCaptureMode, earlier);
@@ -293,6 +297,7 @@ const dd_driver *dd_cuda_driver(void) {
                                    .allocate = cuda_allocate,
                                    .release = cuda_release,
                                    .order = cuda_order,
+                                   .wait = cuda_wait,
                                    .relax = cuda_relax,
                                    .restore = cuda_restore,
                                    .begin_capture = cuda_begin_capture,

@@ -8,6 +8,7 @@
 /* Each is cuda.h's constant of the same name less "DD_". */
 #define DD_CUDA_CONSTANTS(X)                                     \
   X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709)                        \
+  X(CUDA_ERROR_NOT_INITIALIZED, 3)                               \
   X(CU_CLUSTER_SCHEDULING_POLICY_SPREAD, 1)                      \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)            \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)            \
@@ -83,6 +84,7 @@ typedef struct {
   X(cuEventRecord, void *, void *)                                                                               \
   X(cuEventDestroy_v2, void *)                                                                                   \
   X(cuStreamWaitEvent, void *, void *, unsigned)                                                                 \
+  X(cuStreamSynchronize, void *)                                                                                 \
   X(cuStreamCreate, void **, unsigned)                                                                           \
   X(cuStreamDestroy_v2, void *)                                                                                  \
   X(cuStreamBeginCapture_v2, void *, int)                                                                        \

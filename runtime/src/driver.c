@@ -1,8 +1,7 @@
-/* What both drivers share: starting once, the devices' facts, and modules by context. */
-#include "call.h"
+/* What both drivers share: starting once, staying out of a fork's child, and the devices' facts. */
+#include "driver.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <string.h>
 
 static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -18,9 +17,28 @@ const char *dd_bind_symbols(void *library, const dd_symbol *symbols, size_t coun
   return NULL;
 }
 
+static bool is_forked; /* set only while the child has one thread */
+
+/* A driver does not survive a fork, and another thread may have held any of our locks. Every way to one of them goes
+ * through dd_start_driver, so the child stops there. */
+static void after_fork(void) {
+  if (pthread_mutex_trylock(&driver_lock)) is_forked = true;
+  else pthread_mutex_unlock(&driver_lock);
+  for (int backend = 0; backend < DD_BACKEND_COUNT; backend++)
+    is_forked |= atomic_exchange(dd_driver_of(backend)->started, false);
+}
+
+static void watch_for_forks(void) { pthread_atfork(NULL, NULL, after_fork); }
+
 /* A failure is not remembered: the next call tries again. */
 drydock_status dd_start_driver(const dd_driver *driver) {
+  static pthread_once_t watching = PTHREAD_ONCE_INIT;
   if (atomic_load(driver->started)) return DRYDOCK_OK;
+  if (is_forked)
+    return dd_fail(DRYDOCK_ERROR_NO_DRIVER,
+                   "this process was forked after a GPU driver had started, so it cannot use %s. " DD_FORK_REMEDY,
+                   driver->name);
+  pthread_once(&watching, watch_for_forks);
   pthread_mutex_lock(&driver_lock);
   drydock_status status = atomic_load(driver->started) ? DRYDOCK_OK : driver->start();
   if (!status) atomic_store(driver->started, true);
@@ -34,93 +52,11 @@ drydock_status dd_device_at(int backend, int ordinal, const dd_device **device) 
   *device = &known_devices[backend][ordinal];
   _Atomic bool *is_known = &device_is_known[backend][ordinal];
   if (atomic_load(is_known)) return DRYDOCK_OK;
+  DD_TRY(dd_start_driver(dd_driver_of(backend)));
   pthread_mutex_lock(&driver_lock);
   drydock_status status =
       atomic_load(is_known) ? DRYDOCK_OK : dd_driver_of(backend)->describe(ordinal, &known_devices[backend][ordinal]);
   if (!status) atomic_store(is_known, true);
   pthread_mutex_unlock(&driver_lock);
   return status;
-}
-
-static const dd_module *module_in(const drydock_variant *variant, const dd_context *context) {
-  const dd_module *module = atomic_load_explicit(&variant->modules, memory_order_acquire);
-  while (module && module->context.id != context->id) module = module->next;
-  return module;
-}
-
-static dd_module *new_module(const drydock_variant *variant, const dd_context *context, const dd_device *device) {
-  const dd_variant *record = variant->record;
-  size_t line = _Alignof(dd_module), size = (sizeof(dd_module) + 3 * (size_t)record->param_count + line - 1) & -line;
-  dd_module *module = aligned_alloc(line, size);
-  if (!module) return NULL;
-  *module = (dd_module){.context = *context,
-                        .variant = variant,
-                        .next = atomic_load(&variant->modules),
-                        .threads = record->threads,
-                        .shared = record->shared};
-  for (int axis = 0; axis < 3; axis++) {
-    module->most_programs[axis] = dd_most_programs(record, device, axis);
-    module->cluster[axis] = (uint8_t)record->cluster[axis];
-  }
-  dd_find_sources(module);
-  return module;
-}
-
-/* Relaxed, so that a first launch may come while a graph is being captured. */
-static drydock_status load_relaxed(const void *image, const dd_device *device, dd_module *module) {
-  const dd_driver *driver = dd_driver_of(module->variant->record->backend);
-  int mode;
-  DD_TRY(driver->relax(&mode));
-  drydock_status status = driver->load(image, device, module);
-  driver->restore(mode);
-  return status;
-}
-
-static drydock_status add_module(drydock_variant *variant, bool ptx, const dd_context *context,
-                                 const dd_device *device) {
-  const void *image;
-  DD_TRY(dd_variant_image(variant, ptx, &image));
-  dd_module *module = new_module(variant, context, device);
-  if (!module) return dd_out_of_memory();
-  drydock_status status = load_relaxed(image, device, module);
-  if (status) {
-    free(module);
-    return dd_fail(status, "%s: cannot load it on %s: %s", variant->kernel->name, device->name, drydock_last_error());
-  }
-  if (module->is_direct) dd_start_shortcuts((drydock_kernel *)variant->kernel, variant->record->backend);
-  atomic_store(&variant->modules, module);
-  return DRYDOCK_OK;
-}
-
-static DD_COLD drydock_status load_once(const drydock_variant *variant, bool ptx, const dd_context *context,
-                                        const dd_device *device) {
-  const drydock_kernel *kernel = variant->kernel;
-  pthread_mutex_lock(&kernel->bundle->loading);
-  drydock_status status = module_in(variant, context)
-                              ? DRYDOCK_OK
-                              : add_module(&kernel->variants[variant - kernel->variants], ptx, context, device);
-  pthread_mutex_unlock(&kernel->bundle->loading);
-  return status;
-}
-
-drydock_status dd_module_in(const drydock_variant *variant, bool ptx, const dd_context *context,
-                            const dd_device *device, const dd_module **module) {
-  if ((*module = module_in(variant, context))) return DRYDOCK_OK;
-  DD_TRY(load_once(variant, ptx, context, device));
-  *module = module_in(variant, context);
-  return DRYDOCK_OK;
-}
-
-drydock_status dd_queue_failed(const dd_module *module, int code) {
-  drydock_status status =
-      dd_driver_of(module->variant->record->backend)->failed(DRYDOCK_ERROR_DRIVER, module->queue_name, code);
-  return dd_fail(status, "%s: %s", module->variant->kernel->name, drydock_last_error());
-}
-
-void dd_free_modules(drydock_variant *variant, bool unload) {
-  for (dd_module *module = variant->modules, *next; module; module = next) {
-    next = module->next;
-    if (unload) dd_driver_of(variant->record->backend)->unload(module);
-    free(module);
-  }
 }

@@ -62,6 +62,8 @@ typedef struct {
   drydock_status (*release)(uint64_t address, void *stream);
   /* Work queued later on `after` waits for the work queued so far on `before`. */
   drydock_status (*order)(void *before, void *after);
+  /* Blocks until the stream's work has run. A launch never does. */
+  drydock_status (*wait)(void *stream);
   /* Lets this thread do what a capture would forbid, until `restore` is given the earlier mode. */
   drydock_status (*relax)(int *earlier);
   void (*restore)(int earlier);
@@ -81,7 +83,7 @@ static inline const dd_driver *dd_driver_of(int backend) {
 }
 
 typedef struct {
-  _Alignas(64) uint64_t words[16];
+  _Alignas(128) uint64_t words[16]; /* as CUDA 13 declares it; CUDA 12 asks for 64 */
 } dd_tensor_map;
 
 DD_PRIVATE drydock_status dd_encode_tensor_map(const dd_map *map, const drydock_descriptor *descriptor,
@@ -94,7 +96,9 @@ typedef struct {
 
 /* Resolves every symbol, or names the first that the library lacks. */
 DD_PRIVATE const char *dd_bind_symbols(void *library, const dd_symbol *symbols, size_t count, void *table);
+#define DD_FORK_REMEDY "Fork before the first use of the GPU, or spawn the process."
 DD_PRIVATE drydock_status dd_start_driver(const dd_driver *driver);
+/* What is known of a device stays known in a fork's child. */
 DD_PRIVATE drydock_status dd_device_at(int backend, int ordinal, const dd_device **device);
 
 /* The variant's module in the current context, which must be `context`. */

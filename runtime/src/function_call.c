@@ -144,15 +144,12 @@ drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, 
 
 static drydock_status call_in(const dd_function_call *call, const dd_context *context, void *stream,
                               void *const *joined, size_t joined_count) {
-  const dd_driver *driver = call->place.driver;
   dd_due due[call->region->launches.count + 1];
   uint32_t count;
   DD_TRY(dd_prepare_steps(call, context, due, &count));
   if (!count) return DRYDOCK_OK;
-  for (size_t index = 0; index < joined_count; index++) DD_TRY(driver->order(joined[index], stream));
-  DD_TRY(dd_queue_steps(call, due, count, stream));
-  for (size_t index = 0; index < joined_count; index++) DD_TRY(driver->order(stream, joined[index]));
-  return DRYDOCK_OK;
+  DD_TRY(dd_join(&call->place, stream, joined, joined_count));
+  return dd_part(&call->place, stream, joined, joined_count, dd_queue_steps(call, due, count, stream));
 }
 
 drydock_status dd_call_function(const drydock_function *function, const drydock_arg *inputs, size_t input_count,

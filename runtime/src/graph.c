@@ -114,6 +114,7 @@ drydock_status drydock_replay(const drydock_graph *graph, void *stream) {
     return dd_fail(DRYDOCK_ERROR_USAGE, "the graph is a null pointer; check what drydock_bind_function returned");
   dd_place place = {.driver = graph->driver, .ordinal = graph->context.device};
   dd_context context;
+  DD_TRY(in_function(graph, dd_start_driver(place.driver))); /* which refuses a fork's child */
   DD_TRY(in_function(graph, place.driver->current(&place.current)));
   DD_TRY(in_function(graph, dd_enter(&place, &context)));
   return dd_leave(&place, replay_in(graph, &context, stream));
@@ -123,7 +124,7 @@ void drydock_free_graph(drydock_graph *graph) {
   if (!graph) return;
   int mode;
   /* Relaxed, since a garbage collector may get here in the midst of a capture. */
-  if (graph->executable && !graph->driver->relax(&mode)) {
+  if (graph->executable && atomic_load(graph->driver->started) && !graph->driver->relax(&mode)) {
     graph->driver->discard(&graph->context, graph->executable);
     graph->driver->restore(mode);
   }

@@ -15,8 +15,15 @@ typedef struct {
 static hip_table hip;
 static _Atomic bool hip_started;
 
+/* HIP keeps each failure as the thread's last error, where the host would take ours for its own. */
+static inline int hip_cleared(int code) {
+  if (code) hip.hipGetLastError();
+  return code;
+}
+#define HIP_UNREPORTED(function, ...) hip_cleared(hip.function(__VA_ARGS__))
+
 static DD_COLD drydock_status hip_failed(drydock_status status, const char *call, int code) {
-  const char *name = hip.hipGetErrorName(code);
+  const char *name = hip.hipGetErrorName(hip_cleared(code));
   return dd_fail(status, "%s failed with %s (%d)", call, name ? name : "an unknown error", code);
 }
 
@@ -68,9 +75,8 @@ static drydock_status hip_describe(int ordinal, dd_device *device) {
 static drydock_status hip_locate(uint64_t address, int *device) {
   int type = DD_hipMemoryTypeUnregistered;
   void *pointer = (void *)(uintptr_t)address;
-  int code = hip.hipPointerGetAttribute(&type, DD_HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, pointer);
-  if (code == DD_hipErrorInvalidValue) hip.hipGetLastError(); /* or the host would find our question as its error */
-  else DD_TRY(hip_checked("hipPointerGetAttribute", code));
+  int code = HIP_UNREPORTED(hipPointerGetAttribute, &type, DD_HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, pointer);
+  if (code != DD_hipErrorInvalidValue) DD_TRY(hip_checked("hipPointerGetAttribute", code));
   *device = code || type == DD_hipMemoryTypeUnregistered ? DD_ON_HOST : DD_ON_ANY_DEVICE;
   if (code || type != DD_hipMemoryTypeDevice) return DRYDOCK_OK;
   return HIP(hipPointerGetAttribute, device, DD_HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer);
@@ -90,8 +96,10 @@ static drydock_status hip_enter(int device, dd_context *context) {
 static drydock_status hip_leave(const dd_context *earlier) { return HIP(hipSetDevice, earlier->device); }
 
 static int hip_identify(void *null, unsigned long long *id) {
-  int device = 0, code = hip.hipGetDevice(&device);
   (void)null;
+  /* HIP itself would answer in a fork's child. */
+  if (!atomic_load_explicit(&hip_started, memory_order_relaxed)) return DD_hipErrorNotInitialized;
+  int device = 0, code = HIP_UNREPORTED(hipGetDevice, &device);
   *id = (unsigned long long)device;
   return code;
 }
@@ -118,15 +126,15 @@ static drydock_status hip_load(const void *image, const dd_device *device, dd_mo
   DD_TRY(HIP(hipModuleLoadData, &module->module, image));
   drydock_status status =
       HIP(hipModuleGetFunction, &module->function, module->module, module->variant->kernel->strings + record->symbol);
-  if (status) hip.hipModuleUnload(module->module);
+  if (status) HIP_UNREPORTED(hipModuleUnload, module->module);
   return status;
 }
 
 static void hip_destroy_in(const dd_context *context, int (*destroy)(void *), void *object) {
   int earlier;
-  if (hip.hipGetDevice(&earlier) || hip.hipSetDevice(context->device)) return;
-  destroy(object);
-  hip.hipSetDevice(earlier);
+  if (HIP_UNREPORTED(hipGetDevice, &earlier) || HIP_UNREPORTED(hipSetDevice, context->device)) return;
+  hip_cleared(destroy(object));
+  HIP_UNREPORTED(hipSetDevice, earlier);
 }
 
 static void hip_unload(const dd_module *module) {
@@ -149,31 +157,33 @@ static drydock_status hip_order(void *before, void *after) {
   DD_TRY(HIP(hipEventCreateWithFlags, &event, DD_hipEventDisableTiming));
   drydock_status status = HIP(hipEventRecord, event, before);
   if (!status) status = HIP(hipStreamWaitEvent, after, event, 0);
-  hip.hipEventDestroy(event);
+  HIP_UNREPORTED(hipEventDestroy, event);
   return status;
 }
+
+static drydock_status hip_wait(void *stream) { return HIP(hipStreamSynchronize, stream); }
 
 static drydock_status hip_relax(int *earlier) {
   *earlier = DD_hipStreamCaptureModeRelaxed;
   return HIP(hipThreadExchangeStreamCaptureMode, earlier);
 }
 
-static void hip_restore(int earlier) { hip.hipThreadExchangeStreamCaptureMode(&earlier); }
+static void hip_restore(int earlier) { HIP_UNREPORTED(hipThreadExchangeStreamCaptureMode, &earlier); }
 
 static drydock_status hip_begin_capture(void **stream) {
   DD_TRY(HIP(hipStreamCreateWithFlags, stream, DD_hipStreamNonBlocking));
   drydock_status status = HIP(hipStreamBeginCapture, *stream, DD_hipStreamCaptureModeRelaxed);
-  if (status) hip.hipStreamDestroy(*stream);
+  if (status) HIP_UNREPORTED(hipStreamDestroy, *stream);
   return status;
 }
 
 static drydock_status hip_end_capture(void *stream, void **executable) {
   void *graph = NULL;
-  int code = hip.hipStreamEndCapture(stream, &graph);
+  int code = HIP_UNREPORTED(hipStreamEndCapture, stream, &graph);
   drydock_status status = executable ? hip_checked("hipStreamEndCapture", code) : DRYDOCK_OK;
   if (executable && !status) status = HIP(hipGraphInstantiateWithFlags, executable, graph, 0);
-  if (graph) hip.hipGraphDestroy(graph);
-  hip.hipStreamDestroy(stream);
+  if (graph) HIP_UNREPORTED(hipGraphDestroy, graph);
+  HIP_UNREPORTED(hipStreamDestroy, stream);
   return status;
 }
 
@@ -208,6 +218,7 @@ const dd_driver *dd_hip_driver(void) {
       .allocate = hip_allocate,
       .release = hip_release,
       .order = hip_order,
+      .wait = hip_wait,
       .relax = hip_relax,
       .restore = hip_restore,
       .begin_capture = hip_begin_capture,

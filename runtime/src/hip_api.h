@@ -8,6 +8,7 @@
 /* Each is HIP's constant of the same name less "DD_". */
 #define DD_HIP_CONSTANTS(X)                  \
   X(hipErrorInvalidValue, 1)                 \
+  X(hipErrorNotInitialized, 3)               \
   X(hipEventDisableTiming, 2)                \
   X(hipMemoryTypeDevice, 2)                  \
   X(hipMemoryTypeUnregistered, 0)            \
@@ -52,6 +53,7 @@ typedef struct {
   X(hipEventRecord, void *, void *)                                    \
   X(hipEventDestroy, void *)                                           \
   X(hipStreamWaitEvent, void *, void *, unsigned)                      \
+  X(hipStreamSynchronize, void *)                                      \
   X(hipThreadExchangeStreamCaptureMode, int *)                         \
   X(hipStreamCreateWithFlags, void **, unsigned)                       \
   X(hipStreamDestroy, void *)                                          \

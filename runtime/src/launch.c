@@ -59,11 +59,15 @@ static drydock_status queue_with_drivers_scratch(const launch_plan *plan, const 
   enum { DRIVER_ALIGNMENT = 256 };
   const dd_driver *driver = plan->place.driver;
   uint64_t alignment = plan->choice.variant->record->scratch_alignment, allocation;
-  DD_TRY(
-      driver->allocate(plan->scratch_size + (alignment > DRIVER_ALIGNMENT ? alignment : 0), plan->stream, &allocation));
+  drydock_status status =
+      driver->allocate(plan->scratch_size + (alignment > DRIVER_ALIGNMENT ? alignment : 0), plan->stream, &allocation);
+  if (status)
+    return dd_fail(status,
+                   "%s: the driver did not give %" PRIu64 " bytes of scratch: %s. Free some, or give an allocator.",
+                   plan->call->kernel->name, plan->scratch_size, drydock_last_error());
   packed->scratch = (allocation + alignment - 1) & ~(alignment - 1);
-  drydock_status status = queue(plan, module, packed), released = driver->release(allocation, plan->stream);
-  return status ? status : released;
+  status = queue(plan, module, packed);
+  return DD_FINALLY(status, driver->release(allocation, plan->stream));
 }
 
 static drydock_status pack_and_load(const launch_plan *plan, const dd_context *context, uintptr_t options_name,
@@ -80,19 +84,15 @@ static drydock_status pack_and_load(const launch_plan *plan, const dd_context *c
 
 static drydock_status launch_in(const launch_plan *plan, const dd_context *context, void *const *joined,
                                 size_t joined_count) {
-  const dd_driver *driver = plan->place.driver;
   const dd_module *module;
   dd_packed packed;
   DD_TRY(pack_and_load(plan, context, 0, &packed, &module));
-  for (size_t index = 0; index < joined_count; index++) DD_TRY(driver->order(joined[index], plan->stream));
-  if (!plan->scratch_size) DD_TRY(queue(plan, module, &packed));
-  else if (plan->call->settings->allocator) DD_TRY(queue_with_callers_scratch(plan, module, &packed));
-  else DD_TRY(queue_with_drivers_scratch(plan, module, &packed));
-  for (size_t index = 0; index < joined_count; index++) DD_TRY(driver->order(plan->stream, joined[index]));
-  return DRYDOCK_OK;
+  DD_TRY(dd_join(&plan->place, plan->stream, joined, joined_count));
+  drydock_status status = !plan->scratch_size               ? queue(plan, module, &packed)
+                          : plan->call->settings->allocator ? queue_with_callers_scratch(plan, module, &packed)
+                                                            : queue_with_drivers_scratch(plan, module, &packed);
+  return dd_part(&plan->place, plan->stream, joined, joined_count, status);
 }
-
-static bool is_empty_grid(drydock_grid grid) { return !grid.x || !grid.y || !grid.z; }
 
 static drydock_status make_plan(launch_plan *plan, const dd_call *call, drydock_grid grid, bool logs_misses) {
   const int64_t programs[3] = {grid.x, grid.y, grid.z};
@@ -106,7 +106,7 @@ static drydock_status make_plan(launch_plan *plan, const dd_call *call, drydock_
   if (logs_misses && (status ? status == DRYDOCK_ERROR_REFUSED : plan->choice.variant->is_fallback))
     dd_log_miss(call, &plan->place, status ? NULL : plan->choice.variant);
   DD_TRY(status);
-  return plan->place.device && !is_empty_grid(grid) ? check_grid(plan, programs) : DRYDOCK_OK;
+  return plan->place.device && !dd_grid_is_empty(grid) ? check_grid(plan, programs) : DRYDOCK_OK;
 }
 
 drydock_status dd_rehearse(const dd_call *call, drydock_grid grid, const drydock_variant **variant,
@@ -137,7 +137,7 @@ static __attribute__((noinline)) drydock_status launch_in_full(const dd_call *ca
   launch_plan plan;
   plan.stream = stream;
   DD_TRY(make_plan(&plan, call, *grid, call->kernel->bundle->miss_log));
-  if (is_empty_grid(*grid)) return DRYDOCK_OK;
+  if (dd_grid_is_empty(*grid)) return DRYDOCK_OK;
   dd_context context;
   DD_TRY(dd_enter(&plan.place, &context));
   return dd_leave(&plan.place, launch_in(&plan, &context, joined, joined_count));

@@ -13,9 +13,6 @@ static drydock_status act_on(const dd_function_call *call, const dd_plan_launch 
   return status ? failed_at(call, launch, status) : DRYDOCK_OK;
 }
 
-/* No variant is built for a launch of nothing. */
-static bool launches_nothing(drydock_grid grid) { return !grid.x || !grid.y || !grid.z; }
-
 static uintptr_t options_name_of(const dd_function_call *call, const dd_plan_launch *launch) {
   return (uintptr_t)&call->function->face.values[launch->options];
 }
@@ -53,7 +50,7 @@ static drydock_status prepare_choice(agenda *work, const dd_plan_launch *launch)
   const dd_function_call *call = work->call;
   do {
     drydock_grid grid = dd_grid_of(call, launch);
-    if (launches_nothing(grid)) continue;
+    if (dd_grid_is_empty(grid)) continue; /* no variant is built for a launch of nothing */
     dd_due *due = &work->due[work->count++];
     *due = (dd_due){launch, shortcut_for(call, work->context, launch), true};
     if (!due->module || !dd_grid_fits(due->module, &grid))
@@ -90,7 +87,7 @@ static drydock_status weigh_choices(const dd_function_call *call, const dd_plan_
        choice = last_of(choice, DD_ENDS_CHOICE) + 1) {
     const dd_plan_launch *tuned = last_of(choice, DD_ENDS_CHOICE);
     merit found = {0, NULL};
-    status = launches_nothing(dd_grid_of(call, tuned)) ? DRYDOCK_OK : act_on(call, tuned, weigh, &found);
+    status = dd_grid_is_empty(dd_grid_of(call, tuned)) ? DRYDOCK_OK : act_on(call, tuned, weigh, &found);
     if (status == DRYDOCK_ERROR_REFUSED) continue;
     DD_TRY(status);
     if (!*chosen || found.distance < best.distance ||

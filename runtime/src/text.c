@@ -5,6 +5,7 @@
 #include <string.h>
 
 static _Thread_local char last_error[DD_MESSAGE_BYTES];
+static _Thread_local bool error_is_kept;
 
 const char *drydock_last_error(void) { return last_error; }
 
@@ -37,7 +38,10 @@ void dd_append(dd_text *text, const char *format, ...) {
 
 dd_text dd_error_text(void) { return dd_text_in(last_error, sizeof last_error); }
 
+void dd_keep_error(bool keep) { error_is_kept = keep; }
+
 void dd_set_error(const char *format, ...) {
+  if (error_is_kept) return;
   /* An argument may be the previous message. */
   char message[DD_MESSAGE_BYTES];
   dd_text text = dd_text_in(message, sizeof message);

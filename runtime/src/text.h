@@ -20,6 +20,13 @@ DD_PRIVATE dd_text dd_error_text(void);
 DD_PRIVATE DD_COLD DD_PRINTF(1) void dd_set_error(const char *format, ...);
 #define dd_fail(status, ...) (dd_set_error(__VA_ARGS__), (drydock_status)(status))
 
+/* Runs `cleanup` whatever the variable `status` holds, and gives the first failure with its own message. A driver that
+ * has failed one call often fails the next. */
+#define DD_FINALLY(status, cleanup)                                                                            \
+  (__builtin_expect((status) != 0, 0) ? (dd_keep_error(true), (void)(cleanup), dd_keep_error(false), (status)) \
+                                      : (cleanup))
+DD_PRIVATE DD_COLD void dd_keep_error(bool keep);
+
 /* Finds the known word nearest to a mistyped one: feed each to dd_consider. */
 typedef struct {
   const char *word, *nearest;

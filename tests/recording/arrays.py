@@ -34,7 +34,7 @@ from typing import Any, ClassVar, TypeVar
 _Self = TypeVar("_Self", bound="Array")
 
 _REGION = 2 * 2**20
-_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "hip": 10}
+_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "hip": 10, "managed": 13}
 _TYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5, "bool": 6}
 _FLOAT8_CODES = {"float8_e4m3fn": 10, "float8_e4m3fnuz": 11, "float8_e5m2": 12, "float8_e5m2fnuz": 13}
 _used: dict[int, int] = {}
@@ -70,6 +70,9 @@ class DType:
 
 class Array:
     """What the stock JIT asks of a tensor. Strides are in elements, and `storage` is the bytes of `ptr_range`."""
+
+    exported_as: tuple[int, int] = (1, 0)
+    """The major version and the flags of a versioned DLPack tensor."""
 
     def __init__(
         self,
@@ -193,7 +196,8 @@ def _describe(array: Array) -> _Tensor:
 def _export(array: Array, *, versioned: bool) -> int:
     managed: ctypes.Structure
     if versioned:
-        managed = _ManagedVersioned(version=(1, 3), deleter=_DELETER, tensor=_describe(array))
+        major, flags = array.exported_as
+        managed = _ManagedVersioned(version=(major, 3), flags=flags, deleter=_DELETER, tensor=_describe(array))
     else:
         managed = _Managed(deleter=_DELETER, tensor=_describe(array))
     _exports[ctypes.addressof(managed)] = managed

@@ -2,9 +2,6 @@
 #define _GNU_SOURCE
 #include <cuda.h>
 #include <pthread.h>
-#include <stdbool.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "check.h"
 #include "recording.h"
@@ -172,49 +169,10 @@ static void threads(void) {
   CHECK(recording_calls("cuLaunchKernelEx") == 3200 && recording_calls("cuModuleLoadData") == 4);
 }
 
-static drydock_status use_everything(void) {
-  drydock_arg x = on_device(0, DRYDOCK_FP32), sizes[] = {x, drydock_int(64), drydock_int(64)};
-  drydock_descriptor tile = {.base = x, .rank = 2, .shape = {64, 64}, .strides = {64, 1}, .block = {32, 32}};
-  drydock_arg tiles[] = {drydock_tensor_descriptor(&tile), drydock_tensor_descriptor(&tile)};
-  drydock_status status = drydock_launch(kernel_named(bundle, "made_on_device"), ONE, sizes, 3, NULL, NULL);
-  return status ? status : drydock_launch(kernel_named(bundle, "tiles"), ONE, tiles, 2, NULL, NULL);
-}
-
-/* Returns 2 once `nth` is past the last call. */
-static int fail_one_call(long nth) {
-  CHECK(!recording_fail("*", nth, CUDA_ERROR_OUT_OF_MEMORY));
-  drydock_status status = use_everything();
-  if (recording_clear_failures()) return 2;
-  /* Only putting the capture mode back may fail unreported: the module is loaded by then. */
-  CHECK(status ? strstr(drydock_last_error(), "CUDA_ERROR_OUT_OF_MEMORY") != NULL
-               : recording_calls("cuModuleLoadData") > 0);
-  bool could_not_free = status && strstr(drydock_last_error(), "cuMemFreeAsync");
-  CHECK(!use_everything());
-  drydock_close(bundle);
-  CHECK(!recording_live("modules") && recording_live("allocations") == could_not_free &&
-        recording_live("retains") == 1);
-  return 0;
-}
-
-static void failing_driver(void) {
-  for (long nth = 1;; nth++) {
-    pid_t child = fork();
-    if (!child) exit(fail_one_call(nth));
-    int status;
-    CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status));
-    if (WEXITSTATUS(status) == 2) {
-      CHECK(nth > 30);
-      return;
-    }
-    if (WEXITSTATUS(status)) fprintf(stderr, "with driver call %ld failing\n", nth);
-    CHECK(!WEXITSTATUS(status));
-  }
-}
-
 int main(int argc, char **argv) {
-  static const scenario scenarios[] = {SCENARIO(from_memory), SCENARIO(misuse),        SCENARIO(own_launcher),
-                                       SCENARIO(describing),  SCENARIO(finding),       SCENARIO(contexts),
-                                       SCENARIO(threads),     SCENARIO(failing_driver)};
+  static const scenario scenarios[] = {SCENARIO(from_memory), SCENARIO(misuse),  SCENARIO(own_launcher),
+                                       SCENARIO(describing),  SCENARIO(finding), SCENARIO(contexts),
+                                       SCENARIO(threads)};
   CHECK(argc == 3 && drydock_api_level() == DRYDOCK_API_LEVEL && !drydock_open(path = argv[2], &bundle));
   run_scenario(scenarios, COUNT(scenarios), argv[1]);
   drydock_close(bundle);

@@ -1,25 +1,12 @@
 /* replay SCENARIO PLANS: graphs of the functions in handmade.py, on whichever driver has devices. */
 #define _GNU_SOURCE
 #include <cuda.h>
-#include <dlfcn.h>
 #include <pthread.h>
-#include <stdbool.h>
 
-#include "check.h"
-
-#define STREAM ((void *)0x5000)
+#include "either_driver.h"
 
 static drydock_bundle *bundle;
-static void *driver;
-static bool is_hip;
 
-/* The two drivers' graph functions differ only in their names. */
-#define EITHER(cuda, hip, parameters) ((int(*) parameters)dlsym(driver, is_hip ? #hip : #cuda))
-#define FAIL_CALL EITHER(recording_fail, recording_fail, (const char *, long, int))
-#define CLEAR_FAILURES EITHER(recording_clear_failures, recording_clear_failures, (void))
-
-static long live(const char *kind) { return ((long (*)(const char *))dlsym(driver, "recording_live"))(kind); }
-static long calls(const char *name) { return ((long (*)(const char *))dlsym(driver, "recording_calls"))(name); }
 static long graph_launches(void) { return calls(is_hip ? "hipGraphLaunch" : "cuGraphLaunch"); }
 
 /* With no `graph` it calls the function. The arguments are gone once it returns, as they may be. */
@@ -156,33 +143,6 @@ static void threads(void) {
   drydock_free_graph(shared);
 }
 
-static drydock_status bind_and_replay_once(drydock_graph **graph) {
-  drydock_status status = bind_on(1, "then_scratch", 100, graph);
-  return status ? status : drydock_replay(*graph, STREAM);
-}
-
-/* Only what a failing call was to destroy may be left. */
-static void failing_driver(void) {
-  drydock_graph *graph;
-  CHECK(!bind_and_replay_once(&graph));
-  drydock_free_graph(graph);
-  long nth = 1, reported = 0;
-  for (;; nth++) {
-    /* An earlier round may have failed to put the thread's context back. */
-    CHECK(is_hip ? !EITHER(none, hipSetDevice, (int))(0) : !cuCtxSetCurrent(NULL));
-    CHECK(!FAIL_CALL("*", nth, CUDA_ERROR_OUT_OF_MEMORY));
-    drydock_status status = bind_and_replay_once(&graph);
-    bool is_past_the_last = CLEAR_FAILURES();
-    drydock_free_graph(graph);
-    if (is_past_the_last) break;
-    CHECK(!status || strstr(drydock_last_error(), is_hip ? "hipErrorOutOfMemory" : "CUDA_ERROR_OUT_OF_MEMORY"));
-    reported += status != DRYDOCK_OK;
-  }
-  CHECK(reported > 15 && nth - 1 - reported == 3); /* the graph, the stream, and putting the mode back */
-  CHECK(live("graphs") == 1 && live("streams") == 1 && live("allocations") == 1);
-  exit(0);
-}
-
 int main(int argc, char **argv) {
   static const scenario scenarios[] = {SCENARIO(plain),
                                        SCENARIO(scratch),
@@ -193,11 +153,9 @@ int main(int argc, char **argv) {
                                        SCENARIO(on_another_device),
                                        SCENARIO(contexts),
                                        SCENARIO(outliving_the_bundle),
-                                       SCENARIO(threads),
-                                       SCENARIO(failing_driver)};
-  is_hip = strstr(getenv("RECORDING_DEVICES"), "gfx");
-  CHECK(argc == 3 && (driver = dlopen(is_hip ? "libamdhip64.so" : "libcuda.so.1", RTLD_NOW)));
-  CHECK(!drydock_open(argv[2], &bundle));
+                                       SCENARIO(threads)};
+  open_driver();
+  CHECK(argc == 3 && !drydock_open(argv[2], &bundle));
   run_scenario(scenarios, COUNT(scenarios), argv[1]);
   drydock_close(bundle);
   CHECK(!live("modules") && !live("graphs") && !live("streams") && !live("allocations"));

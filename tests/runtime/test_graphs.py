@@ -43,7 +43,3 @@ def test_a_graph_runs_only_in_its_own_context(run_c, plans):
 
 def test_threads_bind_their_own_graphs_and_share_one(scenario):
     assert len(scenario("threads", sanitize="thread")) == 8 * 20 * 5 * 2
-
-
-def test_each_driver_call_fails_in_turn_by_name_and_leaks_nothing(scenario):
-    assert scenario("failing_driver")

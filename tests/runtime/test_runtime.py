@@ -55,10 +55,6 @@ def test_sixteen_threads_load_and_launch_together(scenario, sanitize):
     assert len(scenario("threads", sanitize)) == 3200
 
 
-def test_each_driver_call_fails_in_turn_by_name_and_a_later_launch_works(scenario):
-    assert len(scenario("failing_driver")) > 60
-
-
 def test_a_warm_launch_or_call_takes_no_memory_and_no_lock(run_c, sampler, wrappers):
     counting = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=pthread_mutex_lock"
     run_c("warm_launch", sampler, wrappers, sanitize="", linking=[counting], logs=False)

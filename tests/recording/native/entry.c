@@ -13,6 +13,8 @@ static pthread_once_t configured = PTHREAD_ONCE_INIT;
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 static _Atomic(struct entry *) entries;
 
+static _Thread_local const char *last_failed;
+
 static struct failure {
   char function[64];
   atomic_long remaining;
@@ -82,6 +84,7 @@ int entry_begin(struct entry *entry, enum access access) {
         matches(failure->function, entry->name) &&
         atomic_fetch_sub_explicit(&failure->remaining, 1, memory_order_relaxed) == 1) {
       code = failure->code;
+      last_failed = entry->name;
     }
   }
   return code;
@@ -106,6 +109,8 @@ int recording_clear_failures(void) {
   pthread_rwlock_unlock(&lock);
   return pending;
 }
+
+const char *recording_last_failed(void) { return last_failed; }
 
 long recording_live(const char *kind) {
   acquire(READS);

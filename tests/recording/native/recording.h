@@ -13,6 +13,9 @@ int recording_fail(const char *function, long nth, int code);
 /* Forget the pending failures, and return how many there were. */
 int recording_clear_failures(void);
 
+/* The function that was last made to fail on this thread, or NULL. */
+const char *recording_last_failed(void);
+
 /* How many "modules", "allocations", "events", "streams", "graphs", "contexts" or "retains" (of primary contexts) exist
  * now. Returns -1 for any other word. */
 long recording_live(const char *kind);
