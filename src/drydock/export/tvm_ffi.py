@@ -19,7 +19,7 @@ from drydock.model.errors import DrydockError
 from drydock.model.kernel import Contents
 from drydock.model.values import NONE
 
-_SHIM = ("tvm_abi.h", "tvm_call.h", "tvm_call.c")
+_SHIM = ("tvm_abi.h", "tvm_call.h", "tvm_call.c", "tvm_values.c")
 # The host supplies TVM-FFI's functions. Binding them at load makes a missing one an error then, not a crash later.
 _FLAGS = ("-std=c11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-DDRYDOCK_API=", "-pthread", "-Wl,-z,now")
 

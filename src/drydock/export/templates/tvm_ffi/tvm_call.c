@@ -1,11 +1,8 @@
-/* Turns a TVM-FFI call into the runtime's, which does all the checking and choosing. Functions return 0, or raise an
- * error and return -1. */
+/* Turns a kernel's TVM-FFI call into the runtime's, which does all the checking and choosing. Functions return 0, or
+ * raise an error and return -1. */
 #include "tvm_call.h"
 
-#include <stdarg.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* No kernel takes more, so a call needs only its stack. */
@@ -22,61 +19,8 @@ typedef struct {
   drydock_arg values[MAX_VALUES]; /* the arguments, the options, then the items of tuples */
 } tvm_call;
 
-static const struct {
-  uint8_t code, bits;
-  drydock_dtype dtype;
-  const char *name; /* as Triton prints it */
-} dtypes[] = {{DL_FLOAT, 32, DRYDOCK_FP32, "fp32"},
-              {DL_FLOAT, 16, DRYDOCK_FP16, "fp16"},
-              {DL_BFLOAT, 16, DRYDOCK_BF16, "bf16"},
-              {DL_FLOAT, 64, DRYDOCK_FP64, "fp64"},
-              {DL_INT, 8, DRYDOCK_I8, "int8"},
-              {DL_INT, 16, DRYDOCK_I16, "int16"},
-              {DL_INT, 32, DRYDOCK_I32, "int32"},
-              {DL_INT, 64, DRYDOCK_I64, "int64"},
-              {DL_UINT, 8, DRYDOCK_U8, "uint8"},
-              {DL_UINT, 16, DRYDOCK_U16, "uint16"},
-              {DL_UINT, 32, DRYDOCK_U32, "uint32"},
-              {DL_UINT, 64, DRYDOCK_U64, "uint64"},
-              {DL_BOOL, 8, DRYDOCK_U1, "int1"},
-              {DL_FLOAT8_E4M3FN, 8, DRYDOCK_FP8E4NV, "fp8e4nv"},
-              {DL_FLOAT8_E4M3FNUZ, 8, DRYDOCK_FP8E4B8, "fp8e4b8"},
-              {DL_FLOAT8_E5M2, 8, DRYDOCK_FP8E5, "fp8e5"},
-              {DL_FLOAT8_E5M2FNUZ, 8, DRYDOCK_FP8E5B16, "fp8e5b16"}};
-
-int tvm_raise(const char *kind, const char *format, ...) {
-  char message[4096];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
-  va_end(arguments);
-  TVMFFIErrorSetRaisedFromCStr(kind, message);
-  return -1;
-}
-
-static int refuse_named(const char *callee, const char *argument, const char *kind, const char *fault) {
-  tvm_raise(kind, "%s: argument %s %s", callee, argument, fault);
-  return -1;
-}
-
 static int refuse(const tvm_call *call, const char *kind, const char *fault) {
-  return refuse_named(call->kernel->name, call->argument, kind, fault);
-}
-
-int tvm_check(drydock_status status) {
-  if (!status) return 0;
-  bool is_callers = status == DRYDOCK_ERROR_REFUSED || status == DRYDOCK_ERROR_NOT_FOUND;
-  const char *kind = is_callers ? "ValueError" : status == DRYDOCK_ERROR_MEMORY ? "MemoryError" : "RuntimeError";
-  TVMFFIErrorSetRaisedFromCStr(kind, drydock_last_error());
-  return -1;
-}
-
-static const void *cell_of(const tvm_any *value) { return (const char *)value->v_ptr + TVM_OBJECT_HEADER; }
-
-const dl_tensor *tvm_tensor_of(const tvm_any *value) {
-  return value->type_index == TVM_TENSOR          ? cell_of(value)
-         : value->type_index == TVM_DL_TENSOR_PTR ? value->v_ptr
-                                                  : NULL;
+  return tvm_refuse(call->kernel->name, call->argument, kind, fault);
 }
 
 /* Null data if it is no string. */
@@ -84,7 +28,7 @@ static tvm_span text_of(const tvm_any *value) {
   switch (value->type_index) {
   case TVM_RAW_STR: return (tvm_span){value->v_ptr, value->v_ptr ? strlen(value->v_ptr) : 0};
   case TVM_SMALL_STR: return (tvm_span){value->v_bytes, value->small_str_len};
-  case TVM_STR: return *(const tvm_span *)cell_of(value);
+  case TVM_STR: return *(const tvm_span *)tvm_cell_of(value);
   default: return (tvm_span){NULL, 0};
   }
 }
@@ -95,12 +39,12 @@ static bool is_text(const tvm_any *value, const char *wanted) {
 }
 
 static const tvm_span *items_of(const tvm_any *value) {
-  return value->type_index == TVM_ARRAY || value->type_index == TVM_LIST ? cell_of(value) : NULL;
+  return value->type_index == TVM_ARRAY || value->type_index == TVM_LIST ? tvm_cell_of(value) : NULL;
 }
 
 /* Reads a shape or a sequence of integers. Gives how many, or 0 if it is neither or has over `most`. */
 static size_t read_integers(const tvm_any *value, int64_t *integers, size_t most) {
-  const tvm_span *span = value->type_index == TVM_SHAPE ? cell_of(value) : items_of(value);
+  const tvm_span *span = value->type_index == TVM_SHAPE ? tvm_cell_of(value) : items_of(value);
   if (!span || span->size > most) return 0;
   for (size_t index = 0; index < span->size; index++) {
     if (value->type_index == TVM_SHAPE) {
@@ -112,47 +56,6 @@ static size_t read_integers(const tvm_any *value, int64_t *integers, size_t most
     integers[index] = item->v_int64;
   }
   return span->size;
-}
-
-static int find_dtype(const char *callee, const char *argument, dl_dtype dtype, size_t *row) {
-  for (*row = 0; dtype.lanes == 1 && *row < sizeof dtypes / sizeof *dtypes; ++*row) {
-    if (dtypes[*row].code == dtype.code && dtypes[*row].bits == dtype.bits) return 0;
-  }
-  return refuse_named(callee, argument, "TypeError", "has a dtype that Triton lacks. View it as one that it has.");
-}
-
-dl_dtype tvm_dl_dtype(drydock_dtype dtype) {
-  for (size_t row = 0; row < sizeof dtypes / sizeof *dtypes; row++) {
-    if (dtypes[row].dtype == dtype) return (dl_dtype){dtypes[row].code, dtypes[row].bits, 1};
-  }
-  return (dl_dtype){0, 0, 0};
-}
-
-int32_t tvm_stream_device(const dl_tensor *tensor) {
-  int32_t type = tensor->device_type;
-  return type == DL_ROCM ? DL_ROCM : type == DL_CUDA || type == DL_CUDA_MANAGED ? DL_CUDA : 0;
-}
-
-int tvm_read_pointer(const char *callee, const char *argument, const dl_tensor *tensor, drydock_arg *arg) {
-  size_t row;
-  if (find_dtype(callee, argument, tensor->dtype, &row)) return -1;
-  bool is_empty = false;
-  for (int32_t axis = 0; !tensor->data && axis < tensor->ndim; axis++) is_empty |= !tensor->shape[axis];
-  if (!tensor->data && !is_empty)
-    return refuse_named(callee, argument, "ValueError", "is a tensor with no memory. Pass a real one.");
-  *arg = drydock_pointer((uintptr_t)tensor->data + tensor->byte_offset, dtypes[row].dtype);
-  arg->device = tensor->device_id >= 0 && tensor->device_id < UINT16_MAX ? (uint16_t)tensor->device_id : UINT16_MAX;
-  switch (tensor->device_type) {
-  case DL_CUDA: arg->memory = DRYDOCK_MEMORY_CUDA; return 0;
-  case DL_ROCM: arg->memory = DRYDOCK_MEMORY_HIP; return 0;
-  case DL_CUDA_MANAGED: return 0;
-  case DL_CPU:
-  case DL_CUDA_HOST:
-  case DL_ROCM_HOST: arg->memory = DRYDOCK_MEMORY_HOST; return 0;
-  default:
-    return refuse_named(callee, argument, "ValueError",
-                        "is on a device that is neither CUDA nor ROCm. Copy it to the GPU.");
-  }
 }
 
 static int read_tensor(tvm_call *call, const dl_tensor *tensor, drydock_arg *arg) {
@@ -206,7 +109,7 @@ static int read_value(tvm_call *call, const tvm_any *value, const tvm_hint *hint
 
 static int read_tuple(tvm_call *call, const tvm_any *value, const tvm_hint *hint, int depth, drydock_arg *arg) {
   static const tvm_hint plain = {.form = TVM_PLAIN};
-  const tvm_span *span = cell_of(value);
+  const tvm_span *span = tvm_cell_of(value);
   if (depth == MAX_NESTING || span->size > MAX_VALUES - call->value_count)
     return refuse(call, "ValueError", "is too long or nested too deeply.");
   drydock_arg *items = &call->values[call->value_count];
@@ -223,7 +126,6 @@ static int read_tuple(tvm_call *call, const tvm_any *value, const tvm_hint *hint
 static int read_value(tvm_call *call, const tvm_any *value, const tvm_hint *hint, int depth, drydock_arg *arg) {
   if (hint->form == TVM_DESCRIPTOR && value->type_index != TVM_NONE) return read_descriptor(call, value, hint, arg);
   if (hint->form == TVM_DESCRIPTOR_IF_TUPLE && items_of(value)) return read_descriptor(call, value, hint, arg);
-  size_t row;
   switch (value->type_index) {
   case TVM_NONE: *arg = hint->form == TVM_NONE_OMITS ? drydock_omitted() : drydock_none(); return 0;
   case TVM_INT: *arg = drydock_int(value->v_int64); return 0;
@@ -233,10 +135,7 @@ static int read_value(tvm_call *call, const tvm_any *value, const tvm_hint *hint
   case TVM_SHAPE:
   case TVM_ARRAY:
   case TVM_LIST: return read_tuple(call, value, hint, depth, arg);
-  case TVM_DATA_TYPE:
-    if (find_dtype(call->kernel->name, call->argument, value->v_dtype, &row)) return -1;
-    *arg = drydock_string(dtypes[row].name);
-    return 0;
+  case TVM_DATA_TYPE: return tvm_read_dtype(call->kernel->name, call->argument, value->v_dtype, arg);
   }
   if (tvm_tensor_of(value)) return read_tensor(call, tvm_tensor_of(value), arg);
   tvm_span text = text_of(value);
@@ -283,47 +182,6 @@ int tvm_launch(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm
                                   stream, &call.settings));
 }
 
-int tvm_gather(const char *maker, tvm_any *items, size_t count, tvm_any *result) {
-  void *function = NULL;
-  if (TVMFFIFunctionGetGlobal(&(tvm_span){maker, strlen(maker)}, &function)) return -1;
-  if (!function) return tvm_raise("RuntimeError", "this TVM-FFI has no function %s", maker);
-  int failed = TVMFFIFunctionCall(function, items, (int32_t)count, result);
-  TVMFFIObjectDecRef(function);
-  return failed;
-}
-
-void tvm_release(const tvm_any *values, size_t count) {
-  for (size_t index = 0; index < count; index++) {
-    if (values[index].type_index >= TVM_STATIC_OBJECT_BEGIN) TVMFFIObjectDecRef(values[index].v_ptr);
-  }
-}
-
-static int write_tuple(const drydock_arg *tuple, tvm_any *result) {
-  tvm_any *items = calloc(tuple->size + 1, sizeof *items);
-  if (!items) return tvm_raise("MemoryError", "out of host memory");
-  int failed = 0;
-  for (size_t index = 0; !failed && index < tuple->size; index++)
-    failed = tvm_write_value(&tuple->as.items[index], &items[index]);
-  if (!failed) failed = tvm_gather("ffi.Array", items, tuple->size, result);
-  tvm_release(items, tuple->size);
-  free(items);
-  return failed;
-}
-
-int tvm_write_value(const drydock_arg *value, tvm_any *result) {
-  switch (value->kind) {
-  case DRYDOCK_NONE: *result = (tvm_any){.type_index = TVM_NONE}; return 0;
-  case DRYDOCK_BOOL: *result = (tvm_any){.type_index = TVM_BOOL, .v_int64 = value->as.i}; return 0;
-  case DRYDOCK_INT: *result = (tvm_any){.type_index = TVM_INT, .v_int64 = value->as.i}; return 0;
-  case DRYDOCK_FLOAT: *result = (tvm_any){.type_index = TVM_FLOAT, .v_float64 = value->as.f}; return 0;
-  case DRYDOCK_UINT:
-    if (!TVMFFIBigIntFromByteArray) return tvm_raise("ValueError", "this TVM-FFI has no integers from 2**63 up");
-    return TVMFFIBigIntFromByteArray(&(tvm_span){(uint64_t[]){value->as.u, 0}, 2 * sizeof(uint64_t)}, result);
-  case DRYDOCK_TUPLE: return write_tuple(value, result);
-  default: return TVMFFIStringFromByteArray(&(tvm_span){value->as.text, value->size}, result);
-  }
-}
-
 int tvm_constant(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result) {
   tvm_span name = count > 0 ? text_of(args) : (tvm_span){NULL, 0}; /* every kind of string ends with a null */
   if (!name.data || strlen(name.data) != name.size)
@@ -338,10 +196,4 @@ int tvm_constant(const tvm_kernel *kernel, const tvm_any *args, int32_t count, t
       tvm_check(drydock_variant_constant(variant, name.data, &value)))
     return -1;
   return tvm_write_value(&value, result);
-}
-
-int tvm_doc(const char *const *doc, const tvm_any *args, int32_t count, tvm_any *result) {
-  (void)args;
-  (void)count;
-  return TVMFFIStringFromByteArray(&(tvm_span){*doc, strlen(*doc)}, result);
 }

@@ -54,12 +54,18 @@ typedef struct {
 /* (inputs...) gives what the wrapper returns. */
 int tvm_call_function(const tvm_function *function, const tvm_any *args, int32_t count, tvm_any *result);
 
-/* What both files convert with. */
+/* tvm_values.c: what both files convert with. */
 __attribute__((cold, format(printf, 2, 3))) int tvm_raise(const char *kind, const char *format, ...);
+static inline int tvm_refuse(const char *callee, const char *argument, const char *kind, const char *fault) {
+  tvm_raise(kind, "%s: argument %s %s", callee, argument, fault);
+  return -1;
+}
+static inline const void *tvm_cell_of(const tvm_any *value) { return (const char *)value->v_ptr + TVM_OBJECT_HEADER; }
 int tvm_check(drydock_status status);
 const dl_tensor *tvm_tensor_of(const tvm_any *value); /* null if it is none */
 int32_t tvm_stream_device(const dl_tensor *tensor);   /* the type of device whose streams serve it; 0 on the host */
 dl_dtype tvm_dl_dtype(drydock_dtype dtype);           /* of 0 bits if DLPack lacks it */
+int tvm_read_dtype(const char *callee, const char *argument, dl_dtype dtype, drydock_arg *arg);
 int tvm_read_pointer(const char *callee, const char *argument, const dl_tensor *tensor, drydock_arg *arg);
 int tvm_write_value(const drydock_arg *value, tvm_any *result);
 int tvm_gather(const char *maker, tvm_any *items, size_t count, tvm_any *result);

@@ -1,0 +1,149 @@
+/* Converts errors, tensors and results between TVM-FFI and the runtime, for kernels and functions alike. */
+#include "tvm_call.h"
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+  uint8_t code, bits;
+  drydock_dtype dtype;
+  const char *name; /* as Triton prints it */
+} dtypes[] = {{DL_FLOAT, 32, DRYDOCK_FP32, "fp32"},
+              {DL_FLOAT, 16, DRYDOCK_FP16, "fp16"},
+              {DL_BFLOAT, 16, DRYDOCK_BF16, "bf16"},
+              {DL_FLOAT, 64, DRYDOCK_FP64, "fp64"},
+              {DL_INT, 8, DRYDOCK_I8, "int8"},
+              {DL_INT, 16, DRYDOCK_I16, "int16"},
+              {DL_INT, 32, DRYDOCK_I32, "int32"},
+              {DL_INT, 64, DRYDOCK_I64, "int64"},
+              {DL_UINT, 8, DRYDOCK_U8, "uint8"},
+              {DL_UINT, 16, DRYDOCK_U16, "uint16"},
+              {DL_UINT, 32, DRYDOCK_U32, "uint32"},
+              {DL_UINT, 64, DRYDOCK_U64, "uint64"},
+              {DL_BOOL, 8, DRYDOCK_U1, "int1"},
+              {DL_FLOAT8_E4M3FN, 8, DRYDOCK_FP8E4NV, "fp8e4nv"},
+              {DL_FLOAT8_E4M3FNUZ, 8, DRYDOCK_FP8E4B8, "fp8e4b8"},
+              {DL_FLOAT8_E5M2, 8, DRYDOCK_FP8E5, "fp8e5"},
+              {DL_FLOAT8_E5M2FNUZ, 8, DRYDOCK_FP8E5B16, "fp8e5b16"}};
+
+int tvm_raise(const char *kind, const char *format, ...) {
+  char message[4096];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  TVMFFIErrorSetRaisedFromCStr(kind, message);
+  return -1;
+}
+
+int tvm_check(drydock_status status) {
+  if (!status) return 0;
+  bool is_callers = status == DRYDOCK_ERROR_REFUSED || status == DRYDOCK_ERROR_NOT_FOUND;
+  const char *kind = is_callers ? "ValueError" : status == DRYDOCK_ERROR_MEMORY ? "MemoryError" : "RuntimeError";
+  TVMFFIErrorSetRaisedFromCStr(kind, drydock_last_error());
+  return -1;
+}
+
+const dl_tensor *tvm_tensor_of(const tvm_any *value) {
+  return value->type_index == TVM_TENSOR          ? tvm_cell_of(value)
+         : value->type_index == TVM_DL_TENSOR_PTR ? value->v_ptr
+                                                  : NULL;
+}
+
+static int find_dtype(const char *callee, const char *argument, dl_dtype dtype, size_t *row) {
+  for (*row = 0; dtype.lanes == 1 && *row < sizeof dtypes / sizeof *dtypes; ++*row) {
+    if (dtypes[*row].code == dtype.code && dtypes[*row].bits == dtype.bits) return 0;
+  }
+  return tvm_refuse(callee, argument, "TypeError", "has a dtype that Triton lacks. View it as one that it has.");
+}
+
+int tvm_read_dtype(const char *callee, const char *argument, dl_dtype dtype, drydock_arg *arg) {
+  size_t row;
+  if (find_dtype(callee, argument, dtype, &row)) return -1;
+  *arg = drydock_string(dtypes[row].name);
+  return 0;
+}
+
+dl_dtype tvm_dl_dtype(drydock_dtype dtype) {
+  for (size_t row = 0; row < sizeof dtypes / sizeof *dtypes; row++) {
+    if (dtypes[row].dtype == dtype) return (dl_dtype){dtypes[row].code, dtypes[row].bits, 1};
+  }
+  return (dl_dtype){0, 0, 0};
+}
+
+int32_t tvm_stream_device(const dl_tensor *tensor) {
+  int32_t type = tensor->device_type;
+  return type == DL_ROCM ? DL_ROCM : type == DL_CUDA || type == DL_CUDA_MANAGED ? DL_CUDA : 0;
+}
+
+int tvm_read_pointer(const char *callee, const char *argument, const dl_tensor *tensor, drydock_arg *arg) {
+  size_t row;
+  if (find_dtype(callee, argument, tensor->dtype, &row)) return -1;
+  bool is_empty = false;
+  for (int32_t axis = 0; !tensor->data && axis < tensor->ndim; axis++) is_empty |= !tensor->shape[axis];
+  if (!tensor->data && !is_empty)
+    return tvm_refuse(callee, argument, "ValueError", "is a tensor with no memory. Pass a real one.");
+  *arg = drydock_pointer((uintptr_t)tensor->data + tensor->byte_offset, dtypes[row].dtype);
+  arg->device = tensor->device_id >= 0 && tensor->device_id < UINT16_MAX ? (uint16_t)tensor->device_id : UINT16_MAX;
+  switch (tensor->device_type) {
+  case DL_CUDA: arg->memory = DRYDOCK_MEMORY_CUDA; return 0;
+  case DL_ROCM: arg->memory = DRYDOCK_MEMORY_HIP; return 0;
+  case DL_CUDA_MANAGED: return 0;
+  case DL_CPU:
+  case DL_CUDA_HOST:
+  case DL_ROCM_HOST: arg->memory = DRYDOCK_MEMORY_HOST; return 0;
+  default:
+    return tvm_refuse(callee, argument, "ValueError",
+                      "is on a device that is neither CUDA nor ROCm. Copy it to the GPU.");
+  }
+}
+
+int tvm_gather(const char *maker, tvm_any *items, size_t count, tvm_any *result) {
+  void *function = NULL;
+  if (TVMFFIFunctionGetGlobal(&(tvm_span){maker, strlen(maker)}, &function)) return -1;
+  if (!function) return tvm_raise("RuntimeError", "this TVM-FFI has no function %s", maker);
+  int failed = TVMFFIFunctionCall(function, items, (int32_t)count, result);
+  TVMFFIObjectDecRef(function);
+  return failed;
+}
+
+void tvm_release(const tvm_any *values, size_t count) {
+  for (size_t index = 0; index < count; index++) {
+    if (values[index].type_index >= TVM_STATIC_OBJECT_BEGIN) TVMFFIObjectDecRef(values[index].v_ptr);
+  }
+}
+
+static int write_tuple(const drydock_arg *tuple, tvm_any *result) {
+  tvm_any *items = calloc(tuple->size + 1, sizeof *items);
+  if (!items) return tvm_raise("MemoryError", "out of host memory");
+  int failed = 0;
+  for (size_t index = 0; !failed && index < tuple->size; index++)
+    failed = tvm_write_value(&tuple->as.items[index], &items[index]);
+  if (!failed) failed = tvm_gather("ffi.Array", items, tuple->size, result);
+  tvm_release(items, tuple->size);
+  free(items);
+  return failed;
+}
+
+int tvm_write_value(const drydock_arg *value, tvm_any *result) {
+  switch (value->kind) {
+  case DRYDOCK_NONE: *result = (tvm_any){.type_index = TVM_NONE}; return 0;
+  case DRYDOCK_BOOL: *result = (tvm_any){.type_index = TVM_BOOL, .v_int64 = value->as.i}; return 0;
+  case DRYDOCK_INT: *result = (tvm_any){.type_index = TVM_INT, .v_int64 = value->as.i}; return 0;
+  case DRYDOCK_FLOAT: *result = (tvm_any){.type_index = TVM_FLOAT, .v_float64 = value->as.f}; return 0;
+  case DRYDOCK_UINT:
+    if (!TVMFFIBigIntFromByteArray) return tvm_raise("ValueError", "this TVM-FFI has no integers from 2**63 up");
+    return TVMFFIBigIntFromByteArray(&(tvm_span){(uint64_t[]){value->as.u, 0}, 2 * sizeof(uint64_t)}, result);
+  case DRYDOCK_TUPLE: return write_tuple(value, result);
+  default: return TVMFFIStringFromByteArray(&(tvm_span){value->as.text, value->size}, result);
+  }
+}
+
+int tvm_doc(const char *const *doc, const tvm_any *args, int32_t count, tvm_any *result) {
+  (void)args;
+  (void)count;
+  return TVMFFIStringFromByteArray(&(tvm_span){*doc, strlen(*doc)}, result);
+}
