@@ -83,7 +83,7 @@ def test_configs_that_do_not_fit_are_remembered_and_crashes_are_not(tmp_path, mo
         put[(1,)](x)
     """
     faults = "has ' 7002;' && kill -KILL $$; has ' 7003;' && kill -SEGV $PPID;"
-    faults += "has ' 7004;' && echo 'ptxas error : No space left on device' >&2 && exit 255"
+    faults += "has ' 7004;' && echo 'ptxas error : Memory allocation failure' >&2 && exit 255"
     monkeypatch.setenv("TRITON_PTXAS_PATH", ptxas_in(tmp_path, f'[ -n "$UNWELL" ] && {{ {faults}; }}'))
     monkeypatch.setenv("UNWELL", "1")
     unwell = build(script := script_in(tmp_path, text))

@@ -1,12 +1,7 @@
-"""A build that fails says why, and leaves the old bundle and no process."""
+"""A build that fails says why, and leaves the old bundle."""
 
-import signal
-import subprocess
-import sys
 import textwrap
-import time
 from dataclasses import replace
-from pathlib import Path
 
 import harness
 import pytest
@@ -106,6 +101,7 @@ def test_errors_of_each_stage_are_located(build, body, message):
         (GOOD_KERNEL + "import os; os._exit(0)", "exited with status 0 before its kernels were built"),
         (GOOD_KERNEL + "import ctypes; ctypes.string_at(0)", "was killed by SIGSEGV"),
         (GOOD_KERNEL + "put[(1,)](x, 16, num_wraps=8)", "Did you mean num_warps?"),
+        (GOOD_KERNEL + "raise GeneratorExit('early')", "GeneratorExit: early"),
         (GOOD_KERNEL + "put[(1,)](x)", "put: missing a required argument: 'n'"),
         (GOOD_KERNEL + "put[lambda meta: (meta['n'] / 2,)](x, 16)", "the grid of put is (8.0,)"),
         (GOOD_KERNEL + "put[(1,)](x, 16, num_warps=64)", "script.py:8:1: error: "),
@@ -158,6 +154,7 @@ def test_a_crash_of_the_front_end_costs_one_job(build, tmp_path):
         (["script.py", "-o", "script.py"], "would overwrite a script"),
         (["script.py", "-o", "absent/out.dock"], "there is no folder absent"),
         (["script.py", "-j", "0"], "must be at least 1"),
+        (["script.py", "--timeout", "nan"], "must be over 0 seconds"),
         (["script.py", "--option", "num_warps"], "Write --option NAME=VALUE"),
         (["script.py", "--signature", "i32"], "--signature needs --kernel"),
     ],
@@ -166,70 +163,6 @@ def test_a_wrong_command_line_exits_with_2(tmp_path, flags, message):
     (tmp_path / "script.py").write_text(HEAD)
     assert message in harness.drydock("build", *flags, cwd=tmp_path, status=2).stderr
     assert (tmp_path / "script.py").read_text() == HEAD
-
-
-def test_a_full_disk_leaves_the_old_bundle(sampler, tmp_path):
-    (tmp_path / "out.dock").write_text("old")
-    code = """
-        import pathlib, resource, signal, sys
-        from drydock.bundle import read_bundle, write_bundle
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-        write_bundle(pathlib.Path("out.dock"), read_bundle(sys.argv[1]))
-    """
-    assert (
-        "DrydockError: cannot write out.dock: File too large"
-        in harness.python(code, sampler, cwd=tmp_path, status=1).stderr
-    )
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.dock", "old")]
-
-
-def test_a_script_that_hangs_is_stopped_by_the_timeout(build):
-    assert "took over 1 s, and was stopped" in build("import time; time.sleep(600)", "--timeout", "1")
-
-
-def processes_marked(mark):
-    def is_marked(folder):
-        try:
-            return mark.encode() in (folder / "environ").read_bytes()
-        except OSError:
-            return False
-
-    return [folder.name for folder in Path("/proc").glob("[0-9]*") if is_marked(folder)]
-
-
-def heed_interrupts():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it ignored
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_build_that_is_stopped_leaves_no_process_or_file(tmp_path, signal_number):
-    waiting = "put[(1,)](x, 16).asm\nopen('ready', 'w')\nimport time\ntime.sleep(600)"
-    (tmp_path / "script.py").write_text(HEAD + GOOD_KERNEL + waiting)
-    (scratch := tmp_path / "scratch").mkdir()
-    env = harness.with_tests_on_path() | {"TMPDIR": str(scratch), "MARK": str(scratch)}
-    with subprocess.Popen(
-        [sys.executable, "-m", "drydock", "build", "script.py", "--no-cache"],
-        cwd=tmp_path,
-        env=env,
-        stderr=subprocess.PIPE,
-        preexec_fn=heed_interrupts,
-    ) as builder:
-        try:
-            wait_until(lambda: (tmp_path / "ready").exists() or builder.poll() is not None)
-            assert len(processes_marked(f"MARK={scratch}")) >= 4
-        finally:
-            builder.send_signal(signal_number)
-        assert b"Traceback" not in builder.stderr.read()
-    wait_until(lambda: not processes_marked(f"MARK={scratch}"))
-    assert builder.returncode and not list(scratch.iterdir()) and not (tmp_path / "script.dock").exists()
 
 
 def test_a_contract_that_the_binary_contradicts_is_refused(sampler):

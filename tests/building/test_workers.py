@@ -63,6 +63,27 @@ def test_either_data_layout_of_a_release_is_given_in_any_order(release, tmp_path
     assert results[0].binary == variant.binary.read()
 
 
+def test_an_llvm_flag_that_one_job_sets_does_not_reach_the_next(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", harness.with_tests_on_path()["PYTHONPATH"])
+    text = """
+        @triton.jit
+        def square(x, n):
+            at = tl.arange(0, 64)[:, None] * n + tl.arange(0, 64)[None, :]
+            total = tl.zeros((64, 64), tl.float32)
+            for step in range(n):
+                tile = tl.load(x + at + step, at < n * step).to(tl.float16)
+                total = tl.dot(tile, tile, total * 0.5)
+            tl.store(x + at, total.to(tl.int32))
+
+        square[(1,)](x, 77, num_warps=1)
+    """
+    (variant,) = build(script_in(tmp_path, text), triton="3.4", targets=["gfx942"]).kernels[0].variants
+    plain = job_of(variant)
+    hinted = replace(plain, options={**plain.options, "schedule_hint": "attention"})
+    first, second = recompile([(variant, hinted), (variant, plain)], print, processes=1)
+    assert first.binary != second.binary == variant.binary.read()
+
+
 @pytest.mark.parametrize("command", ["--help", "inspect"])
 def test_commands_that_compile_nothing_import_no_compiler(command, sampler):
     code = """

@@ -1,6 +1,7 @@
 """The ELF container that cubins and hsacos share."""
 
 import io
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,6 +19,16 @@ class Symbol:
     other: int
 
 
+def is_cut_short(data: bytes) -> bool:
+    """Whether this is only the start of an ELF file. Its tables of sections and of segments come last."""
+    if not b"\x7fELF\2\1".startswith(data[:6]):
+        return False
+    if len(data) < 64:
+        return True
+    segments, sections, *sizes = struct.unpack_from("<32x2Q6x4H", data)  # an entry's size and the count, for each
+    return bool(max(segments + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]) > len(data))
+
+
 class Elf:
     """A parsed ELF file whose sections are known to lie inside it."""
 
@@ -28,7 +39,7 @@ class Elf:
             file = ELFFile(io.BytesIO(data))
             if file.elfclass != 64 or not file.little_endian:
                 raise MalformedError("it is not a 64-bit little-endian ELF file")
-            if not file["e_shnum"] or file["e_shoff"] + file["e_shnum"] * file["e_shentsize"] > len(data):
+            if not file["e_shnum"] or is_cut_short(data):
                 raise MalformedError("its section table is missing or cut short")
             self._headers = {section.name: section.header for section in file.iter_sections()}
         except MalformedError:

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field
@@ -18,6 +17,8 @@ from drydock.builder.functions.joining import join_functions
 from drydock.builder.job_cache import JobCache
 from drydock.builder.misses import Miss, read_misses
 from drydock.builder.orders import DEFAULT_BUDGET, Captured, Order, Progress
+from drydock.builder.paths import check_input, check_output
+from drydock.builder.processes import private_folder
 from drydock.builder.supervise import capture, private_environment
 from drydock.builder.toolchain import cache_folder, find_toolchain
 from drydock.bundle import write_bundle
@@ -102,8 +103,9 @@ def _gpu_to_run_on(targets: Sequence[Target]) -> str:
 
 
 def _check(recipe: Recipe) -> None:
-    if not recipe.script.is_file():
-        raise UsageError(f"there is no script {recipe.script}.")
+    check_input(recipe.script, "script")
+    if recipe.timeout is not None and not recipe.timeout > 0:
+        raise UsageError(f"--timeout is {recipe.timeout:g}, and must be over 0 seconds. Leave it out for no limit.")
     if recipe.signatures and not recipe.kernel:
         raise UsageError("--signature needs --kernel, to say whose it is.")
     if recipe.jobs is not None and recipe.jobs < 1:
@@ -116,18 +118,6 @@ def _check(recipe: Recipe) -> None:
         raise UsageError("--on-gpu runs the script with real data, so it goes with neither --signature nor --no-data.")
     for signature in recipe.signatures:
         parse_signature(signature)
-
-
-def check_output(output: Path, *inputs: Path) -> None:
-    """Before the work, not after it."""
-    if not output.absolute().parent.is_dir():
-        raise UsageError(f"cannot write {output}: there is no folder {output.parent}.")
-    if output.is_dir():
-        raise UsageError(f"cannot write {output}: it is a folder. Name a file.")
-    if output.suffix == ".py" or (
-        output.exists() and any(given.exists() and output.samefile(given) for given in inputs)
-    ):
-        raise UsageError(f"the output {output} would overwrite a script or an input. Name a .dock file.")
 
 
 def _nothing_launched(recipe: Recipe, target: Target) -> DrydockError:
@@ -193,7 +183,7 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
     runs: list[Captured] = []
     with _cluster_for(recipe) as cluster:
         for target, environment in zip(targets, environments, strict=True):
-            with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder:
+            with private_folder() as folder:
                 order = _order(recipe, target, Path(folder), misses, gpu)
                 private = private_environment(order.folder, environment)
                 with closing(Dispatcher(order, toolchain, private, cache, cluster, tally)) as dispatcher:
@@ -248,7 +238,7 @@ def build(
 ) -> Path:
     """Do what `drydock build` does, and return the bundle's path. The script runs in a child process."""
     path = Path(output) if output else Path(f"{Path(script).stem}.dock")
-    check_output(path, Path(script))
+    check_output(path, Path(script), *([Path(misses)] if misses else []))
     if configs not in ("first", "all"):
         raise UsageError(f"configs is {configs!r}, and must be 'first' or 'all'.")
     recipe = Recipe(

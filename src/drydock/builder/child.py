@@ -2,8 +2,6 @@
 
 import atexit
 import os
-import shutil
-import signal
 import sys
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Connection
@@ -16,6 +14,7 @@ from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.recorder import Recorder
 from drydock.builder.relay import Relay
 from drydock.builder.varying import Varying
+from drydock.builder.watchdog import start_watchdog
 from drydock.capture import after_import, hand_to_kernel, is_on_trial, run_script
 from drydock.capture.inductor_launches import InductorLaunch, watch_inductor
 from drydock.capture.multiprocessors import note_count_read
@@ -25,9 +24,10 @@ from drydock.compiler.calls import TIERS, Call
 from drydock.compiler.companions import import_legacy_triton
 from drydock.compiler.direct import call_from, intercept_compile
 from drydock.compiler.intercept import Interceptor
+from drydock.compiler.isolation import flush_streams
 from drydock.compiler.signature import call_from_signature
 from drydock.compiler.stand_ins import driver_parts
-from drydock.model.errors import DrydockError
+from drydock.model.errors import DrydockError, suggestion
 from drydock.model.target import TARGETS
 
 
@@ -39,6 +39,7 @@ class Capture:
         self._process = os.getpid()
         self._hooks: tuple[Interceptor, Recorder] | None = None
         self._warnings: list[str] = []
+        self._passed_over: dict[str, None] = {}  # the names of kernels that --kernel left out
         self._varying = Varying(order.vary)
         self._replay = MissReplay(order.misses)
         self._functions = FunctionBuilder(order, lambda: self._hooks)
@@ -74,7 +75,10 @@ class Capture:
 
     def _is_wanted(self, call: Call) -> bool:
         # With a signature the file is only imported, and what it launches on the way is not asked for.
-        return not self._order.signatures and self._order.kernel in (None, call.function.__name__)
+        is_wanted = not self._order.signatures and self._order.kernel in (None, call.function.__name__)
+        if not is_wanted:
+            self._passed_over[call.function.__name__] = None
+        return is_wanted
 
     def launch(self, call: Call, is_warmup: bool) -> object:
         if not self._is_wanted(call):
@@ -144,6 +148,11 @@ class Capture:
                 raise DrydockError(f"{order.kernel}: {error}") from None
         self._add_misses(recorder)
         kernels = recorder.finish()
+        if order.kernel and not order.signatures and not kernels and self._passed_over:
+            raise DrydockError(
+                f"{order.script} launched no kernel named {order.kernel} on {order.target}."
+                f"{suggestion(order.kernel, self._passed_over)} It launched: {', '.join(self._passed_over)}."
+            )
         functions = self._functions.finish(kernels)
         self._varying.check_all_were_found()
         for option, kernel in interceptor.overruled.items():
@@ -155,15 +164,14 @@ class Capture:
         return Captured(tuple(kernels), tuple(warnings), script.waived_checks, script.imported_files, functions)
 
 
-def _end_with_builder(order: Order) -> None:
-    shutil.rmtree(order.folder, ignore_errors=True)
-    os.killpg(0, signal.SIGKILL)
-
-
 def main() -> NoReturn:
     line, builder = Connection(int(sys.argv[1])), Relay()
-    order: Order = line.recv()
-    builder.connect(line, lambda: _end_with_builder(order))
+    try:
+        order: Order = line.recv()
+    except (EOFError, OSError):  # the builder has gone already
+        os._exit(1)
+    start_watchdog(line.fileno(), order.folder)
+    builder.connect(line)
     capture = Capture(order, builder)
 
     def work() -> Captured:
@@ -180,9 +188,10 @@ def finish_with(work: Callable[[], Captured], report: Callable[[Captured | Drydo
         outcome = work()
     except DrydockError as error:
         outcome = error
+    except KeyboardInterrupt:  # Ctrl-C reaches only the builder
+        outcome = DrydockError("the script raised KeyboardInterrupt. Let it run to its end, or use sys.exit.")
     atexit._run_exitfuncs()
-    sys.stdout.flush()
-    sys.stderr.flush()
+    flush_streams()
     if os.getpid() == process:  # and not a fork that the script let run to its end
         report(outcome)
     os._exit(0)  # tearing torch down takes longer than a small build

@@ -22,7 +22,7 @@ def _work(line: Connection, log: Path) -> NoReturn:
     try:
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
-                line.send(examined(attempt(line.recv(), log)))
+                line.send(examined(attempt(line.recv(), log), log.parent))
         log.unlink(missing_ok=True)
     except BaseException:
         traceback.print_exc()
@@ -64,7 +64,7 @@ def main() -> None:
     folder, control = Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2]))
     control.set_inheritable(False)
     reports: dict[int, int] = {}
-    with contextlib.suppress(FileNotFoundError):  # the folder has gone with its owner
+    with contextlib.suppress(OSError):  # the folder has gone with its owner, or is full, which each job will say
         send_errors_to(worker_log(folder, os.getpid()))
     with placeholders(even_if_installed=True), contextlib.suppress(ConnectionError):
         load_compiler()

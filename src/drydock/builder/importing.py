@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from drydock.builder.api import Reporter, check_output
+from drydock.builder.api import Reporter
 from drydock.builder.assemble import assemble
 from drydock.builder.importing_arguments import Reading, stated_options
 from drydock.builder.importing_choice import narrowed, read_entries
 from drydock.builder.importing_fallbacks import Settings, build_fallbacks, job_for
 from drydock.builder.importing_kernels import Plan, Undecided, plan_kernel
 from drydock.builder.importing_listing import listing, printable
+from drydock.builder.paths import check_output
 from drydock.builder.variants import Outline, job_stages, make_variant
 from drydock.compiler.cache import Entry, Skipped, default_folder, read_cache
 from drydock.compiler.calls import TIERS, Slot

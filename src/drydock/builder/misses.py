@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from drydock.builder.text_files import read_text
 from drydock.compiler.calls import Call
 from drydock.compiler.stand_ins import UNKNOWN_RANGE, NamedDtype, TensorStandIn, dtype_named
 from drydock.model.constants import fields_checksum, simplified, to_value
@@ -35,11 +36,8 @@ class _Unknown(Exception):
 def read_misses(paths: Iterable[Path]) -> tuple[Miss, ...]:
     misses: dict[str, Miss] = {}
     for path in paths:
-        try:
-            lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-        except OSError as error:
-            raise UsageError(f"cannot read {path}: {error.strerror}.") from None
-        for number, line in enumerate(lines, 1):
+        for number, marked in enumerate(read_text(path, errors="replace").split("\n"), 1):
+            line = marked.removeprefix("\ufeff")  # where logs were joined
             if not line.strip():
                 continue
             try:

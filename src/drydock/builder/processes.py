@@ -1,7 +1,19 @@
-"""Starts Python children that run one of our functions."""
+"""Starts Python children that run one of our functions, and gives them a folder to work in."""
 
 import sys
+import tempfile
 from pathlib import Path
+
+from drydock.model.errors import DrydockError
+
+
+def private_folder() -> "tempfile.TemporaryDirectory[str]":
+    try:
+        return tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise DrydockError(
+            f"cannot make a temporary folder ({error}). Free some disk space, or set TMPDIR to another folder."
+        ) from None
 
 
 def python_command(module: str, function: str, *arguments: str) -> list[str]:

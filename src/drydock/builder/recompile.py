@@ -2,13 +2,13 @@
 
 import json
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from drydock.builder.processes import private_folder
 from drydock.builder.toolchain import find_toolchain
 from drydock.builder.workers import Workers
 from drydock.compiler.jobs import Job, Result, is_compiler_variable, was_first
@@ -80,7 +80,7 @@ def recompile(work: Sequence[tuple[Variant, Job]], on_fetch: Note, processes: in
     for (release, target), indices in groups.items():
         environment = find_toolchain(release, (TARGETS[target],), on_fetch).environment(TARGETS[target])
         present = {name: environment[name] for name in environment if is_compiler_variable(name)}
-        with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder:
+        with private_folder() as folder:
             count = processes or min(len(os.sched_getaffinity(0)), -(-len(indices) // 4))  # each must import Triton
             workers = Workers(count, Path(folder), environment)
             jobs = {index: work[index][1] for index in indices}

@@ -25,6 +25,8 @@ from drydock.model.identity import fingerprint
 from drydock.model.kernel import Argument, ArgumentFlag, Config, Kernel, Variant
 from drydock.model.values import OMITTED
 
+_FATAL = (Fault.CONTRACT, Fault.DISK)  # even in a variant that the build could do without
+
 
 @dataclass(eq=False)
 class _Pending:
@@ -151,7 +153,7 @@ class Recorder:
         """Why the call's exact variant cannot be built or run, if it cannot."""
         pending = self.begin(call)
         result = pending.result.result() if isinstance(pending, _Pending) else None
-        if isinstance(result, Failure) and result.fault == Fault.CONTRACT:
+        if isinstance(result, Failure) and result.fault in _FATAL:
             raise DrydockError(result.message)
         return result.message if isinstance(result, Failure) and result.fault != Fault.UNSOUND else None
 
@@ -171,7 +173,7 @@ class Recorder:
         result = pending[TIERS[0]].result.result() if pending else None
         if not isinstance(result, Failure) or result.fault == Fault.UNSOUND:
             return True
-        if result.fault in (Fault.ERROR, Fault.CONTRACT):
+        if result.fault in (Fault.ERROR, *_FATAL):
             raise DrydockError(result.message)
         if result.fault == Fault.CRASH:
             self.warnings.append(_as_warning(result, f"an autotune config of {name} is skipped"))
@@ -262,6 +264,8 @@ class Recorder:
             if not by_tier or (config and config.values not in configs):  # a config that turned out not to fit
                 continue
             if isinstance(result := by_tier[TIERS[0]].result.result(), Failure):
+                if result.fault == Fault.DISK:
+                    raise DrydockError(result.message)
                 self.warnings.append(_as_warning(result, f"a variant of {seen.kernel.name} for {label} is left out"))
             else:
                 seen.use(by_tier, config)
@@ -281,7 +285,7 @@ class Recorder:
                     variants.append(replace(result[0], tier=tier, config=config))
                 elif result.fault == Fault.UNSOUND:
                     self.warnings.append(_as_warning(result, f"the {tier} variant of {seen.kernel.name} is left out"))
-                elif tier == TIERS[0] or result.fault == Fault.CONTRACT:
+                elif tier == TIERS[0] or result.fault in _FATAL:
                     errors.append(result.message)
                 else:
                     loss = f"the {tier} fallback of {seen.kernel.name} is left out, so calls that need it are refused"

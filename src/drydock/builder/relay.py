@@ -12,6 +12,11 @@ from multiprocessing.connection import Connection
 from drydock.compiler.jobs import Job, Result
 
 
+def shut_down(line: Connection, how: int) -> None:
+    with socket.socket(fileno=os.dup(line.fileno())) as end, contextlib.suppress(OSError):
+        end.shutdown(how)
+
+
 class Relay:
     """The capture process's end."""
 
@@ -19,7 +24,7 @@ class Relay:
         self._sending = threading.Lock()
         self._awaited: dict[str, Future[Result]] = {}
 
-    def connect(self, line: Connection, on_hang_up: Callable[[], None]) -> None:
+    def connect(self, line: Connection, on_hang_up: Callable[[], None] = lambda: None) -> None:
         os.set_inheritable(line.fileno(), False)
         self._line = line
         self._process = os.getpid()
@@ -27,7 +32,7 @@ class Relay:
 
     def tell(self, message: object) -> None:
         if os.getpid() == self._process:  # and not one of the script's own forks
-            with self._sending, contextlib.suppress(ConnectionError):  # `on_hang_up` is about to be called
+            with self._sending, contextlib.suppress(ConnectionError):  # the builder has gone, and this is about to
                 self._line.send(message)
 
     def submit(self, job: Job) -> "Future[Result]":
@@ -71,6 +76,5 @@ class Answers:
             raise self._error
 
     def close(self) -> None:
-        with socket.socket(fileno=os.dup(self._line.fileno())) as end, contextlib.suppress(OSError):
-            end.shutdown(socket.SHUT_RDWR)  # ends a write that is blocked
+        shut_down(self._line, socket.SHUT_RDWR)  # ends a read or write that is blocked
         self._sender.shutdown(cancel_futures=True)

@@ -2,10 +2,13 @@
 
 import dataclasses
 import json
+from pathlib import Path
 
 import msgpack
 
 from drydock.binary import BinaryFacts, read_binary
+from drydock.binary.elf import is_cut_short
+from drydock.compiler.isolation import full_disk
 from drydock.compiler.jobs import Compiled, Failure, Fault, Result
 from drydock.model.errors import DrydockError
 
@@ -15,10 +18,12 @@ class _Examined(Compiled):
     facts: BinaryFacts
 
 
-def examined(result: Result) -> Result:
+def examined(result: Result, folder: Path) -> Result:
     """For a worker to do. In the one capture process, reading binaries would hold back many cores."""
     if isinstance(result, Failure):
         return result
+    if is_cut_short(result.binary):  # ptxas does not check its writes, and exits with 0
+        return full_disk(folder, f"It wrote only {len(result.binary)} bytes of the binary.")
     try:
         return _Examined(**vars(result), facts=read_binary(result.binary))
     except DrydockError:  # raised again for whoever needs the facts

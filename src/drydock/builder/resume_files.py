@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drydock.builder.recompile import Note
+from drydock.builder.text_files import read_text
 from drydock.compiler.jobs import Failure
 from drydock.model.errors import DrydockError, UsageError, suggestion
 from drydock.model.kernel import Kernel
@@ -56,9 +57,7 @@ def read_edited(path: Path, stage: str | None) -> EditedFile:
         problem = f"{stage} is no stage that can be edited." if stage else f"the suffix of {path} is no stage to edit."
         raise UsageError(f"{problem}{suggestion(name, EDITABLE_STAGES)} Pass --stage {'|'.join(EDITABLE_STAGES)}.")
     try:
-        text = path.read_text(encoding="utf-8-sig")  # which also turns CRLF into LF
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}.") from None
+        text = read_text(path)
     except UnicodeDecodeError:
         raise DrydockError(f"{path} is not UTF-8 text. Save it as that.") from None
     if not text.strip():

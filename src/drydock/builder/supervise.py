@@ -4,9 +4,11 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -14,7 +16,8 @@ from pathlib import Path
 from drydock.builder.dispatch import Dispatcher
 from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.processes import python_command
-from drydock.builder.relay import Answers
+from drydock.builder.relay import Answers, shut_down
+from drydock.compiler.isolation import signal_name
 from drydock.compiler.jobs import Job
 from drydock.model.errors import DrydockError
 
@@ -44,7 +47,7 @@ def private_environment(folder: Path, environment: Mapping[str, str]) -> dict[st
 
 
 def ended_early(order: Order, exit_code: int) -> DrydockError:
-    how = f"was killed by {signal.Signals(-exit_code).name}" if exit_code < 0 else f"exited with status {exit_code}"
+    how = f"was killed by {signal_name(-exit_code)}" if exit_code < 0 else f"exited with status {exit_code}"
     remedy = (
         "It may have run out of memory." if exit_code == -signal.SIGKILL else "Let it run to its end, or use sys.exit."
     )
@@ -79,20 +82,23 @@ def end_child(child: "subprocess.Popen[bytes]") -> None:
 
 
 def _messages(
-    order: Order, child: "subprocess.Popen[bytes]", line: Connection, timeout: float | None
+    order: Order, child: "subprocess.Popen[bytes]", line: Connection, reader: Executor, timeout: float | None
 ) -> Iterator[object]:
-    """Each message, and None now and then while there are none."""
+    """Each message, and None now and then while there are none. A child may hang in the middle of one."""
     deadline = None if timeout is None else time.monotonic() + timeout
+    incoming = reader.submit(line.recv)
     while deadline is None or time.monotonic() < deadline:
-        # The script's own forks may keep the socket open, so its end alone does not show that the child is gone.
-        has_ended = child.poll() is not None
-        is_ready = line.poll(0 if has_ended else 0.2)
-        if has_ended and not is_ready:
-            raise ended_early(order, child.returncode)
+        if not wait([incoming], 0.2).done:
+            if child.poll() is not None:  # its forks keep the socket open
+                shut_down(line, socket.SHUT_RD)  # what it has sent is still read
+            yield None
+            continue
         try:
-            yield line.recv() if is_ready else None
+            message = incoming.result()
         except (EOFError, OSError):
             raise ended_early(order, child.wait()) from None
+        incoming = reader.submit(line.recv)
+        yield message
 
 
 def capture(
@@ -105,11 +111,12 @@ def capture(
     if runner := _runner.get():
         return runner(order, environment, timeout, on_progress)
     child, line = start_child("drydock.builder.child", order, environment)
-    with line, contextlib.closing(Answers(line)) as answers:
+    with line, ThreadPoolExecutor(1) as reader, contextlib.closing(Answers(line)) as answers:
         try:
-            line.send(order)
+            with contextlib.suppress(ConnectionError):  # `_messages` will say how it ended
+                line.send(order)
             dispatcher.prepare()
-            for message in _messages(order, child, line, timeout):
+            for message in _messages(order, child, line, reader, timeout):
                 answers.check()
                 if isinstance(message, Captured):
                     return message

@@ -64,7 +64,8 @@ def _digest(files: Sequence[Path], root: Path, store: Store | None) -> str:
 def drydock_identity() -> str:
     """Of the code that runs jobs and carries their results. A version number would miss edits to a checkout."""
     root = Path(__file__).parents[1]
-    carriers = [root / "builder" / f"{name}.py" for name in ("cluster_worker", "results", "tool_identity")]
+    names = ("cluster_worker", "fork_server", "results", "tool_identity", "workers")
+    carriers = [root / "builder" / f"{name}.py" for name in names]
     files = [*root.glob("compiler/**/*.py"), *root.glob("binary/*.py"), root / "model" / "target.py", *carriers]
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:32]
 

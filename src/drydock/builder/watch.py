@@ -1,7 +1,6 @@
 """The contents of a script or a bundle: once, or again whenever it, or a module that it imports, is saved."""
 
 import contextlib
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,8 @@ from typing import NoReturn, Protocol
 
 from drydock.builder.api import Recipe, Reporter, build_contents
 from drydock.builder.orders import Progress
+from drydock.builder.paths import check_input
+from drydock.builder.processes import private_folder
 from drydock.builder.supervise import capturing_with
 from drydock.builder.watch_files import Inputs
 from drydock.builder.watch_runner import Superseded, WarmRunner
@@ -54,7 +55,7 @@ class _Notes:
 def _watch_script(recipe: Recipe, reporter: Reporter, audience: Audience) -> NoReturn:
     notes, is_first = _Notes(reporter), True
     with (
-        tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder,
+        private_folder() as folder,
         contextlib.closing(WarmRunner(Path(folder))) as runner,
     ):
         while True:
@@ -93,8 +94,7 @@ def _watch_bundle(path: Path, audience: Audience) -> NoReturn:
 
 def _names_bundle(recipe: Recipe) -> bool:
     path = recipe.script
-    if not path.is_file():
-        raise UsageError(f"there is no script or bundle {path}.")
+    check_input(path, "script or bundle")
     is_bundle = path.suffix == ".dock"
     with contextlib.suppress(OSError), path.open("rb") as file:
         is_bundle |= file.read(len(MAGIC)) == MAGIC

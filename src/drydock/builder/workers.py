@@ -27,7 +27,12 @@ class Compiler(Protocol):
 
 
 def _is_crash(result: Result) -> bool:
-    return isinstance(result, Failure) and result.fault == Fault.CRASH
+    return isinstance(result, Failure) and result.fault in (Fault.CRASH, Fault.DISK)
+
+
+def _traces_of(job: Job) -> object:
+    """What decides the LLVM flags that a job leaves set in its process, where they would change later binaries."""
+    return job.target, job.options.get("schedule_hint")
 
 
 class _ForkServer:
@@ -42,6 +47,14 @@ class _ForkServer:
                 command, stdin=subprocess.DEVNULL, env=environment, pass_fds=[theirs.fileno()], start_new_session=True
             )
 
+    def exit_code(self, *, wait: bool) -> int | None:
+        """It is left unreaped, so that `stop` can still end the workers that have outlived it."""
+        try:
+            ended = os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WNOWAIT | (0 if wait else os.WNOHANG))
+        except ChildProcessError:
+            return self.process.wait()
+        return ended and (ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status)
+
     def stop(self) -> None:
         """With its workers and their tools."""
         if self.process.returncode is None:  # until it is reaped, the group's id can be no other's
@@ -52,8 +65,9 @@ class _ForkServer:
 
 
 class _Worker:
-    def __init__(self, server: _ForkServer) -> None:
+    def __init__(self, server: _ForkServer, traces: object) -> None:
         self.server = server
+        self.traces = traces
         self._line, theirs = multiprocessing.Pipe()
         reading, writing = os.pipe()
         self._reports = os.fdopen(reading, "rb")
@@ -70,9 +84,9 @@ class _Worker:
 
     def _cause_of_death(self) -> Failure:
         numbers = [number for (number,) in NUMBER.iter_unpack(self._reports.read())]
-        server = self.server.process
-        process, exit_code = numbers if len(numbers) == 2 else (server.pid, server.wait())
-        return crash(exit_code, worker_log(self.server.folder, process))
+        server = self.server
+        process, exit_code = numbers if len(numbers) == 2 else (server.process.pid, server.exit_code(wait=True) or 0)
+        return crash(exit_code, worker_log(server.folder, process))
 
     def dismiss(self) -> None:
         self._line.close()
@@ -97,6 +111,7 @@ class Workers:
         self._futures: dict[str, Future[Result]] = {}
         self._threads: list[threading.Thread] = []
         self._servers: dict[frozenset[tuple[str, str]], _ForkServer] = {}
+        self._dead_servers: list[_ForkServer] = []  # whose workers may be finishing a job
         self._idle: list[_Worker] = []
         self._unfinished = 0
         self._lock = threading.RLock()
@@ -111,9 +126,9 @@ class Workers:
         """At once and on the caller's thread, for a caller that has its own queue."""
         try:
             worker = self._worker_for(job)
-        except OSError as error:
+            result = worker.compile(job)
+        except Exception as error:  # on one of the pool's threads it would leave the job's future waiting for ever
             return Failure(Fault.CRASH, f"a compiler process could not be run: {error}")
-        result = worker.compile(job)
         with self._lock:
             self._idle.append(worker)
             if _is_crash(result) or self._is_aborted:
@@ -160,6 +175,8 @@ class Workers:
                 self._idle.pop().dismiss()
             while self._servers:
                 self._servers.popitem()[1].stop()
+            while self._dead_servers:
+                self._dead_servers.pop().stop()
 
     @classmethod
     def abort_all(cls) -> None:
@@ -181,19 +198,20 @@ class Workers:
         with self._lock:
             if self._is_aborted:
                 raise OSError("the build was stopped")
-            if key in self._servers and self._servers[key].process.poll() is not None:
-                self._servers.pop(key).stop()
+            if key in self._servers and self._servers[key].exit_code(wait=False) is not None:
+                self._dead_servers.append(self._servers.pop(key))
             if key not in self._servers:
                 self._servers[key] = _ForkServer({**self._base, **variables}, self._folder)
             return self._servers[key]
 
     def _worker_for(self, job: Job) -> _Worker:
         with self._lock:
-            server = self._server_for(job.environment)
-            worker = None if job.as_first else next((idle for idle in self._idle if idle.server is server), None)
+            server, traces = self._server_for(job.environment), _traces_of(job)
+            suited = (idle for idle in self._idle if idle.server is server and idle.traces == traces)
+            worker = None if job.as_first else next(suited, None)
             if worker:
                 self._idle.remove(worker)
-            return worker or _Worker(server)
+            return worker or _Worker(server, traces)
 
     def _serve(self) -> None:
         while item := self._queue.get()[2]:

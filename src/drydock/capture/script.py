@@ -55,9 +55,9 @@ def run_script(
     module = _become_script(path, arguments, run_name)
     try:
         _execute(source, filename, module, waives=target is not None)
-    except DrydockError:
+    except (DrydockError, KeyboardInterrupt):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         raise DrydockError(describe_failure(error, str(path), tracebacks)) from None
     files = _imported_files(modules_before, imports.loaded_sources[sources_before:]) - {filename}
     return ScriptRun(

@@ -1,17 +1,12 @@
 """The `drydock` command. Each command imports its work when it runs, so that `--help` is quick."""
 
 import importlib.metadata
-import os
-import re
-import signal
-import sys
 from typing import Annotated
 
 import typer
 
 from drydock.cli import build, cache, diff, explore, export, import_cache, inspect, resume, run, show, tune, verify
-from drydock.model.errors import DrydockError, UsageError
-from drydock.views.printing import warn
+from drydock.cli.process import run_as_process
 
 app = typer.Typer(
     add_completion=False,
@@ -51,13 +46,4 @@ def _options(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that clean-ups run
-    try:
-        app(prog_name="drydock")
-    except DrydockError as error:
-        is_located = re.match(r".*:\d+:\d+: error: ", str(error))
-        warn(str(error) if is_located else f"error: {error}")
-        sys.exit(2 if isinstance(error, UsageError) else 1)
-    except BrokenPipeError:  # as in `drydock inspect | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+    run_as_process(lambda: app(prog_name="drydock"))

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from drydock.cli import recipe as shared
+from drydock.cli.process import saying_if_stopped
 
 
 def command(
@@ -41,17 +42,18 @@ def command(
     ] = None,
 ) -> None:
     """Run a script without a GPU, and compile the kernels that it launches into a bundle."""
-    from drydock.builder.api import Recipe, build_contents, check_output
+    from drydock.builder.api import Recipe, build_contents
     from drydock.builder.depfile import write_depfile
+    from drydock.builder.paths import check_output
     from drydock.bundle import write_bundle
     from drydock.cli.terminal import TerminalReporter, results
     from drydock.views import tables
     from drydock.views.functions import function_lines
 
     output = output or Path(f"{script.stem}.dock")
-    check_output(output, script)
+    check_output(output, script, *misses or ())
     if depfile:
-        check_output(depfile, script, output)
+        check_output(depfile, script, output, *misses or ())
     recipe = replace(
         shared.recipe_for(script, context.params),
         vary=vary or (),
@@ -61,7 +63,7 @@ def command(
         budget=Recipe.budget if budget is None else budget,
         scheduler=scheduler,
     )
-    with TerminalReporter() as reporter:
+    with saying_if_stopped(output), TerminalReporter() as reporter:
         built = build_contents(recipe, reporter)
     if depfile:
         write_depfile(depfile, output, built.imported_files)

@@ -36,8 +36,8 @@ def command(
     no_cache: shared.NoCache = False,
 ) -> None:
     """Write an HTML page of the source beside every stage and pass. The options from --target on are those of build."""
-    from drydock.builder.api import check_output
     from drydock.builder.passes import passes_of
+    from drydock.builder.paths import check_output
     from drydock.builder.recompile import tools_of
     from drydock.builder.watch import contents_of, watch_input
     from drydock.cli.terminal import TerminalReporter

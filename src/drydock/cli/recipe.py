@@ -28,7 +28,7 @@ def parse_assignments(flag: str, assignments: list[str]) -> dict[str, object]:
             raise UsageError(f"{flag} {assignment} has no value. Write {flag} NAME=VALUE.")
         try:
             values[name] = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)
-        except (SyntaxError, ValueError):
+        except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
             values[name] = text
     return values
 

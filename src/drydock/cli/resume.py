@@ -22,7 +22,7 @@ def command(
     shared: Annotated[int | None, Option(metavar="BYTES", help="The dynamic shared memory to launch with.")] = None,
 ) -> None:
     """Compile an edited stage into a new bundle, in which the kernel runs only edited code."""
-    from drydock.builder.api import check_output
+    from drydock.builder.paths import check_output
     from drydock.builder.resume import Edits, resume
     from drydock.bundle import read_bundle, write_bundle
     from drydock.views import listing, tables

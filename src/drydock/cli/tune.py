@@ -16,7 +16,7 @@ def command(
     drop_losers: Annotated[bool, Option("--drop-losers", help="Leave out the configs that never won.")] = False,
 ) -> None:
     """On a GPU, time a bundle's autotune configs on a script's arguments, and store the winners."""
-    from drydock.builder.api import check_output
+    from drydock.builder.paths import check_output
     from drydock.cli.terminal import results
     from drydock.launch.tuning import tune
     from drydock.views.serving import winners

@@ -5,7 +5,7 @@ from typing import Any
 
 from drydock.compiler.adapters import Adapter, Request
 from drydock.compiler.companions import placeholders
-from drydock.compiler.isolation import printed_in, send_errors_to
+from drydock.compiler.isolation import FULL_DISK_ERRORS, full_disk, printed_in, send_errors_to
 from drydock.compiler.jobs import Failure, Job, Parsed, compiler_environment
 from drydock.compiler.locations import definition_of, front_end_failure, with_portable_paths
 
@@ -38,6 +38,8 @@ def parse(adapter: Adapter, portable: bool, dump_passes: bool, request: Request,
         options, files = _portable_options(request.options)
         sources = {name: Path(path).read_bytes() for name, path in paths.items()}
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in FULL_DISK_ERRORS:
+            return full_disk(log.parent, str(error))
         return front_end_failure(error, definition_of(request.function), printed_in(log))
     is_gluon = type(request.native).__name__ == "GluonASTSource"
     job = Job(adapter.target.name, text, options, is_gluon, "source", compiler_environment(), files, dump_passes)

@@ -79,6 +79,7 @@ class Fault(Enum):
     ERROR = "error"
     UNFIT = "unfit"  # what Triton's autotuner skips a config for: a static assert, ptxas, too little shared memory
     CRASH = "crash"
+    DISK = "disk"  # the temporary folder is full, so a build that went on would lack variants by chance
     UNSOUND = "unsound"  # Triton made it assume what no guard can check; a variant with fewer hints serves instead
     CONTRACT = "contract"  # it compiled, but cannot be launched safely
 

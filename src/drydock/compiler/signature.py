@@ -32,14 +32,14 @@ class Fixed:
 def _parse_item(text: str) -> Typed | Fixed:
     try:
         return Fixed(ast.literal_eval(text))
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         pass
     found = re.fullmatch(r"(\*k?)?\s*(\w+)\s*(?::\s*(\w+))?", text)
     dtype = dtype_name(found[2]) if found else None
     if not found or dtype is None or not (found[1] or dtype in INTEGER_DTYPES or dtype in FLOAT_DTYPES):
+        hint = suggestion((found[2] if found else text).lower(), DTYPES)
         raise UsageError(
-            f"{text!r} in the signature is neither a type nor a constant.{suggestion(text.lstrip('*'), DTYPES)} "
-            'Write it like "*fp32:16, i32, 1024".'
+            f'{text!r} in the signature is neither a type nor a constant.{hint} Write it like "*fp32:16, i32, 1024".'
         )
     hints = ("16",) if found[1] else () if dtype in FLOAT_DTYPES or dtype == "u1" else ("1", "16")
     if found[3] and found[3] not in hints:
@@ -50,8 +50,8 @@ def _parse_item(text: str) -> Typed | Fixed:
 
 def parse_signature(text: str) -> tuple[Typed | Fixed, ...]:
     items, depth, start = [], 0, 0
-    for token in re.finditer(r"""'[^']*'|"[^"]*"|[(),]|\Z""", text):
-        depth += {"(": 1, ")": -1}.get(token[0], 0)
+    for token in re.finditer(r"""'[^']*'|"[^"]*"|[][(),]|\Z""", text):
+        depth += {"(": 1, "[": 1, ")": -1, "]": -1}.get(token[0], 0)
         if not token[0] or (token[0] == "," and not depth):
             items.append(text[start : token.start()].strip())
             start = token.end()

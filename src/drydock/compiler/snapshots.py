@@ -23,7 +23,7 @@ from pathlib import Path
 from drydock.compiler.adapters import Adapter, Request
 from drydock.compiler.companions import placeholders
 from drydock.compiler.front_end import parse
-from drydock.compiler.isolation import crash
+from drydock.compiler.isolation import crash, flush_streams
 from drydock.compiler.jobs import Failure, Parsed
 from drydock.compiler.shipping import Shipper
 
@@ -34,8 +34,7 @@ _IDLE_SECONDS = 0.25  # a fork holds the script's memory and pipes, so it must n
 
 
 def _fork(work: Callable[[Connection], None]) -> tuple[int, Connection]:
-    sys.stdout.flush()
-    sys.stderr.flush()
+    flush_streams()
     ours, theirs = multiprocessing.Pipe()
     with theirs, warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # the fork takes none of the other threads' locks
@@ -134,7 +133,7 @@ class FrontEnds:
     def _parse_all(self, requests: Sequence[Request], line: Connection) -> None:
         for request in requests:
             result = self._parse(request, self._log_of(os.getpid()))
-            sys.stdout.flush()  # tl.static_print
+            flush_streams()  # tl.static_print
             line.send(result)
 
     def _stand_by(self, shipper: Shipper, line: Connection) -> None:

@@ -7,27 +7,20 @@ import json
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from drydock.compiler.adapters import adapter_for
-from drydock.compiler.isolation import printed_in, send_errors_to
+from drydock.compiler.isolation import FULL_DISK_ERRORS, full_disk, is_nearly_full, printed_in, send_errors_to
 from drydock.compiler.jobs import Compiled, Failure, Fault, Job, Result
 from drydock.compiler.pass_dumps import dumping_passes
 from drydock.model.target import any_target
 
 _LONGEST_REASON = 4000  # a TypeError from Triton's C++ quotes the whole IR
-_EXHAUSTED = (
-    errno.ENOSPC,
-    errno.EDQUOT,
-    errno.EFBIG,
-    errno.ENOMEM,
-    errno.EAGAIN,
-    errno.EMFILE,
-    errno.ENFILE,
-    errno.EIO,
-)
-_MISHAP = re.compile(r"No space left|quota exceeded|bad_alloc|Memory allocation failure|Out of memory|raised SIG")
+_EXHAUSTED = (errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.EIO)
+_FULL_DISK = re.compile(r"No space left|quota exceeded|File too large|SIGXFSZ")
+_MISHAP = re.compile(r"bad_alloc|Memory allocation failure|Out of memory|raised SIG")
 _CAUGHT_CRASH = re.compile(r"signal was caught|Assertion|UNREACHABLE")  # MLIR turns these into a failed pass
 _VERDICT = re.compile(r"PassManager::run failed|^ptxas.*\berror +:|^ptxas fatal +: .*Insufficient registers", re.M)
 
@@ -82,14 +75,29 @@ def _assembler_errors(job: Job, log: Path) -> str:
     return "\n".join(errors)
 
 
-def _is_mishap(error: BaseException | None, message: str) -> bool:
-    """Whether the machine failed and not the job, as when the disk fills or a tool is killed."""
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
     while error:
-        is_killed = isinstance(error, subprocess.CalledProcessError) and error.returncode < 0
-        if is_killed or isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _EXHAUSTED):
-            return True
+        yield error
         error = error.__cause__ or error.__context__
-    return bool(_MISHAP.search(message))
+
+
+def _is_mishap(error: BaseException) -> bool:
+    """Whether the machine failed and not the job, as when a tool is killed."""
+    is_killed = isinstance(error, subprocess.CalledProcessError) and error.returncode < 0
+    return is_killed or isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _EXHAUSTED)
+
+
+def _failure(job: Job, error: Exception, log: Path) -> Failure:
+    reason = str(error).partition("Repro command:")[0].strip()[:_LONGEST_REASON] or type(error).__name__
+    message = f"{reason}\n{printed_in(log)}".rstrip()
+    is_refused = any(isinstance(cause, OSError) and cause.errno in FULL_DISK_ERRORS for cause in _chain(error))
+    if is_refused or _FULL_DISK.search(message) or is_nearly_full(log.parent):
+        return full_disk(log.parent, message)
+    if any(map(_is_mishap, _chain(error))) or _MISHAP.search(message):
+        return Failure(Fault.CRASH, f"the Triton compiler could not finish. Check memory and disk space.\n{message}")
+    fault = Fault.UNFIT if type(error).__name__ == "PTXASError" else Fault.ERROR
+    recurs = bool(_VERDICT.search(message)) and not _CAUGHT_CRASH.search(message)
+    return Failure(fault, _assembler_errors(job, log) or message, recurs=recurs)
 
 
 def load_compiler() -> None:
@@ -98,20 +106,13 @@ def load_compiler() -> None:
 
 
 def attempt(job: Job, log: Path) -> Result:
-    send_errors_to(log)
     printed = io.StringIO()  # after a failure in ptxas, Triton prints the whole PTX
     try:
+        send_errors_to(log)
         with contextlib.redirect_stdout(printed):
             compiled = compile_job(job)
     except Exception as error:
-        reason = str(error).partition("Repro command:")[0].strip()[:_LONGEST_REASON] or type(error).__name__
-        message = f"{reason}\n{printed_in(log)}".rstrip()
-        if _is_mishap(error, message):
-            return Failure(
-                Fault.CRASH, f"the Triton compiler could not finish. Check memory and disk space.\n{message}"
-            )
-        fault = Fault.UNFIT if type(error).__name__ == "PTXASError" else Fault.ERROR
-        recurs = bool(_VERDICT.search(message)) and not _CAUGHT_CRASH.search(message)
-        return Failure(fault, _assembler_errors(job, log) or message, recurs=recurs)
-    print(printed.getvalue(), end="", flush=True)
+        return _failure(job, error, log)
+    with contextlib.suppress(OSError):  # its reader may have gone
+        print(printed.getvalue(), end="", flush=True)
     return compiled

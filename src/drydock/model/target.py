@@ -86,17 +86,21 @@ _TARGET_OF_PRODUCT = {product: name for name, products in _PRODUCTS.items() for 
 
 def _target_name(text: str) -> str:
     word = re.sub(r"^(?:cuda|hip):([^:]+)(?::\d+)?$", r"\1", text.strip().lower())
-    if numbered := re.fullmatch(r"(?:sm_?)?(\d+)\.?(\d)a?", word):
+    if numbered := re.fullmatch(r"(?:(?:sm|compute)[_-]?)?(\d+)\.?(\d)a?", word):
         word = f"sm_{numbered[1]}{numbered[2]}"
-    return _TARGET_OF_PRODUCT.get(word.replace(" ", ""), word)
+    return _TARGET_OF_PRODUCT.get(re.sub(r"nvidia|geforce|amd|instinct|[ _-]", "", word), word)
 
 
 def parse_target(text: str) -> Target:
     """Read any usual spelling: `90`, `sm90`, `SM_90`, `sm_90a`, `9.0`, `cuda:90:32`, `H100`, `hip:gfx942:64`."""
     word = _target_name(text)
-    if word not in TARGETS:
-        raise UsageError(f"unknown target {text!r}.{suggestion(word, TARGETS)} The targets are {', '.join(TARGETS)}.")
-    return TARGETS[word]
+    if word in TARGETS:
+        return TARGETS[word]
+    parts = [_target_name(part) for part in re.split(r"[,; ]+", text)]
+    if len(parts) > 1 and all(part in TARGETS for part in parts):
+        raise UsageError(f"{text!r} names several targets. Give each its own --target.")
+    hint = suggestion(word, TARGETS) or suggestion(word.upper(), map(str.upper, _TARGET_OF_PRODUCT))
+    raise UsageError(f"unknown target {text!r}.{hint} The targets are {', '.join(TARGETS)}.")
 
 
 def any_target(text: str) -> Target:

@@ -31,6 +31,8 @@ def find_kernel(contents: Contents, wanted: str) -> tuple[str, Kernel]:
     if len(found) > 1:
         raise UsageError(f"several kernels are named {name}. Name one of {listed([label for label, _ in found])}.")
     if not found:
+        if any(function.name == wanted for function in contents.functions):
+            raise UsageError(f"{wanted} is a function, which `drydock inspect` shows. Name a kernel: {listed(labels)}.")
         hint = suggestion(wanted, [*labels, *(kernel.name for kernel in contents.kernels)])
         raise UsageError(f"the bundle has no kernel {wanted}.{hint} It has: {listed(labels) or 'none'}.")
     return found[0]

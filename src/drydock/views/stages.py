@@ -1,6 +1,9 @@
 """A variant's stages by name: those that the bundle holds, and those made on demand."""
 
+import io
 import posixpath
+import re
+import tokenize
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -99,10 +102,20 @@ def sass_of(variants: Sequence[Variant], tools: Tools) -> list[str]:
     return [texts[at] for at in range(len(variants))]
 
 
+def python_text(content: bytes) -> str:
+    """As Python reads it: in the encoding that it declares, and with every line ending in LF."""
+    content = re.sub(rb"\r\n?", b"\n", content)
+    try:
+        return content.decode(tokenize.detect_encoding(io.BytesIO(content).readline)[0], errors="replace")
+    except (SyntaxError, LookupError, UnicodeError):
+        return content.decode(errors="replace")
+
+
 def stage_texts(wanted: Sequence[tuple[Kernel, Variant]], stage: str, tools: Tools) -> list[str]:
     if stage == "sass":
         return sass_of([variant for _, variant in wanted], tools)
-    return [stage_bytes(kernel, variant, stage).decode(errors="replace") for kernel, variant in wanted]
+    contents = [stage_bytes(kernel, variant, stage) for kernel, variant in wanted]
+    return [python_text(content) if stage == "python" else content.decode(errors="replace") for content in contents]
 
 
 def find_place(kernel: Kernel, wanted: str, origins: Sequence[Origin], other_files: Sequence[str] = ()) -> Place:

@@ -4,12 +4,12 @@ import importlib.util
 import os
 import shutil
 import sys
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
 from drydock.builder.listings.collector import Collector
+from drydock.builder.processes import private_folder
 from drydock.builder.workers import Workers
 from drydock.capture import after_import, hand_to_kernel, run_script
 from drydock.compiler.adapters import adapter_for
@@ -58,7 +58,7 @@ def _check_target(release: Release, target: Target) -> None:
 def list_kernels(script: Path, target: Target, *, with_passes: bool) -> Listed:
     """Every variant that the script launches or autotunes over. A failure leaves the others listed."""
     listed = Listed()
-    with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as name:
+    with private_folder() as name:
         folder, jobs = Path(name), min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
         workers = Workers(jobs, folder, _set_environment(folder))
         collectors: list[Collector] = []

@@ -113,7 +113,7 @@ class BackendsAdapter(Adapter):
             if stage in ("cubin", "hsaco"):
                 return Path(file).read_bytes()
             if stage not in ("source", "ttir", "glir", "ttgir"):
-                return Path(file).read_text()
+                return Path(file).read_text(encoding="utf-8")
             module = libtriton.ir.parse_mlir_module(file, context)
             module.context = context
             return module

@@ -15,7 +15,7 @@ def parse_module(ir: Any, path: str, stage: str) -> Any:
     """The parser drops locations. A call without one aborts the compiler, unless this process asks for no lines."""
     os.environ["TRITON_DISABLE_LINE_INFO"] = "1"
     if stage not in ("source", "ttir", "ttgir"):
-        return Path(path).read_text()
+        return Path(path).read_text(encoding="utf-8")
     context = ir.context()
     module = ir.parse_mlir_module(path, context)
     module.context = context

@@ -1,9 +1,7 @@
 """The parts of a page, as the plain data that its script unpacks when they are first shown."""
 
 import functools
-import io
 import re
-import tokenize
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +12,7 @@ from drydock.views.code_lines import code_lines
 from drydock.views.facts import variant_facts
 from drydock.views.printing import printable
 from drydock.views.source_lines import source_lines
-from drydock.views.stages import origins_of
+from drydock.views.stages import origins_of, python_text
 
 
 def _origin_table(origins: Sequence[Origin]) -> dict[str, Any]:
@@ -24,13 +22,8 @@ def _origin_table(origins: Sequence[Origin]) -> dict[str, Any]:
 
 
 def source_part(content: bytes) -> dict[str, Any]:
-    try:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
-        text = content.decode(encoding, errors="replace")
-    except (SyntaxError, LookupError, UnicodeError):
-        text = content.decode(errors="replace")
     # Not `splitlines`: Python does not count a form feed as the end of a line.
-    return {"lines": [printable(line) for line in re.split(r"\r\n|\r|\n", text.rstrip("\r\n"))]}
+    return {"lines": [printable(line) for line in python_text(content).rstrip("\n").split("\n")]}
 
 
 def stage_part(variant: Variant, stage: str, text: str) -> dict[str, Any]:

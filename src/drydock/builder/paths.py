@@ -1,0 +1,40 @@
+"""Checks of the files that a command names, made before its work and not after."""
+
+import os
+import stat
+from pathlib import Path
+
+from drydock.model.errors import UsageError
+
+
+def _mode_of(path: Path, verb: str) -> int:
+    """0 if nothing is there."""
+    try:
+        return path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+    except OSError as error:
+        raise UsageError(f"cannot {verb} {path}: {error.strerror}.") from None
+
+
+def check_input(path: Path, what: str) -> None:
+    if not (mode := _mode_of(path, "read")):
+        raise UsageError(f"there is no {what} {path}.")
+    if not stat.S_ISREG(mode):
+        raise UsageError(f"{path} is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}. Name a {what}.")
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:  # one is yet to be written
+        return os.path.realpath(one) == os.path.realpath(other)
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    if stat.S_ISDIR(_mode_of(output, "write")):
+        raise UsageError(f"cannot write {output}: it is a folder. Name a file.")
+    if not output.absolute().parent.is_dir():
+        raise UsageError(f"cannot write {output}: there is no folder {output.parent}.")
+    if output.suffix == ".py" or any(_is_same(output, given) for given in inputs):
+        raise UsageError(f"the output {output} would overwrite a script or an input. Name a .dock file.")

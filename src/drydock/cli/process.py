@@ -1,0 +1,77 @@
+"""The command as a process: its signals, its standard streams and its exit status."""
+
+import contextlib
+import io
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from drydock.model.errors import DrydockError, UsageError
+from drydock.views.printing import warn
+
+
+class _Signalled(SystemExit):
+    def __init__(self, number: int) -> None:
+        super().__init__(128 + number)
+        self.name = signal.Signals(number).name
+
+
+def _exit_on_signal(number: int, _frame: object) -> None:
+    raise _Signalled(number)  # so that clean-ups run
+
+
+@contextlib.contextmanager
+def saying_if_stopped(output: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, _Signalled) as stop:
+        how = f"stopped by {stop.name}" if isinstance(stop, _Signalled) else "interrupted"
+        _report(f"the build was {how}, so {output} was not written. Any earlier file there is unchanged.")
+        raise
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed, and the next pipe or socket would take its number
+            setattr(sys, name, stream := open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale cannot spell
+
+
+def _report(message: str) -> None:
+    with contextlib.suppress(OSError):  # there is nowhere left to say so
+        warn(message if re.match(r".*:\d+:\d+: error: ", message) else f"error: {message}")
+
+
+def _flush_results() -> None:
+    try:
+        if not sys.stdout.closed:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again, and complains
+        raise
+
+
+def run_as_process(command: Callable[[], object]) -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _exit_on_signal)
+    _prepare_streams()
+    try:
+        try:
+            command()
+        finally:
+            _flush_results()
+    except DrydockError as error:
+        _report(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except BrokenPipeError:  # as in `drydock inspect | head`
+        sys.exit(1)
+    except OSError as error:
+        what = f"cannot use {error.filename}" if error.filename else "cannot finish"
+        _report(f"{what}: {error.strerror or error}.")
+        sys.exit(1)
