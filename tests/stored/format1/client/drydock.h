@@ -1,0 +1,417 @@
+/* Drydock's runtime: opens a bundle of Triton kernels and launches them.
+ *
+ * It needs only libc; the GPU driver is loaded at the first launch. No function exits, prints or
+ * aborts. All are thread-safe, except that nothing may use a bundle during or after drydock_close.
+ * Kernels, variants and every pointer that the runtime hands out belong to their bundle and last
+ * until it is closed. Pointers that the caller hands in are read only during the call. */
+#ifndef DRYDOCK_H
+#define DRYDOCK_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifndef DRYDOCK_API
+#define DRYDOCK_API __attribute__((visibility("default")))
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Grows when functions are added. A program built against one level runs with every later one. */
+#define DRYDOCK_API_LEVEL 1
+DRYDOCK_API uint32_t drydock_api_level(void);
+
+/* ---- Errors ---- */
+
+typedef int32_t drydock_status;
+enum {
+  DRYDOCK_OK = 0,
+  DRYDOCK_ERROR_USAGE = 1,     /* a null handle, an index out of range, a malformed argument */
+  DRYDOCK_ERROR_IO = 2,        /* the file cannot be read */
+  DRYDOCK_ERROR_DAMAGED = 3,   /* not a bundle, or a damaged one */
+  DRYDOCK_ERROR_TOO_NEW = 4,   /* the bundle needs a later runtime */
+  DRYDOCK_ERROR_NOT_FOUND = 5, /* no kernel, function or constant of that name, or several kernels */
+  DRYDOCK_ERROR_REFUSED = 6,   /* no variant is right for the call; nothing was launched */
+  DRYDOCK_ERROR_NO_DRIVER = 7, /* no GPU driver, or no device */
+  DRYDOCK_ERROR_TARGET = 8,    /* nothing was built that this device and driver can run */
+  DRYDOCK_ERROR_DRIVER = 9,    /* a driver call failed */
+  DRYDOCK_ERROR_MEMORY = 10
+};
+
+/* The cause of and remedy for this thread's last failure. Valid until its next failure. */
+DRYDOCK_API const char *drydock_last_error(void);
+
+/* ---- Arguments ---- */
+
+typedef uint32_t drydock_dtype;
+enum {
+  DRYDOCK_U1 = 1, /* bool, stored in one byte */
+  DRYDOCK_I8 = 2,
+  DRYDOCK_I16 = 3,
+  DRYDOCK_I32 = 4,
+  DRYDOCK_I64 = 5,
+  DRYDOCK_U8 = 6,
+  DRYDOCK_U16 = 7,
+  DRYDOCK_U32 = 8,
+  DRYDOCK_U64 = 9,
+  DRYDOCK_FP16 = 10,
+  DRYDOCK_BF16 = 11,
+  DRYDOCK_FP32 = 12,
+  DRYDOCK_FP64 = 13,
+  DRYDOCK_FP8E4NV = 14,  /* e4m3fn */
+  DRYDOCK_FP8E5 = 15,    /* e5m2 */
+  DRYDOCK_FP8E4B8 = 16,  /* e4m3fnuz */
+  DRYDOCK_FP8E5B16 = 17, /* e5m2fnuz */
+  DRYDOCK_FP8E4B15 = 18
+};
+
+enum { /* drydock_arg.kind */
+       DRYDOCK_OMITTED = 0,
+       DRYDOCK_NONE = 1,
+       DRYDOCK_BOOL = 2,
+       DRYDOCK_INT = 3,
+       DRYDOCK_UINT = 4,
+       DRYDOCK_FLOAT = 5,
+       DRYDOCK_STRING = 6,
+       DRYDOCK_SYMBOL = 7, /* a dtype, function or other object used as a constexpr; a string may name it */
+       DRYDOCK_TUPLE = 8,
+       DRYDOCK_POINTER = 9,
+       DRYDOCK_DESCRIPTOR = 10,
+       DRYDOCK_TENSOR = 11 /* for functions only */
+};
+
+enum {                             /* drydock_arg.memory */
+       DRYDOCK_MEMORY_UNKNOWN = 0, /* the runtime asks the driver, and refuses pageable host memory */
+       DRYDOCK_MEMORY_HOST = 1,    /* refused unless it is pinned */
+       DRYDOCK_MEMORY_CUDA = 2,    /* the caller vouches for it and for `device` */
+       DRYDOCK_MEMORY_HIP = 3
+};
+
+struct drydock_descriptor;
+struct drydock_tensor;
+
+/* What Python would pass. Make one with the functions below; the runtime narrows it to the width
+ * that the binary takes, and refuses an integer that does not fit. */
+typedef struct drydock_arg {
+  uint8_t kind;
+  uint8_t memory;  /* of a pointer */
+  uint16_t device; /* of a pointer in CUDA or HIP memory */
+  uint32_t type;   /* a pointer's drydock_dtype; for a tuple 0, or the CRC-32 of "field,field,..."; for a string 1 if it
+                      must name no symbol */
+  union {
+    int64_t i;
+    uint64_t u; /* also a pointer's address */
+    double f;
+    const char *text;
+    const struct drydock_arg *items;
+    const struct drydock_descriptor *descriptor;
+    const struct drydock_tensor *tensor;
+  } as;
+  uint64_t size; /* items in a tuple; bytes of text; bytes in a pointer's allocation, or 0 if unknown */
+} drydock_arg;
+
+#define DRYDOCK_MAX_RANK 5
+enum { DRYDOCK_PAD_WITH_NAN = 1, DRYDOCK_ROUND_TO_TF32 = 2 }; /* drydock_descriptor.flags */
+
+/* Triton's host TensorDescriptor. Dimensions run outermost first, and strides count elements. */
+typedef struct drydock_descriptor {
+  drydock_arg base; /* a pointer */
+  uint32_t rank;
+  uint32_t flags;
+  int64_t shape[DRYDOCK_MAX_RANK];
+  int64_t strides[DRYDOCK_MAX_RANK];
+  int64_t block[DRYDOCK_MAX_RANK];
+  const char *layout; /* a Gluon descriptor's layout as `drydock inspect` prints it, or NULL for any */
+} drydock_descriptor;
+
+static inline drydock_arg drydock_arg_of_(uint8_t kind, uint32_t type, uint64_t bits, uint64_t size) {
+  drydock_arg arg = {kind, DRYDOCK_MEMORY_UNKNOWN, 0, type, {0}, size};
+  arg.as.u = bits;
+  return arg;
+}
+/* Takes the declared default or the autotune config's value. So do arguments past the count. */
+static inline drydock_arg drydock_omitted(void) { return drydock_arg_of_(DRYDOCK_OMITTED, 0, 0, 0); }
+static inline drydock_arg drydock_none(void) { return drydock_arg_of_(DRYDOCK_NONE, 0, 0, 0); }
+static inline drydock_arg drydock_bool(int value) { return drydock_arg_of_(DRYDOCK_BOOL, 0, value != 0, 0); }
+static inline drydock_arg drydock_int(int64_t value) { return drydock_arg_of_(DRYDOCK_INT, 0, (uint64_t)value, 0); }
+static inline drydock_arg drydock_uint(uint64_t value) {
+  return drydock_arg_of_(value > INT64_MAX ? DRYDOCK_UINT : DRYDOCK_INT, 0, value, 0);
+}
+static inline drydock_arg drydock_float(double value) {
+  drydock_arg arg = drydock_arg_of_(DRYDOCK_FLOAT, 0, 0, 0);
+  arg.as.f = value;
+  return arg;
+}
+/* Also names a dtype ("fp16") or a function ("relu") that was a constexpr. */
+static inline drydock_arg drydock_string(const char *text) {
+  drydock_arg arg = drydock_arg_of_(DRYDOCK_STRING, 0, 0, 0);
+  for (arg.as.text = text; text && text[arg.size];) arg.size++;
+  return arg;
+}
+static inline drydock_arg drydock_tuple(const drydock_arg *items, size_t count) {
+  drydock_arg arg = drydock_arg_of_(DRYDOCK_TUPLE, 0, 0, count);
+  arg.as.items = items;
+  return arg;
+}
+static inline drydock_arg drydock_pointer(uint64_t address, drydock_dtype dtype) {
+  return drydock_arg_of_(DRYDOCK_POINTER, dtype, address, 0);
+}
+/* A pointer into an allocation of known size. AMD targets have faster variants for under 2 GiB. */
+static inline drydock_arg drydock_buffer(uint64_t address, drydock_dtype dtype, uint64_t allocation_bytes) {
+  return drydock_arg_of_(DRYDOCK_POINTER, dtype, address, allocation_bytes);
+}
+static inline drydock_arg drydock_tensor_descriptor(const drydock_descriptor *descriptor) {
+  drydock_arg arg = drydock_arg_of_(DRYDOCK_DESCRIPTOR, 0, 0, 0);
+  arg.as.descriptor = descriptor;
+  return arg;
+}
+
+/* ---- Bundles and kernels ---- */
+
+typedef struct drydock_bundle drydock_bundle;
+typedef struct drydock_kernel drydock_kernel;
+typedef struct drydock_variant drydock_variant;
+
+/* Reads only the index. Any bytes are safe to open; launching runs their GPU code. */
+DRYDOCK_API drydock_status drydock_open(const char *path, drydock_bundle **bundle);
+/* `data` is borrowed until the bundle is closed, and needs no alignment. */
+DRYDOCK_API drydock_status drydock_open_memory(const void *data, size_t size, drydock_bundle **bundle);
+/* Unloads the bundle's modules, so its launches must have finished and its graphs be gone. Modules
+ * in a context that is neither current nor primary go when that context does. Takes NULL. */
+DRYDOCK_API void drydock_close(drydock_bundle *bundle);
+/* Frees the bundle but leaves its modules loaded, so queued launches and graphs stay valid. It calls no driver. */
+DRYDOCK_API void drydock_abandon(drydock_bundle *bundle);
+
+/* `name` is the Python name or, where kernels share one, "name@id" with any prefix of the id. */
+DRYDOCK_API drydock_status drydock_find_kernel(drydock_bundle *bundle, const char *name, const drydock_kernel **kernel);
+DRYDOCK_API size_t drydock_kernel_count(const drydock_bundle *bundle);
+DRYDOCK_API drydock_status drydock_kernel_at(drydock_bundle *bundle, size_t index, const drydock_kernel **kernel);
+
+/* ---- Launching ---- */
+
+/* Programs along each axis, as in `kernel[x, y, z]`. Any 0 launches nothing. */
+typedef struct drydock_grid {
+  int64_t x, y, z;
+} drydock_grid;
+
+typedef struct drydock_option {
+  const char *name; /* "num_warps" and the like */
+  drydock_arg value;
+} drydock_option;
+
+/* Supplies a launch's scratch memory. `allocate` returns a device address, or 0 if it cannot.
+ * `release`, which may be NULL, is called once the launch is queued: the memory stays in use until
+ * the work queued on `stream` so far has run. */
+typedef struct drydock_allocator {
+  void *user;
+  uint64_t (*allocate)(void *user, uint64_t size, uint64_t alignment, void *stream);
+  void (*release)(void *user, uint64_t address, void *stream);
+} drydock_allocator;
+
+enum {                            /* drydock_settings.flags */
+       DRYDOCK_ALLOW_PEERS = 1,   /* pointers may lie on other devices; the current context launches */
+       DRYDOCK_SKIP_PRE_HOOK = 2, /* the caller has done what the autotune config's pre_hook does */
+       DRYDOCK_LITERAL_CALL = 4   /* as to a bare @triton.jit function: an omitted argument is its declared default */
+};
+
+/* Zero it, then set what you need. NULL means all zero. */
+typedef struct drydock_settings {
+  const drydock_option *options;
+  size_t option_count;
+  const drydock_allocator *allocator; /* by default the driver's stream-ordered one */
+  const char *target;                 /* select and explain only: choose among this target's variants, with no driver */
+  uint64_t flags;
+  uint64_t reserved[3];
+} drydock_settings;
+
+/* Queues the most specific variant whose guards all hold on `stream` (a CUstream or hipStream_t;
+ * NULL is the default stream). `args` are in declared order, constexprs included. It uses the
+ * current context if that is on the pointers' device, else that device's primary context, and
+ * leaves the thread's context as it was. A warm launch takes no host memory and no lock. */
+DRYDOCK_API drydock_status drydock_launch(const drydock_kernel *kernel, drydock_grid grid, const drydock_arg *args,
+                                          size_t arg_count, void *stream, const drydock_settings *settings);
+
+/* The variant that drydock_launch would run. */
+DRYDOCK_API drydock_status drydock_select(const drydock_kernel *kernel, const drydock_arg *args, size_t arg_count,
+                                          const drydock_settings *settings, const drydock_variant **variant);
+
+/* Like drydock_select, and writes why no earlier variant runs, cut to `capacity` bytes. */
+DRYDOCK_API drydock_status drydock_explain(const drydock_kernel *kernel, const drydock_arg *args, size_t arg_count,
+                                           const drydock_settings *settings, char *text, size_t capacity);
+
+/* Loads now every variant that `device` can run, where a first launch would otherwise do it.
+ * Device -1 is the current context's, or device 0 if there is none. */
+DRYDOCK_API drydock_status drydock_preload(const drydock_kernel *kernel, int device);
+
+/* ---- Functions: Python wrappers, declared with drydock.function ---- */
+
+typedef struct drydock_function drydock_function;
+
+#define DRYDOCK_MAX_DIMS 8
+#define DRYDOCK_OUTPUT_ALIGNMENT 16
+#define DRYDOCK_WORKSPACE_ALIGNMENT 256
+
+/* Dimensions run outermost first, and strides count elements. */
+typedef struct drydock_tensor {
+  drydock_arg data; /* a pointer to the first element */
+  uint64_t rank;
+  int64_t shape[DRYDOCK_MAX_DIMS];
+  int64_t strides[DRYDOCK_MAX_DIMS];
+} drydock_tensor;
+
+static inline drydock_tensor drydock_contiguous(drydock_arg data, size_t rank, const int64_t *shape) {
+  drydock_tensor tensor = {data, rank, {0}, {0}};
+  uint64_t stride = 1;
+  for (size_t axis = rank <= DRYDOCK_MAX_DIMS ? rank : 0; axis--; stride *= (uint64_t)shape[axis]) {
+    tensor.shape[axis] = shape[axis];
+    tensor.strides[axis] = (int64_t)stride;
+  }
+  return tensor;
+}
+static inline drydock_arg drydock_tensor_arg(const drydock_tensor *tensor) {
+  drydock_arg arg = drydock_arg_of_(DRYDOCK_TENSOR, 0, 0, 0);
+  arg.as.tensor = tensor;
+  return arg;
+}
+
+/* One result of a call. A tensor starts `offset` bytes into an input, or into an output's memory, usually its own.
+ * Which may depend on the sizes, as it does in Python when `contiguous` has nothing to copy. */
+typedef struct drydock_output {
+  drydock_tensor tensor; /* `data` is a null pointer of its dtype or, where the wrapper returns a number, that */
+  uint64_t bytes;        /* of memory that the caller supplies for it; 0 if it needs none */
+  uint64_t offset;
+  int32_t within_input, within_output; /* one is -1; for a number, both are */
+  uint64_t reserved[2];
+} drydock_output;
+
+typedef struct drydock_function_info {
+  const char *name;
+  size_t input_count; /* the wrapper's tensors and dynamic numbers, in order; its other arguments are built in */
+  size_t output_count;
+  uint64_t reserved[4];
+} drydock_function_info;
+
+DRYDOCK_API drydock_status drydock_find_function(drydock_bundle *bundle, const char *name,
+                                                 const drydock_function **function);
+DRYDOCK_API size_t drydock_function_count(const drydock_bundle *bundle);
+DRYDOCK_API drydock_status drydock_function_at(drydock_bundle *bundle, size_t index, const drydock_function **function);
+DRYDOCK_API drydock_status drydock_describe_function(const drydock_function *function, drydock_function_info *info);
+
+/* The results that drydock_call_function would give, and the bytes of workspace that it needs. The inputs' pointers
+ * may be null. It uses the driver only to choose among several targets, unless the settings name one. */
+DRYDOCK_API drydock_status drydock_measure_function(const drydock_function *function, const drydock_arg *inputs,
+                                                    size_t input_count, const drydock_settings *settings,
+                                                    drydock_output *outputs, size_t output_count,
+                                                    uint64_t *workspace_bytes);
+
+/* Queues the function's launches on `stream`, or none if one of them would be refused. `outputs` has a pointer of the
+ * right dtype for each output that needs memory, and anything for the others. `workspace` is a pointer of any dtype,
+ * or anything if none is needed; it is in use until the launches have run. A pointer made by drydock_buffer has its
+ * size checked. The settings take no options. It allocates nothing but the scratch that drydock_launch would. */
+DRYDOCK_API drydock_status drydock_call_function(const drydock_function *function, const drydock_arg *inputs,
+                                                 size_t input_count, const drydock_arg *outputs, size_t output_count,
+                                                 drydock_arg workspace, void *stream, const drydock_settings *settings);
+
+/* ---- Replaying a call as a CUDA or HIP graph ---- */
+
+typedef struct drydock_graph drydock_graph;
+
+/* Checks a call as drydock_call_function would, and records its launches without running them. The graph keeps the
+ * addresses, sizes and numbers, so that memory must outlive its replays. It belongs to the context that the call would
+ * use. It owns its scratch, so the settings take no allocator. It may be made while the caller is capturing. */
+DRYDOCK_API drydock_status drydock_bind_function(const drydock_function *function, const drydock_arg *inputs,
+                                                 size_t input_count, const drydock_arg *outputs, size_t output_count,
+                                                 drydock_arg workspace, const drydock_settings *settings,
+                                                 drydock_graph **graph);
+/* Queues the recorded call on `stream`, for about the host time of one launch. If `stream` is being captured, the
+ * launches join that capture, which then does not depend on `graph`. Threads that replay one graph take turns. The
+ * bundle must still be open. */
+DRYDOCK_API drydock_status drydock_replay(const drydock_graph *graph, void *stream);
+/* Replays that are queued still run, but on HIP they must have finished. It does not use the bundle. Takes NULL. */
+DRYDOCK_API void drydock_free_graph(drydock_graph *graph);
+
+/* ---- Looking inside, and launching by other means ---- */
+
+typedef struct drydock_kernel_info {
+  const char *name;
+  const char *id;
+  size_t argument_count;
+  size_t variant_count;
+  uint64_t reserved[4];
+} drydock_kernel_info;
+
+enum { /* drydock_argument_info.flags */
+       DRYDOCK_CONSTEXPR = 1,
+       DRYDOCK_COMPUTED =
+           2, /* a heuristic set it, or it has two meanings when omitted, so a caller must always pass it */
+       DRYDOCK_KEYWORD_ONLY = 4, /* in Python */
+       DRYDOCK_VARIADIC = 8      /* *args, passed as one tuple */
+};
+
+typedef struct drydock_argument_info {
+  const char *name;
+  drydock_arg default_value; /* DRYDOCK_OMITTED if it has none */
+  uint64_t flags;
+  uint64_t reserved[3];
+} drydock_argument_info;
+
+enum { DRYDOCK_COOPERATIVE = 1, DRYDOCK_DEPENDENT_LAUNCH = 2 }; /* drydock_contract.flags */
+
+typedef struct drydock_contract {
+  const char *symbol;
+  const char *target;
+  const char *triton;
+  uint32_t threads;    /* the block is (threads, 1, 1) */
+  uint32_t shared;     /* dynamic bytes; above 48 KiB raise the function's limit first */
+  uint32_t cluster[3]; /* multiplies the grid; unless all 1, also a launch attribute, policy "spread" */
+  uint32_t flags;
+  uint32_t param_count;
+  uint32_t scratch_alignment;
+  uint64_t scratch_per_program; /* times the grid's volume, before `cluster` multiplies it */
+  uint32_t registers;
+  uint32_t spill_bytes;
+  uint64_t reserved[4];
+} drydock_contract;
+
+enum { /* drydock_param.source */
+       DRYDOCK_FROM_ARGUMENT = 1,
+       DRYDOCK_FROM_NULL = 2,       /* a null pointer, such as the profiler's scratch */
+       DRYDOCK_FROM_SCRATCH = 3,    /* null when scratch_per_program is 0 */
+       DRYDOCK_FROM_TENSOR_MAP = 4, /* this and the rest are parts of a descriptor argument */
+       DRYDOCK_FROM_BASE = 5,
+       DRYDOCK_FROM_SHAPE = 6,
+       DRYDOCK_FROM_STRIDE = 7,
+       DRYDOCK_FROM_NAN_PADDING = 8,
+       DRYDOCK_FROM_TF32_ROUNDING = 9
+};
+
+/* One parameter of the binary. */
+typedef struct drydock_param {
+  const char *name; /* "x", "strides[0]", "source.shape[1]", "global_scratch" */
+  const char *type; /* "*fp32", "i32", "tensormap" */
+  uint32_t size;
+  uint32_t source;
+  int32_t argument;   /* the declared argument that it comes from, or -1 */
+  uint32_t dimension; /* of a shape or stride */
+  uint64_t reserved[2];
+} drydock_param;
+
+DRYDOCK_API drydock_status drydock_describe_kernel(const drydock_kernel *kernel, drydock_kernel_info *info);
+DRYDOCK_API drydock_status drydock_describe_argument(const drydock_kernel *kernel, size_t index,
+                                                     drydock_argument_info *info);
+/* Variants are numbered in the order in which they are tried. */
+DRYDOCK_API drydock_status drydock_variant_at(const drydock_kernel *kernel, size_t index,
+                                              const drydock_variant **variant);
+DRYDOCK_API drydock_status drydock_variant_contract(const drydock_variant *variant, drydock_contract *contract);
+DRYDOCK_API drydock_status drydock_variant_param(const drydock_variant *variant, size_t index, drydock_param *param);
+/* The cubin or hsaco, once its checksum has been checked. */
+DRYDOCK_API drydock_status drydock_variant_binary(const drydock_variant *variant, const void **data, size_t *size);
+/* The value that the variant fixes for an argument or an option, such as a tuned block size. */
+DRYDOCK_API drydock_status drydock_variant_constant(const drydock_variant *variant, const char *name,
+                                                    drydock_arg *value);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
