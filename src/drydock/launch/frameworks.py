@@ -29,7 +29,7 @@ DTYPE_NAMES = {
 }
 
 
-class Framework:
+class _Framework:
     """Strides count elements and offsets bytes. A `stream` is the one that launches; None if that is the current one.
 
     This class itself stands for arrays that have no allocator, and so can only be updated in place.
@@ -62,7 +62,7 @@ class Framework:
             raise self._refusal(f"a result has strides {strides}, and {self._label} allocates only contiguous arrays")
 
 
-class _Torch(Framework):
+class _Torch(_Framework):
     """Its exchange table would give tensors that do not own their storage, which `record_stream` passes over."""
 
     def __init__(self, function: str, torch: Any) -> None:
@@ -127,7 +127,7 @@ class _Torch(Framework):
         return [next(tracked) if isinstance(output, torch.Tensor) else output for output in outputs]
 
 
-class _CuPy(Framework):
+class _CuPy(_Framework):
     def __init__(self, function: str, cupy: Any) -> None:
         super().__init__(function, "this CuPy")
         self._cupy = cupy
@@ -165,7 +165,7 @@ class _CuPy(Framework):
             return self._cupy.ndarray(shape, kind, base.data + offset, tuple(kind.itemsize * step for step in strides))
 
 
-class _Exchange(Framework):
+class _Exchange(_Framework):
     """Its table allocates on the current stream."""
 
     def empty(self, like: Any, device: Device, stream: int | None, shape: Sizes, strides: Sizes, dtype: int) -> Any:
@@ -176,7 +176,7 @@ class _Exchange(Framework):
         return super().empty(like, device, stream, shape, strides, dtype) if array is None else array
 
 
-class _ArrayApi(Framework):
+class _ArrayApi(_Framework):
     """JAX and its like. They name no stream that could wait for the launches, so the host does."""
 
     def empty(self, like: Any, device: Device, stream: int | None, shape: Sizes, strides: Sizes, dtype: int) -> Any:
@@ -196,7 +196,7 @@ class _ArrayApi(Framework):
         raise self._refusal(f"a replay would change its arrays, and {self._label} cannot be told of that")
 
 
-def framework_of(function: str, array: Any) -> Framework:
+def framework_of(function: str, array: Any) -> _Framework:
     """`array` is None for a function that takes none."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and (array is None or isinstance(array, torch.Tensor)):
@@ -209,4 +209,4 @@ def framework_of(function: str, array: Any) -> Framework:
     label = f"{kind.__module__}.{kind.__qualname__}"
     if hasattr(kind, "__dlpack_c_exchange_api__"):
         return _Exchange(function, label)
-    return (_ArrayApi if hasattr(kind, "__array_namespace__") else Framework)(function, label)
+    return (_ArrayApi if hasattr(kind, "__array_namespace__") else _Framework)(function, label)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from drydock.model import kernel as model
 
 Allocator = Callable[[int, int, int], Any]
-ALLOW_PEERS, SKIP_PRE_HOOK, LITERAL_CALL = 1, 2, 4  # drydock_settings.flags
+_ALLOW_PEERS, SKIP_PRE_HOOK, LITERAL_CALL = 1, 2, 4  # drydock_settings.flags
 
 
 class _NoSuchKernel(DrydockError, AttributeError):
@@ -153,4 +153,4 @@ def load(
     default the driver's stream-ordered allocator is used. `allow_peers` lets a call's tensors lie on several
     devices. `skip_pre_hooks` says that you do the work of autotune configs' `pre_hook`s yourself.
     """
-    return Bundle(os.fspath(path), allocator, allow_peers * ALLOW_PEERS | skip_pre_hooks * SKIP_PRE_HOOK)
+    return Bundle(os.fspath(path), allocator, allow_peers * _ALLOW_PEERS | skip_pre_hooks * SKIP_PRE_HOOK)

@@ -13,7 +13,7 @@ from drydock.model.identity import Identity
 from drydock.model.stages import EDITED_TIER
 
 
-class Served:
+class _Served:
     """A function, and its kernel in the bundle if that has one."""
 
     __slots__ = ("_defaults", "_foreign_targets", "function", "identity", "kernel", "needs_care")
@@ -52,7 +52,7 @@ class Lookup:
         self._path = path
         self._bundle = Bundle(path, None, SKIP_PRE_HOOK | LITERAL_CALL)
         self._other_ids = BundleReader(self._bundle._native, path).other_ids
-        self._served: dict[int, Served] = {}
+        self._served: dict[int, _Served] = {}
         self.ready: dict[int, tuple[Kernel, object]] = {}  # for the extension: what may run while its bindings hold
 
     def find(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Kernel, Mapping[str, Any]]:
@@ -77,7 +77,7 @@ class Lookup:
         served = self._served.get(id(function))
         return bool(served and served.kernel and served.kernel._decoded().variants[0].tier == EDITED_TIER)
 
-    def _serve(self, function: Any) -> Served:
+    def _serve(self, function: Any) -> _Served:
         identity, name = Identity(function), function.__name__
         elsewhere = (own for own, others in self._other_ids.items() if identity.digest in others.values())
         for own in (identity.digest, *elsewhere):
@@ -85,8 +85,8 @@ class Lookup:
                 kernel, others = self._bundle[f"{name}@{own}"], self._other_ids.get(own, {})
                 targets = {variant.target for variant in kernel._decoded().variants} if others else set()
                 foreign = frozenset(target for target in targets if others.get(target, own) != identity.digest)
-                return Served(function, identity, kernel, foreign)
+                return _Served(function, identity, kernel, foreign)
         if log := os.environ.get("DRYDOCK_MISSES"):
             with suppress(OSError), open(log, "a") as file:
                 file.write(json.dumps({"kernel": name, "id": identity.digest, "outcome": "absent"}) + "\n")
-        return Served(function, identity, None, frozenset())
+        return _Served(function, identity, None, frozenset())

@@ -25,7 +25,7 @@ Probed = tuple[int, float, str, Kernel]  # the variant, its distance from a tune
 
 
 @dataclass(slots=True)
-class Routed:
+class _Routed:
     """Takes the grid's place on the way through an autotuner and heuristics, to say how the launch is to go."""
 
     grid: Any
@@ -34,15 +34,15 @@ class Routed:
         return self.grid(meta) if callable(self.grid) else self.grid
 
 
-class ToBundle(Routed):
+class _ToBundle(_Routed):
     """A refusal is raised."""
 
 
-class ToJit(Routed):
+class _ToJit(_Routed):
     """The bundle is passed over."""
 
 
-class Probe(Routed):
+class _Probe(_Routed):
     """Nothing is launched, and a `Probed` is returned."""
 
 
@@ -124,7 +124,7 @@ class Server:
         self.jit_run: Callable[..., Any] = functions.run
         self.stock_tuned_run: Callable[..., Any] = tuners.run
         ready = self.lookup.ready if type(self).launch is Server.launch else {}  # a subclass's own is never passed over
-        live.patch(self._patches, functions, "run", _native.Route(self, ready, _LazyHandle, Routed, ToBundle))
+        live.patch(self._patches, functions, "run", _native.Route(self, ready, _LazyHandle, _Routed, _ToBundle))
         live.patch(self._patches, tuners, "run", lambda tuner, /, *args, **kwargs: self.run_tuned(tuner, args, kwargs))
         live.defer_c_compiler(self._patches, _device_properties)
         Server._installed = self
@@ -157,18 +157,18 @@ class Server:
     def run_plain(self, function: Any, /, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
         """JITFunction.run, for the calls that the extension does not launch itself."""
         route = type(grid)
-        if route is Probe:
+        if route is _Probe:
             kernel, completed = self.lookup.find(function, args, kwargs)
             return (*kernel._select(*args, **completed), kernel)
-        if route is ToJit:
+        if route is _ToJit:
             return self.jit_run(function, *args, grid=grid.grid, warmup=warmup, **kwargs)
         if not warmup:
             for hook in getattr(function, "pre_run_hooks", ()):
                 hook(*args, **kwargs)
             try:
-                self.launch(function, grid.grid if route is ToBundle else grid, args, kwargs)
+                self.launch(function, grid.grid if route is _ToBundle else grid, args, kwargs)
             except Refusal as refusal:
-                if route is ToBundle:
+                if route is _ToBundle:
                     raise
                 self.miss(function, refusal)
                 return self.unhooked_jit_run(function, grid, args, kwargs)
@@ -180,7 +180,9 @@ class Server:
         self.miss(function, refusal)
         return self.unhooked_jit_run(function, grid, args, kwargs)
 
-    def run_config(self, tuner: Any, config: Any, route: Routed, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def run_config(
+        self, tuner: Any, config: Any, route: _Routed, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
         known = self._config_kwargs.get(id(config))
         if known is None or known[1] != config.__dict__:  # libraries change their configs in place
             state = {**config.__dict__, "kwargs": dict(config.kwargs)}
@@ -195,7 +197,7 @@ class Server:
 
     def probe(self, tuner: Any, config: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Probed | None:
         try:
-            found: Probed = self.run_config(tuner, config, Probe(kwargs["grid"]), args, kwargs)
+            found: Probed = self.run_config(tuner, config, _Probe(kwargs["grid"]), args, kwargs)
         except Refusal:
             return None
         return found
@@ -210,11 +212,11 @@ class Server:
 
     def run_tuned(self, tuner: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         grid = kwargs["grid"]
-        if type(grid) is ToJit:
+        if type(grid) is _ToJit:
             return self.stock_tuned_run(tuner, *args, **kwargs)
         given = dict(zip(tuner.arg_names, args), **kwargs)  # noqa: B905  (the keyword would double its cost)
         key = (tuner, *map(given.get, key_names(tuner)), *map(getattr, given.values(), _DTYPE, _NONE))
-        route = grid if isinstance(grid, Routed) else ToBundle(grid)
+        route = grid if isinstance(grid, _Routed) else _ToBundle(grid)
         if config := self._configs.get(key):
             tuner.best_config = config
             try:
@@ -233,7 +235,7 @@ class Server:
             else:
                 self._configs[key] = best
                 return launched
-        return self.stock_tuned_run(tuner, *args, **{**kwargs, "grid": ToJit(grid)})
+        return self.stock_tuned_run(tuner, *args, **{**kwargs, "grid": _ToJit(grid)})
 
 
 class Installation:

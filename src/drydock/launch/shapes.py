@@ -13,7 +13,7 @@ from drydock.model.expressions import MEANINGS, Applied, Expression, Variable, a
 from drydock.model.function import MAX_RANK, Code, Dimension, Function, Operation, Plan, Port, Region, Sort
 from drydock.model.tensors import dtype_name
 
-Meanings = Mapping[Code, Callable[[Any, Any], Any]]
+_Meanings = Mapping[Code, Callable[[Any, Any], Any]]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _case(plan: Plan, region: Region) -> _Case:
     return _Case(region.bounds, requirements, tuple(_form(port, registers) for port in region.outputs))
 
 
-def _evaluated(expression: Expression, point: Sequence[Any], meanings: Meanings) -> Any:
+def _evaluated(expression: Expression, point: Sequence[Any], meanings: _Meanings) -> Any:
     if not isinstance(expression, Applied):
         return point[expression.dimension] if isinstance(expression, Variable) else expression
     return meanings[expression.code](*(_evaluated(side, point, meanings) for side in expression[1:]))
@@ -131,7 +131,7 @@ class _Declaration:
                 given = given.shape[axis] if axis < MAX_RANK else given.stride(axis - MAX_RANK)
             yield float_bits(float(given)) if sort == Sort.FLOAT else (given - dimension.shift) // dimension.scale
 
-    def takes(self, inputs: Sequence[Any], point: Sequence[Any], meanings: Meanings) -> bool:
+    def takes(self, inputs: Sequence[Any], point: Sequence[Any], meanings: _Meanings) -> bool:
         if not all(one.least <= size and size <= one.most for one, size in zip(self.dimensions, point, strict=True)):
             return False
         for form, given in zip(self.inputs, inputs, strict=True):
@@ -168,7 +168,7 @@ class Shapes:
     A size outside the declared ones may therefore get an answer here. The call itself refuses it.
     """
 
-    def __init__(self, function: Function, meanings: Meanings) -> None:
+    def __init__(self, function: Function, meanings: _Meanings) -> None:
         """`meanings` replace those of the model that would compare their operands."""
         self._name = function.name
         self._declarations = _declarations(function)

@@ -105,7 +105,7 @@ def _without_losers(variants: Sequence[Variant], is_planned: bool) -> Iterator[V
             yield variant
 
 
-def with_winners(contents: Contents, contests: Sequence[Contest], drop_losers: bool) -> Contents:
+def _with_winners(contents: Contents, contests: Sequence[Contest], drop_losers: bool) -> Contents:
     kernels = []
     planned = {launch.kernel for function in contents.functions for plan in function.plans for launch in plan.launches}
     for kernel in contents.kernels:
@@ -130,5 +130,5 @@ def tune(bundle: Path, script: Path, arguments: Sequence[str], output: Path, dro
         raise DrydockError(
             f"{script} launched no kernel that has several autotune configs, so there is nothing to tune."
         )
-    write_bundle(output, with_winners(contents, server.contests, drop_losers))
+    write_bundle(output, _with_winners(contents, server.contests, drop_losers))
     return server.contests
