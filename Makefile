@@ -19,7 +19,7 @@ test-workloads: .venv/.dev .venv/.workloads
 	pytest -n auto tests/workloads
 
 test-installs: .venv/.dev system-tools
-	pytest tests/installing
+	pytest tests/installing tests/manual
 
 test-gpu: .venv/.dev .venv/.workloads
 	pytest -n 4 -m gpu tests/gpu

@@ -14,6 +14,7 @@ import pytest
 import recording
 from installing.distributions import THIS_PYTHON, Distributions, Environment
 
+from drydock.export.api import export
 from rust import tools
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -35,10 +36,6 @@ def pinned(name):
     return f"{name}=={importlib.metadata.version(name)}"
 
 
-def cell(*values, quick):
-    return pytest.param(*values, marks=() if quick else pytest.mark.slow)
-
-
 @pytest.fixture(scope="session")
 def distributions(shared_folder):
     return Distributions(shared_folder / "distributions")
@@ -56,14 +53,25 @@ def launched(log):
     return [(one.symbol, one.grid[0], *struct.unpack("<Qi", one.parameters[0] + one.parameters[3])) for one in launches]
 
 
-@pytest.mark.parametrize(
-    ("form", "python"),
-    [
-        cell(form, python, quick=(form, python) == ("wheel", THIS_PYTHON))
-        for python in PYTHONS
-        for form in ("wheel", "sdist", "git")
-    ],
-)
+def files_in(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_wheel_builds_and_exports_as_the_checkout_does(distributions, install, built, tmp_path):
+    """The quick stand-in for the matrix: other tests compile and run what the checkout makes."""
+    installed = install(THIS_PYTHON, distributions.wheel(THIS_PYTHON), pinned("triton"))
+    installed.run("drydock", "build", ADD, "--target", "sm_90", "-o", "add.dock")
+    assert (tmp_path / "add.dock").read_bytes() == built(ADD).read_bytes()
+    assert "1 kernel, 3 variants" in installed.run("drydock", "inspect", "add.dock").stdout
+    for host in ("c", "rust"):
+        installed.run("drydock", "export", "add.dock", "--to", host, "-o", host)
+        export(tmp_path / "add.dock", host, tmp_path / "checkout" / host)
+        assert files_in(tmp_path / host) == files_in(tmp_path / "checkout" / host) != {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("python", PYTHONS)
 def test_builds_inspects_exports_and_loads(form, python, distributions, install, drivers, tmp_path):
     # The others take the newest Triton, as a user with no torch does.
     triton = [pinned("triton")] if python == THIS_PYTHON else []
@@ -91,7 +99,9 @@ def test_builds_inspects_exports_and_loads(form, python, distributions, install,
     assert cmake.is_relative_to(tmp_path) and (cmake / "drydockConfig.cmake").is_file()
 
 
-@pytest.mark.parametrize("python", [cell(python, quick=python == THIS_PYTHON) for python in PYTHONS])
+@pytest.mark.parametrize(
+    "python", [pytest.param(python, marks=() if python == THIS_PYTHON else pytest.mark.slow) for python in PYTHONS]
+)
 def test_the_wheel_alone_launches_with_no_compiler(python, distributions, install, built, drivers, tmp_path):
     installed = install(python, "--no-deps", distributions.wheel(python))
     assert len(list(tmp_path.glob("venv/lib/*/site-packages/*.dist-info"))) == 1
@@ -110,6 +120,16 @@ def test_declares_a_function_beside_torch(python, distributions, install, driver
     installed.run("drydock", "build", PROGRAMS / "declares.py", "--target", "sm_90", "-o", "add.dock")
     installed.run("python", PROGRAMS / "function_host.py", "add.dock", env=drivers.environment(log=tmp_path / "log"))
     assert launched(tmp_path / "log") == [("axpy", 4, X, 1001)] * 2
+
+
+@pytest.mark.slow
+def test_install_needs_only_triton(distributions, install, built, drivers, tmp_path):
+    installed = install(THIS_PYTHON, "--no-deps", distributions.wheel(THIS_PYTHON), pinned("triton"))
+    start = "import runpy, sys, drydock, recording.stock_jit; recording.stock_jit.install()"
+    code = f"{start}; drydock.install(sys.argv[1], strict=True); runpy.run_path(sys.argv[2])"
+    env = drivers.environment(log=tmp_path / "log") | {"PATH": "", "CC": "/bin/false"}
+    installed.run("python", "-c", code, built(ADD), ADD, env=env)
+    assert launched(tmp_path / "log") == [("add", 8, X, 1024)]
 
 
 def test_the_wheel_and_the_sdist_hold_every_source(distributions):
