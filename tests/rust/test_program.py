@@ -162,6 +162,11 @@ def test_a_function_with_no_types(scenario):
     assert launch.parameters[:4] == packed("QQQi", function_calls.X, function_calls.Y, function_calls.OUT, 7)
 
 
+def test_a_function_and_a_graph_each_keep_their_bundle_open(scenario):
+    called, replayed = scenario("held").launches
+    assert called.parameters == replayed.parameters
+
+
 def test_a_slice_that_is_too_short_is_refused(scenario):
     assert len(scenario("short_slices").launches) == 5  # of the one call that is right
 

@@ -38,6 +38,7 @@ fn main() -> Outcome {
         "short_slices" => functions::short_slices(),
         "function_events" => functions::events(),
         "graphs" => functions::graphs(),
+        "held" => functions::held(path),
         other => Err(other.into()),
     }
 }

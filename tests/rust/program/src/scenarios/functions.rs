@@ -1,7 +1,7 @@
 //! Declared functions, typed and not.
 
 use kernels::drydock::cudarc::driver::CudaContext;
-use kernels::drydock::{Arg, Bf16, ErrorKind, Ptr, Result, Settings, Stream, Tensor, Within, F16};
+use kernels::drydock::{Arg, Bf16, Bundle, ErrorKind, Ptr, Result, Settings, Stream, Tensor, Within, F16};
 
 use super::exported::allocations_by;
 use crate::{Outcome, BASE};
@@ -109,6 +109,17 @@ pub fn events() -> Outcome {
         kernels::add_function(third, Tensor::new(&a, [8]), Tensor::new(&b, [8]), &mut d)?;
     }
     Ok(())
+}
+
+pub fn held(path: &str) -> Outcome {
+    let bundle = Bundle::open(std::path::Path::new(path).with_file_name("both.dock"))?;
+    let halves = bundle.function("halves")?;
+    let inputs = (Tensor::new(X, [7]), Tensor::new(Y, [7]));
+    assert_eq!(unsafe { bundle.unload() }.unwrap_err().kind(), ErrorKind::Usage);
+    unsafe { halves.call(ON, inputs, (OUT, Arg::NONE, Arg::NONE), Arg::NONE) }?;
+    let graph = halves.bind(ON, inputs, (OUT, Arg::NONE, Arg::NONE), Arg::NONE)?;
+    drop(halves);
+    Ok(unsafe { graph.replay(ON, ()) }?)
 }
 
 pub fn graphs() -> Outcome {
