@@ -51,7 +51,9 @@ def _signature(text: str) -> tuple[Nest, int, Nest, str]:
     except RecursionError:
         found = None
     match found:
-        case [["dict", *_] as parameters, result, int(positional), str(doc)] if positional >= 0:
+        case [["dict", _, list(items), _] as parameters, result, int(positional), str(doc)] if (
+            0 <= positional <= len(items)
+        ):
             return _nest(parameters), positional, _nest(result), doc
     raise ValueError(text)
 

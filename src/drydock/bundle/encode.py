@@ -36,7 +36,7 @@ class _Encoder(BlockWriter):
     def param_row(self, param: Param) -> bytes:
         index = param.dimension
         if encoding := param.tensor_map:
-            box = (*encoding.box, 0, 0, 0, 0)[:5]
+            box = (*encoding.box, 0, 0, 0, 0, 0)[:5]
             row = records.MAP.pack(encoding.swizzle, encoding.element_size, encoding.element_type, encoding.flags, *box)
             index = self.run(Table.MAPS, [row])
         names = (self.strings.add(param.name), self.strings.add(param.type))

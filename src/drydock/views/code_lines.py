@@ -1,12 +1,15 @@
 """A stage's lines without locations and comments, and with the names of values set apart."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from drydock.model.stages import MLIR_STAGES, location_spans
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
+# The closing quote is optional, or a line of escaped quotes would be searched to its end from each of them.
+_STRING = r'"(?:[^"\\]|\\.)*"?'
+_MOST_ESCAPED_QUOTES = 64
+_MLIR_RESULTS = re.compile(r"\s*(?:%[\w$.-]+(?::\d+)?, )*")
 _MLIR_NAMES = re.compile(rf"{_STRING}|(%[\w$.-]+|\^\w+|#[a-z_]+\d*(?![\w.<]))")
 _NAMES = {
     **dict.fromkeys(MLIR_STAGES, _MLIR_NAMES),
@@ -32,10 +35,17 @@ class CodeLine:
     defines: frozenset[int]  # the positions in `names` that get a new value here
 
 
+def locations_in(line: str) -> list[tuple[int, int]]:
+    """None in a line that no compiler would write, and that would take quadratic time."""
+    return list(location_spans(line)) if line.count('\\"') <= _MOST_ESCAPED_QUOTES else []
+
+
 def _without_locations(line: str) -> str:
-    for start, end in reversed(list(location_spans(line))):
-        line = line[:start].rstrip(" ") + line[end:]
-    return line
+    kept, after = [], 0
+    for start, end in locations_in(line):
+        kept.append(line[after:start].rstrip(" "))
+        after = end
+    return "".join(kept) + line[after:]
 
 
 def _without_comment(line: str, marker: str) -> str:
@@ -58,21 +68,25 @@ def _code(stage: str, text: str) -> Iterator[tuple[int, str]]:
                 is_debug_section = ".debug_" in line
             is_noise = is_debug_section or _DEBUG_LINE.match(line)
             line = "" if is_noise else _without_comment(line, "//" if stage == "ptx" else ";")
-            line = re.sub(r"(\.reg\s.*)<\d+>", r"\1<N>", line)
+            line = re.sub(r"<\d+>", "<N>", line) if ".reg" in line else line
         if line.strip() or stage not in _NAMES:
             yield number, line.rstrip()
 
 
-def _is_definition(stage: str, line: str, name: re.Match[str], position: int) -> bool:
+def _definitions(stage: str, line: str, names: Sequence[re.Match[str]]) -> list[re.Match[str]]:
     """MLIR reuses names from region to region, and machine code its registers. Elsewhere a name has one meaning."""
     if stage in MLIR_STAGES:
-        is_result = re.fullmatch(r"\s*(?:%[\w$.-]+(?::\d+)?, )*", line[: name.start()]) and " = " in line
-        is_argument = line.startswith((": ", " = "), name.end())
-        return name[1][0] == "%" and bool(is_result or is_argument)
-    if stage in ("sass", "amdgcn"):
-        is_first = position == bool(re.match(r"\s*@!?U?P\d", line)) and not line[: name.start()].endswith(("[", ", "))
-        return is_first and not name[1].startswith(".") and not _READS_FIRST_OPERAND.match(line)
-    return False
+        results = _MLIR_RESULTS.match(line) if " = " in line else None
+        last_result = results.end() if results else -1
+        return [
+            name
+            for name in names
+            if name[1][0] == "%" and (name.start() <= last_result or line.startswith((": ", " = "), name.end()))
+        ]
+    if stage not in ("sass", "amdgcn") or _READS_FIRST_OPERAND.match(line):
+        return []
+    first = names[bool(re.match(r"\s*@!?U?P\d", line)) :][:1]
+    return [name for name in first if not line.endswith(("[", ", "), 0, name.start()) and name[1][0] != "."]
 
 
 def _registers(name: str) -> list[str]:
@@ -86,22 +100,23 @@ def code_lines(stage: str, text: str) -> list[CodeLine]:
     for number, line in _code(stage, text):
         names: list[str] = []
         defines: set[int] = set()
-        shape, end = "", 0
-        for position, found in (
-            enumerate(one for one in _NAMES[stage].finditer(line) if one[1]) if stage in _NAMES else ()
-        ):
+        pieces, end = [], 0
+        matches = [one for one in _NAMES[stage].finditer(line) if one[1]] if stage in _NAMES else []
+        definitions = set(_definitions(stage, line, matches))
+        for found in matches:
             # An LLVM label is defined without the sign that its uses have.
             parts = (
                 [f"%{found[1]}"]
                 if stage == "llir" and not found.start() and line[0] not in "%!"
                 else _registers(found[1])
             )
-            if _is_definition(stage, line, found, position):
+            if found in definitions:
                 defines.update(range(len(names), len(names) + len(parts)))
             names += parts
             kind = found[1].rstrip("0123456789") if stage in ("ptx", "sass") else found[1][0] * (stage == "amdgcn")
-            shape, end = f"{shape}{line[end : found.start()]}\0{kind}{len(parts)}", found.end()
-        shape += line[end:]
+            pieces.append(f"{line[end : found.start()]}\0{kind}{len(parts)}")
+            end = found.end()
+        shape = "".join(pieces) + line[end:]
         shape = " ".join(shape.split()) if stage in _NAMES else shape
         lines.append(CodeLine(number, line, shape, tuple(names), frozenset(defines)))
     return lines

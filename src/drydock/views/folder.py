@@ -1,6 +1,7 @@
 """Writes stages as files, each named for its kernel and variant."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -22,11 +23,12 @@ def _safe(name: str) -> str:
 def distinct_names(names: Iterable[str]) -> list[str]:
     """Safe names that differ even where the file system ignores case."""
     taken: dict[str, str] = {}
+    counts = Counter[str]()
     for name in map(_safe, names):
-        unique, count = name, 1
+        unique = name
         while unique.lower() in taken:
-            count += 1
-            unique = f"{count}+{name}"
+            counts[name.lower()] += 1
+            unique = f"{counts[name.lower()] + 1}+{name}"
         taken[unique.lower()] = unique
     return list(taken.values())
 

@@ -11,7 +11,7 @@ from drydock.model.target import backend_of
 # Each pattern starts with a literal, which `re` finds quickly: `inspect` reads every variant.
 _PTX_LOAD = re.compile(r"ld(?<![\w.$%]ld)u?\.[\w.:]+")
 _PTX_STORE = re.compile(r"st(?<![\w.$%]st)\.[\w.:]+")
-_PTX_COPY = re.compile(r"cp\.async\.c[ag]\.[^;\]]+\][^;\]]+\]\s*,\s*(0x[0-9a-fA-F]{1,2}|[1-9]\d?)\b")
+_PTX_COPY = re.compile(r"cp\.async\.c[ag]\.[^;\]]{1,200}\][^;\]]{1,200}\]\s*,\s*(0x[0-9a-fA-F]{1,2}|[1-9]\d?)\b")
 _PTX_TMA = re.compile(r"cp\.(?:reduce\.)?async\.bulk\.(?:prefetch\.)?tensor\.[\w.:]+")
 _PTX_MATRIX = re.compile(r"mma(?:(?<=wgmma)\.mma_async|(?<=tcgen05\.mma)|(?<![\w.$%]mma)(?=\.s[yp]))\.[\w.:]+")
 _AMD = re.compile(r"\n[ \t]*((?:buffer|global|flat|tensor)_(?:load|store)_\w+|v_(?:s?mfmac?|s?wmmac?)_\w+)[ \t]")

@@ -73,9 +73,16 @@ def _distance(one: Variant, other: Variant) -> float:
     return 100 * (types + options) + divisors + 0.5 * (one.tier != other.tier) + 0.01 * len(guards)
 
 
+def _by_target(variants: Sequence[Variant]) -> dict[str | None, dict[int, Variant]]:
+    groups: dict[str | None, dict[int, Variant]] = {}
+    for position, variant in enumerate(variants):
+        groups.setdefault(variant.target, {})[position] = variant
+    return groups
+
+
 def pair_variants(old: Sequence[Variant], new: Sequence[Variant]) -> list[Pair]:
     """A target pairs with itself. The targets that only one side has pair with each other, in order."""
-    ours, theirs = (list(dict.fromkeys(variant.target for variant in side)) for side in (old, new))
+    ours, theirs = _by_target(old), _by_target(new)
     only = [name for name in ours if name not in theirs], [name for name in theirs if name not in ours]
     keys: list[Callable[[Variant], Hashable]] = [
         lambda variant: (variant.guards, _options(variant)),
@@ -83,10 +90,6 @@ def pair_variants(old: Sequence[Variant], new: Sequence[Variant]) -> list[Pair]:
         lambda variant: None,
     ]
     pairs = []
-    for targets in (*((name, name) for name in ours if name in theirs), *zip_longest(*only)):
-        one, other = (
-            {at: variant for at, variant in enumerate(side) if variant.target == target}
-            for side, target in zip((old, new), targets, strict=True)
-        )
-        pairs += _pair_up(one, other, keys, _distance)
+    for one, other in (*((name, name) for name in ours if name in theirs), *zip_longest(*only)):
+        pairs += _pair_up(ours.get(one, {}), theirs.get(other, {}), keys, _distance)
     return _in_order(pairs)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from drydock.bundle.limits import MAX_JSON_BYTES
 from drydock.model.kernel import Variant
 from drydock.model.target import TARGETS, TENSOR_MEMORY_COLUMNS
 from drydock.views.instructions import instructions_of
@@ -12,7 +13,8 @@ from drydock.views.occupancy import Occupancy, occupancy_of
 
 def _tensor_memory(variant: Variant) -> int:
     try:
-        columns = json.loads(variant.stages["json"])["tmem_size"] if variant.target == "sm_100" else 0
+        text = variant.stages["json"] if variant.target == "sm_100" else b""
+        columns = json.loads(text)["tmem_size"] if 0 < len(text) <= MAX_JSON_BYTES else 0
     except (KeyError, TypeError, ValueError, RecursionError):
         return 0
     return columns if isinstance(columns, int) else 0

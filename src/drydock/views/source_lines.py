@@ -5,16 +5,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from drydock.model.stages import MLIR_STAGES, Origin, Place, location_spans
+from drydock.model.stages import MLIR_STAGES, Origin, Place
+from drydock.views.code_lines import locations_in
 
 _DEEPEST = 64  # bounds what a made-up text with endless or circular locations can cost
 
+# A search makes its closing quote optional, so that it never goes over a line's end again and again.
 _STRING = r'"((?:[^"\\]|\\.)*)"'
 _NUMBER = r"(\d{1,9})"
 _ALIAS = re.compile(r"(#loc\d*) = loc\((.*)\)\s*$")
-_LOCATION_PART = re.compile(rf"(#loc\d*)|{_STRING}(?::{_NUMBER})?")
+_LOCATION_PART = re.compile(rf"(#loc\d*)|{_STRING}?(?::{_NUMBER})?")
 _METADATA = re.compile(r"!(\d+) = (?:distinct )?!DI\w+\((.*)\)\s*$")
-_FIELD = re.compile(rf"(\w+): (?:{_STRING}|!?{_NUMBER})")
+_FIELD = re.compile(rf"\b(\w+): (?:{_STRING}?|!?{_NUMBER})")
 _FILE = re.compile(rf"\s*\.file\s+{_NUMBER}\s+{_STRING}(?:\s+{_STRING})?")
 _LOC = re.compile(rf"\s*\.loc\s+{_NUMBER}\s+{_NUMBER}\s+{_NUMBER}")
 _INLINED_AT = re.compile(rf"inlined_at\s+{_NUMBER}\s+{_NUMBER}\s+{_NUMBER}")
@@ -44,11 +46,12 @@ def _mlir(lines: Sequence[str]) -> list[Origin]:
     unclosed: list[list[int]] = []  # an operation with regions has its location after the last of them
     for index, line in enumerate(lines):
         code = line.strip()
-        spans = [] if code.startswith(("#", "//")) else list(location_spans(code))
+        spans = [] if code.startswith(("#", "//")) else locations_in(code)
         origins.append(resolve(code[spans[-1][0] :]) if spans and spans[-1][1] == len(code) else ())
         openers = unclosed.pop() if code.startswith("}") and unclosed else []
         if code.endswith("{"):
-            unclosed.append([*openers, index])
+            openers.append(index)
+            unclosed.append(openers)
         elif code.startswith("}"):
             for opener in openers:
                 origins[opener] = origins[index]
@@ -103,8 +106,8 @@ def _assembly(lines: Sequence[str]) -> list[Origin]:
             if at := _INLINED_AT.search(line):
                 callers = latest.get(at.groups(), ((files.get(at[1], ""), int(at[2])),))
             else:  # the comment leaves out the folder
-                named = _CALLER.findall(line)
-                callers = tuple((path, int(number)) for name, number in named for path in by_name.get(name, ()))
+                named = _CALLER.findall(line)[:_DEEPEST]
+                callers = tuple((path, int(number)) for name, number in named for path in by_name[name][:_DEEPEST])
             origin = latest[found.groups()] = _origin([(files.get(found[1], ""), int(found[2])), *callers])
         elif re.match(r"\S*func_end\d+:|\s*\.section\b", line):
             origin = ()

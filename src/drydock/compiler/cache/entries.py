@@ -22,6 +22,7 @@ _SUFFIXES = (*_TEXT_STAGES, "cubin", "hsaco", "json")
 _GROUP = "__grp__"
 _LONGEST_STEM = 150  # Triton cuts a file's name there
 _LARGEST_FILE = 2**28
+_LARGEST_JSON = 2**25  # which grows many times over as Python's objects
 _DEEPEST = 2  # Inductor keeps a cache for each device
 
 
@@ -69,9 +70,10 @@ def default_folder() -> Path:
 
 
 def _content(path: Path) -> bytes:
+    largest = _LARGEST_JSON if path.suffix == ".json" else _LARGEST_FILE
     try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise DrydockError(f"{path.name} is larger than {_LARGEST_FILE >> 20} MiB")
+        if path.stat().st_size > largest:
+            raise DrydockError(f"{path.name} is larger than {largest >> 20} MiB")
         return path.read_bytes()
     except OSError as error:
         raise DrydockError(f"{path.name} cannot be read: {error.strerror}") from None

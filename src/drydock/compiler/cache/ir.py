@@ -10,14 +10,16 @@ from functools import cached_property
 from drydock.model.errors import DrydockError
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
+_MAYBE_OPEN = f"{_STRING}?"  # for searches, which would else go to the line's end from each escaped quote
+_MOST_FORMALS = 4096
 _HEADER = re.compile(rf"^ *tt\.func public @({_STRING}|[\w$.]+)\((.*)$", re.MULTILINE)
 _PARAMETER = re.compile(r" ?(%[\w$.-]+): (\S.*?)(?: \{([^{}]*)\})?( loc\(.*\))?")
 _HINT = re.compile(r"([\w.]+) = (\d{1,9}) : i32")
 _UNSIGNED = re.compile(
     r"arith\.(?:extui|uitofp|fptoui|divui|remui|ceildivui|shrui|m(?:ax|in)ui|cmpi u\w+)\b.*"
     r"|tt\.(?:atomic_rmw um(?:ax|in)|mulhiui)\b.*"
-    r'|"tt\.atomic_rmw".*atomic_rmw_op = [89] .*'
-    r'|tt\.extern_elementwise .*symbol = "__(?:nv|ockl|ocml)_\w*(?:_u|2u|u(?=int|ll|m|h|r|s)).*'
+    r'|"tt\.atomic_rmw".{0,4000}atomic_rmw_op = [89] .*'
+    r'|tt\.extern_elementwise .{0,4000}symbol = "__(?:nv|ockl|ocml)_\w*(?:_u|2u|u(?=int|ll|m|h|r|s)).*'
 )
 
 
@@ -46,7 +48,7 @@ def _unquoted(literal: str) -> str:
 def _list_items(text: str) -> Iterator[tuple[int, int]]:
     """The spans of a list's items, given the text after its opening parenthesis."""
     depth = start = 0
-    for token in re.finditer(rf"{_STRING}|[(<{{\[,\]}}>)]", text):
+    for token in re.finditer(rf"{_MAYBE_OPEN}|[(<{{\[,\]}}>)]", text):
         if token[0] in ",)" and not depth:
             if token.start() > start:
                 yield start, token.start()
@@ -68,7 +70,7 @@ def _formal(text: str) -> Formal:
 def _without_locations(text: str) -> str:
     kept, depth, start = [], 0, 0
     text = re.sub(r"^#loc.*\n?", "", text, flags=re.MULTILINE)
-    for token in re.finditer(rf"{_STRING}| loc\(|[()]", text):
+    for token in re.finditer(rf"{_MAYBE_OPEN}| loc\(|[()]", text):
         if depth:
             depth += token[0].endswith("(") - (token[0] == ")")
             start = token.end()
@@ -89,6 +91,8 @@ class Module:
         self._header = header = headers[0]
         self.symbol = _unquoted(header[1])
         self._spans = list(_list_items(header[2]))
+        if len(self._spans) > _MOST_FORMALS:
+            raise DrydockError(f"it has over {_MOST_FORMALS} parameters")
         self.formals = tuple(_formal(header[2][start:end]) for start, end in self._spans)
 
     def with_hints(self, keep: Callable[[Formal], bool]) -> str:
@@ -112,7 +116,7 @@ class Module:
         def renamed(found: re.Match[str]) -> str:
             return numbers.setdefault(found[0], f"%{len(numbers)}") if found[0][0] == "%" else found[0]
 
-        return hashlib.sha256(re.sub(rf"{_STRING}|%[\w$.-]+", renamed, text).strip().encode()).hexdigest()
+        return hashlib.sha256(re.sub(rf"{_MAYBE_OPEN}|%[\w$.-]+", renamed, text).strip().encode()).hexdigest()
 
     def uses(self, formal: Formal) -> bool:
         return bool(re.search(rf"{re.escape(formal.value)}(?![\w$.-])", self.text[self._header.end() :]))
