@@ -33,6 +33,11 @@ lint: .venv/.dev lint-rust
 bench: .venv/.demo
 	python benchmarks/launch.py
 
+# Needs clang. See docs/limits.md.
+.PHONY: fuzz
+fuzz: .venv/.dev
+	PYTHONPATH=tests python -m fuzz $(FUZZ)
+
 # The tests run clippy on the example and on exported crates, which need the `drydock` command.
 .PHONY: lint-rust
 lint-rust: system-tools
