@@ -18,8 +18,8 @@ from drydock.builder.job_cache import JobCache
 from drydock.builder.misses import Miss, read_misses
 from drydock.builder.orders import DEFAULT_BUDGET, Captured, Order, Progress
 from drydock.builder.paths import check_input, check_output
-from drydock.builder.processes import private_folder
-from drydock.builder.supervise import capture, private_environment
+from drydock.builder.processes import private_environment, private_folder, process_count
+from drydock.builder.supervise import capture
 from drydock.builder.toolchain import cache_folder, find_toolchain
 from drydock.bundle import write_bundle
 from drydock.compiler.releases import RELEASES
@@ -28,7 +28,7 @@ from drydock.model.errors import DrydockError, UsageError
 from drydock.model.kernel import Contents
 from drydock.model.target import TARGETS, Target, parse_target
 
-DEFAULT_TARGET = "sm_90"
+_DEFAULT_TARGET = "sm_90"
 
 
 class Reporter(Protocol):
@@ -39,7 +39,7 @@ class Reporter(Protocol):
     def progress(self, target: str, progress: Progress) -> None: ...
 
 
-class PlainReporter:
+class _PlainReporter:
     def note(self, message: str) -> None:
         print(message, file=sys.stderr)
 
@@ -88,7 +88,7 @@ def _choose_targets(names: Sequence[str], reporter: Reporter) -> tuple[Target, .
             f"the GPU present, {present[1]} ({present[0]}), is no target. "
             f"Pass --target with one of {', '.join(TARGETS)}."
         )
-    name, why = (present[0], f"the GPU present ({present[1]})") if present else (DEFAULT_TARGET, "as no GPU was found")
+    name, why = (present[0], f"the GPU present ({present[1]})") if present else (_DEFAULT_TARGET, "as no GPU was found")
     reporter.note(f"Building for {name}, {why}. Choose others with --target.")
     return (TARGETS[name],)
 
@@ -108,8 +108,7 @@ def _check(recipe: Recipe) -> None:
         raise UsageError(f"--timeout is {recipe.timeout:g}, and must be over 0 seconds. Leave it out for no limit.")
     if recipe.signatures and not recipe.kernel:
         raise UsageError("--signature needs --kernel, to say whose it is.")
-    if recipe.jobs is not None and recipe.jobs < 1:
-        raise UsageError(f"-j is {recipe.jobs}, and must be at least 1.")
+    process_count(recipe.jobs)
     if recipe.scheduler is not None and not recipe.scheduler.strip():
         raise UsageError("--scheduler is empty. Write tcp://HOST:PORT, or leave it out.")
     if recipe.budget < 1:
@@ -135,7 +134,7 @@ def _order(recipe: Recipe, target: Target, folder: Path, misses: tuple[Miss, ...
         recipe.script,
         target.name,
         folder,
-        jobs=recipe.jobs or len(os.sched_getaffinity(0)),
+        jobs=process_count(recipe.jobs),
         arguments=tuple(recipe.arguments),
         options=dict(recipe.options),
         exact_only=recipe.exact_only,
@@ -262,5 +261,5 @@ def build(
         cache=cache,
         scheduler=scheduler,
     )
-    write_bundle(path, build_contents(recipe, PlainReporter()).contents, strip=strip)
+    write_bundle(path, build_contents(recipe, _PlainReporter()).contents, strip=strip)
     return path

@@ -8,8 +8,8 @@ import threading
 from pathlib import Path
 
 from drydock.builder.job_cache import notes_store
+from drydock.builder.processes import private_environment
 from drydock.builder.results import encode_result
-from drydock.builder.supervise import private_environment
 from drydock.builder.tool_identity import Identifier, drydock_identity
 from drydock.builder.toolchain import cache_folder, find_toolchain
 from drydock.builder.workers import Workers

@@ -1,10 +1,12 @@
-"""Starts Python children that run one of our functions, and gives them a folder to work in."""
+"""What our child processes are started with: their number, command, folder and environment."""
 
+import os
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
-from drydock.model.errors import DrydockError
+from drydock.model.errors import DrydockError, UsageError
 
 
 def private_folder() -> "tempfile.TemporaryDirectory[str]":
@@ -14,6 +16,23 @@ def private_folder() -> "tempfile.TemporaryDirectory[str]":
         raise DrydockError(
             f"cannot make a temporary folder ({error}). Free some disk space, or set TMPDIR to another folder."
         ) from None
+
+
+def private_environment(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    """Nothing that a script compiles or pretends to time may reach the user's caches."""
+    private = {
+        "TRITON_CACHE_DIR": str(folder / "triton"),
+        "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"),
+        "PYTHONHASHSEED": "0",  # on 3.0 and 3.1 the IR depends on the order of a set
+    }
+    return {name: value for name, value in environment.items() if name != "TRITON_INTERPRET"} | private
+
+
+def process_count(jobs: int | None) -> int:
+    """As -j gives it, or one for each core."""
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"-j is {jobs}, and must be at least 1.")
+    return jobs or len(os.sched_getaffinity(0))
 
 
 def python_command(module: str, function: str, *arguments: str) -> list[str]:

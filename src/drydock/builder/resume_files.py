@@ -9,7 +9,7 @@ from pathlib import Path
 from drydock.builder.recompile import Note
 from drydock.builder.text_files import read_text
 from drydock.compiler.jobs import Failure
-from drydock.model.errors import DrydockError, UsageError, suggestion
+from drydock.model.errors import DrydockError, UsageError, marked_line, suggestion
 from drydock.model.kernel import Kernel
 from drydock.model.stages import EDITABLE_STAGES, EDITED_TIER, MLIR_STAGES
 
@@ -34,8 +34,7 @@ class EditedFile:
         """Where the tool gives no column, it is that of the line's first word."""
         text = "".join(self.text.split("\n")[line - 1 : line])
         column = column or len(text) - len(text.lstrip()) + 1
-        caret = re.sub(r"\S", " ", text[: column - 1]) + "^"
-        return f"{self.path}:{line}:{column}: error: {message}" + (f"\n{text}\n{caret}" if 0 < len(text) < 200 else "")
+        return f"{self.path}:{line}:{column}: error: {message}{marked_line(text, column - 1) * (len(text) < 200)}"
 
     def error_at(self, offset: int, message: str) -> DrydockError:
         line, column = self.text.count("\n", 0, offset) + 1, offset - self.text.rfind("\n", 0, offset)

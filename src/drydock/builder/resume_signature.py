@@ -91,7 +91,7 @@ def _ptx_formal(offset: int, item: str) -> Formal:
     return Formal("", "", {"align": alignment[1]} if alignment else {}, offset)
 
 
-def read_formals(stage: str, text: str) -> list[Formal]:
+def _read_formals(stage: str, text: str) -> list[Formal]:
     code = blank_comments(stage, blank_locations(text) if stage in MLIR_STAGES else text)
     headers = list(re.finditer(_HEADERS[stage], code))
     kernels = [found for found in headers if "_kernel " in found[0].partition("@")[0]] or headers
@@ -151,7 +151,7 @@ def guards_for(variant: Variant, stage: str, text: str) -> tuple[Guard, ...]:
     """The variant's guards as the edited text needs them. Raises Unacceptable if it cannot be launched as before."""
     if stage not in _HEADERS:
         return variant.guards
-    old, new = read_formals(stage, variant.stages[stage].decode(errors="replace")), read_formals(stage, text)
+    old, new = _read_formals(stage, variant.stages[stage].decode(errors="replace")), _read_formals(stage, text)
     params = variant.contract.params
     _check_parameters(old, new, params)
     if len(old) not in (len(params), sum(param.type != "scratch" for param in params)):

@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 from drydock.builder.dispatch import Dispatcher
 from drydock.builder.orders import Captured, Order, Progress
-from drydock.builder.processes import python_command
+from drydock.builder.processes import private_environment, python_command
 from drydock.builder.relay import Answers, shut_down
 from drydock.compiler.isolation import signal_name
 from drydock.compiler.jobs import Job
@@ -34,16 +33,6 @@ def capturing_with(runner: Runner) -> Iterator[None]:
         yield
     finally:
         _runner.reset(token)
-
-
-def private_environment(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """Nothing that a script compiles or pretends to time may reach the user's caches."""
-    private = {
-        "TRITON_CACHE_DIR": str(folder / "triton"),
-        "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"),
-        "PYTHONHASHSEED": "0",  # on 3.0 and 3.1 the IR depends on the order of a set
-    }
-    return {name: value for name, value in environment.items() if name != "TRITON_INTERPRET"} | private
 
 
 def ended_early(order: Order, exit_code: int) -> DrydockError:

@@ -1,18 +1,18 @@
-"""Finds or fetches the Triton to build with, and the linker that its AMD backend may need."""
+"""Finds or fetches the Triton to build with."""
 
 import fcntl
 import importlib.metadata
 import importlib.util
 import os
-import re
 import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from drydock.builder.linker import find_lld
 from drydock.compiler.releases import Release, full_version
 from drydock.model.errors import DrydockError
 from drydock.model.target import Target
@@ -46,7 +46,7 @@ class Toolchain:
         if self.folder:
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(self.folder), variables.get("PYTHONPATH"))))
         if target and target.backend == "hip" and self.release.oldest_lld:
-            variables["TRITON_HIP_LLD_PATH"] = _find_lld(self.release, self.release.oldest_lld, self.folder)
+            variables["TRITON_HIP_LLD_PATH"] = find_lld(self.release, self.release.oldest_lld, self.folder)
         return variables
 
 
@@ -124,44 +124,3 @@ def find_toolchain(wanted: str | None, targets: tuple[Target, ...], on_fetch: Ca
     for target in targets:  # before a long download
         release.check_target(target.name)
     return Toolchain(release, None if version == installed else fetched_folder(version, on_fetch))
-
-
-def _lld_candidates(fetched: Path | None) -> Iterator[str]:
-    # Triton's own order. The builds of it that come with torch for ROCm hold a linker.
-    spec = None if fetched else importlib.util.find_spec("triton")
-    own = [Path(spec.origin).parent / "backends" / "amd"] if spec and spec.origin else []
-    roots = [*own, Path(os.environ.get("ROCM_PATH") or "/opt/rocm")]
-    names = [*(str(root / "llvm" / "bin" / "ld.lld") for root in roots), "ld.lld"]
-    for folder in os.get_exec_path():
-        names += map(str, sorted(Path(folder).glob("ld.lld-[0-9]*"), reverse=True))
-    yield from filter(None, map(shutil.which, names))
-
-
-def _lld_version(path: str) -> int:
-    try:
-        found = re.search(
-            r"LLD (\d+)", subprocess.run([path, "--version"], capture_output=True, text=True, check=False).stdout
-        )
-    except OSError:
-        return 0
-    return int(found[1]) if found else 0
-
-
-def _find_lld(release: Release, oldest: int, fetched: Path | None) -> str:
-    """An absolute path: given any other, Triton quietly uses a linker of its own choice."""
-    chosen = os.environ.get("TRITON_HIP_LLD_PATH")
-    candidates = list(filter(None, [shutil.which(chosen)]) if chosen else _lld_candidates(fetched))
-    if chosen and not candidates:
-        raise DrydockError(f"TRITON_HIP_LLD_PATH is {chosen}, which cannot be run. Point it at ld.lld, or unset it.")
-    found = "none was found"
-    for candidate in candidates:
-        version = _lld_version(candidate)
-        # A wrapper that the user chose may not say what it is.
-        if version >= oldest or (chosen and not version):
-            return os.path.abspath(candidate)
-        if version:
-            found = f"{candidate} is version {version}"
-    raise DrydockError(
-        f"Triton {release.version} links AMD code with ld.lld {oldest} or later, and {found}. Install it "
-        "(`apt install lld-19`), set TRITON_HIP_LLD_PATH, or pass --triton 3.5.1 or later, which need none."
-    )

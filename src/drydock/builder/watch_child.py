@@ -19,13 +19,15 @@ from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import Any, NoReturn
 
-from drydock.builder.child import Capture, finish_with
+from drydock.builder.capturing import Capture
+from drydock.builder.child import finish_with
 from drydock.builder.orders import Captured, Order
 from drydock.builder.relay import Relay
 from drydock.builder.watch_files import Stamp, stamp_of
 from drydock.builder.watch_preload import Observer, Preloads
 from drydock.capture import run_script
-from drydock.capture.files import is_user_code
+from drydock.capture.files import is_installed, is_user_code
+from drydock.compiler.isolation import flush_streams
 from drydock.model.errors import DrydockError
 from drydock.model.target import TARGETS
 
@@ -67,8 +69,7 @@ class _WarmProcess:
         """For each build the builder sends a descriptor, and later a word to say that it is over."""
         while True:
             descriptor = recv_handle(self._control)
-            sys.stdout.flush()
-            sys.stderr.flush()
+            flush_streams()
             gc.freeze()  # or the fork's first collection copies every page
             if not (fork := os.fork()):
                 try:
@@ -136,8 +137,7 @@ class _WarmProcess:
         get_data, path_stats = loader.get_data, loader.path_stats
 
         def is_editable(path: str) -> bool:
-            is_installed = {"site-packages", "dist-packages"}.intersection(Path(path).parts)
-            return is_user_code(path) and not is_installed and not Path(path).is_relative_to(self._order.folder)
+            return is_user_code(path) and not is_installed(path) and not Path(path).is_relative_to(self._order.folder)
 
         def tell_and_get_data(owner: SourceFileLoader, path: str) -> Any:
             name = os.path.abspath(path)

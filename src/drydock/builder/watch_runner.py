@@ -13,8 +13,9 @@ from multiprocessing.reduction import send_handle
 from pathlib import Path
 
 from drydock.builder.orders import Captured, Order, Progress
+from drydock.builder.processes import private_environment
 from drydock.builder.relay import Answers
-from drydock.builder.supervise import end_child, ended_early, private_environment, start_child, timed_out
+from drydock.builder.supervise import end_child, ended_early, start_child, timed_out
 from drydock.builder.watch_child import Outdated, Read
 from drydock.builder.watch_files import POLL_SECONDS, Inputs
 from drydock.builder.workers import Workers

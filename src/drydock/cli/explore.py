@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from drydock.cli import recipe as shared
+from drydock.cli.process import saying_if_stopped
 from drydock.model.errors import UsageError
 
 
@@ -56,7 +57,7 @@ def command(
             print(page.url, flush=True)
             watch_input(recipe, TerminalReporter(), page)
         return
-    with TerminalReporter() as reporter:
+    with saying_if_stopped(output), TerminalReporter() as reporter:
         contents = contents_of(recipe, reporter)
     write_page(output, source.name, contents, catalogue)
     print(output)

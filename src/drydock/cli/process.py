@@ -44,7 +44,7 @@ def _prepare_streams() -> None:
 
 def _report(message: str) -> None:
     with contextlib.suppress(OSError):  # there is nowhere left to say so
-        warn(message if re.match(r".*:\d+:\d+: error: ", message) else f"error: {message}")
+        warn(message if re.match(r".*:\d+: error: ", message) else f"error: {message}")
 
 
 def _flush_results() -> None:

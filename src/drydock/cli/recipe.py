@@ -50,9 +50,9 @@ NoCache = Annotated[bool, Option("--no-cache", help="Compile everything, and kee
 def recipe_for(script: Path, given: Mapping[str, Any]) -> "Recipe":
     """From the options above, as a command was given them."""
     from drydock.builder.api import Recipe
+    from drydock.builder.processes import process_count
 
-    if given["jobs"] is not None and given["jobs"] < 1:
-        raise UsageError(f"-j is {given['jobs']}, and must be at least 1.")
+    process_count(given["jobs"])  # `explore` uses it for a bundle too, where no build checks it
     return Recipe(
         script,
         targets=given["target"] or (),

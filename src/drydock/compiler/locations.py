@@ -6,6 +6,7 @@ A binary holds its sources' paths, and with them their times of change. So the I
 
 import ast
 import inspect
+import linecache
 import os
 import re
 import sys
@@ -13,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from drydock.compiler.jobs import Failure, Fault
+from drydock.model.errors import marked_line
 
 _ROOT = "/drydock/"
 _LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"(:\d+:\d+)?')
@@ -59,7 +61,7 @@ def with_portable_paths(text: str, *, keep_plain: bool = False) -> tuple[str, di
     return _LITERAL.sub(replace, text), {name: _unescaped(literal) for literal, name in names.items()}
 
 
-def shown_path(path: str) -> str:
+def _shown_path(path: str) -> str:
     return os.path.relpath(path, _START_FOLDER) if path.startswith(_START_FOLDER + os.sep) else path
 
 
@@ -71,8 +73,6 @@ def definition_of(function: Any) -> tuple[str, int]:
 
 
 def _line_of(path: str, number: int) -> str:
-    import linecache
-
     return linecache.getline(path, number).rstrip("\r\n")
 
 
@@ -82,14 +82,12 @@ def _indent(line: str) -> int:
 
 def _excerpt(path: str, line: int, column: int, severity: str, message: str) -> str:
     """`column` counts characters from 0."""
-    text = _line_of(path, line)
-    caret = re.sub(r"\S", " ", text[:column]) + "^"
-    return f"{shown_path(path)}:{line}:{column + 1}: {severity}: {message}" + (f"\n{text}\n{caret}" if text else "")
+    return f"{_shown_path(path)}:{line}:{column + 1}: {severity}: {message}{marked_line(_line_of(path, line), column)}"
 
 
 def at_definition(definition: tuple[str, int], message: str) -> str:
     path, line = definition
-    return f"{shown_path(path)}:{line}:{_indent(_line_of(path, line)) + 1}: error: {message}"
+    return f"{_shown_path(path)}:{line}:{_indent(_line_of(path, line)) + 1}: error: {message}"
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -22,3 +22,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """Return " Did you mean X?" for the known word nearest to a mistyped one, or nothing."""
     nearest = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def marked_line(line: str, column: int) -> str:
+    """Two more lines for a message: the source, and a caret under its `column`, which counts characters from 0."""
+    margin = "".join(character if character.isspace() else " " for character in line[:column])
+    return f"\n{line}\n{margin}^" if line.strip() else ""

@@ -16,7 +16,7 @@ from torch.autograd.function import BackwardCFunction
 from drydock.capture.gpu.modes import are_lifted
 from drydock.capture.gpu.patching import GPU, native, replace, returning
 
-Edge = tuple[Any, int]  # a node, or a leaf tensor's id, and one of its inputs
+_Edge = tuple[Any, int]  # a node, or a leaf tensor's id, and one of its inputs
 
 _task_numbers = itertools.count(2**32)
 
@@ -53,21 +53,21 @@ class _Engine:
             replace(native, _current_graph_task_id=task_id)
 
 
-def _edge_to(tensor: Any) -> Edge:
+def _edge_to(tensor: Any) -> _Edge:
     if isinstance(tensor, torch.autograd.graph.GradientEdge):
         return _edge(tensor.node, tensor.output_nr)
     return (tensor.grad_fn, tensor.output_nr) if tensor.grad_fn else (id(tensor), 0)
 
 
-def _edge(node: Any, position: int) -> Edge:
+def _edge(node: Any, position: int) -> _Edge:
     return (id(node.variable), 0) if isinstance(node, native._functions.AccumulateGrad) else (node, position)
 
 
-def _edges_from(node: Any) -> list[Edge]:
+def _edges_from(node: Any) -> list[_Edge]:
     return [] if isinstance(node, int) else [_edge(*pair) for pair in node.next_functions if pair[0] is not None]
 
 
-def _nodes_to_run(roots: Sequence[Edge], wanted: Sequence[Edge]) -> set[Any]:
+def _nodes_to_run(roots: Sequence[_Edge], wanted: Sequence[_Edge]) -> set[Any]:
     """Those between the roots and the wanted gradients."""
     parents = defaultdict[Any, list[Any]](list)
     unvisited = list(seen := {node for node, _ in roots})
@@ -91,9 +91,9 @@ def gradients(outputs: Sequence[Any], output_gradients: Sequence[Any], inputs: S
     roots, wanted = list(map(_edge_to, outputs)), list(map(_edge_to, inputs))
     nodes = _nodes_to_run(roots, wanted)
     waiting = Counter(child for node in nodes for child, _ in _edges_from(node))
-    sums: dict[Edge, Any] = {}
+    sums: dict[_Edge, Any] = {}
 
-    def add(edge: Edge, gradient: Any) -> None:
+    def add(edge: _Edge, gradient: Any) -> None:
         if gradient is not None:
             sums[edge] = sums[edge] + gradient if edge in sums else gradient
 
