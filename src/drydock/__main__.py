@@ -1,3 +1,14 @@
-from drydock.cli import main
+import importlib.util
+import sys
 
-main()
+
+def main() -> None:
+    if not all(map(importlib.util.find_spec, ("typer", "rich"))):
+        sys.exit("error: the command needs Drydock's dependencies. Install it again without --no-deps.")
+    from drydock import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -111,6 +111,8 @@ def test_the_wheel_alone_launches_with_no_compiler(python, distributions, instal
         "python", PROGRAMS / "function_host.py", built(harness.TESTS / "functions/scripts/wrappers.py"), env=env
     )
     assert launched(tmp_path / "log") == [("add", 8, X, 1001), *[("axpy", 4, X, 1001)] * 2]
+    refused = installed.run("drydock", "inspect", built(ADD), status=1).stderr
+    assert "without --no-deps" in refused and "Traceback" not in refused
 
 
 @pytest.mark.slow
