@@ -1,6 +1,7 @@
 """Inputs of the importer's fuzzer: some seeded ones, and those that once failed."""
 
 import os
+import re
 
 import pytest
 from fuzz import importer
@@ -27,3 +28,17 @@ def test_the_count_of_parameters_is_limited():
     assert len(module(4096).formals) == 4096
     with pytest.raises(DrydockError, match="over 4096 parameters"):
         module(4097)
+
+
+@pytest.mark.parametrize(
+    ("record", "what"),
+    [
+        (rb"\x04\x2f\x08\x00....", "register count"),
+        (rb"\x04\x12\x08\x00....", "local memory"),
+        (rb"\x04\x37\x04\x00", "CUDA version"),
+    ],
+)
+def test_a_number_of_the_binary_that_no_bundle_could_hold(command, entry, record, what):
+    path = entry / "gather.cubin"
+    path.write_bytes(re.sub(b"(" + record + b")....", rb"\1" + b"\xf0" * 4, path.read_bytes(), flags=re.DOTALL))
+    assert f"its {what} is out of range" in command("cache", "--list", status=1).stderr
