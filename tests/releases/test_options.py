@@ -147,7 +147,8 @@ def test_a_misspelt_option_is_an_error(release, tmp_path):
     ("release", "options", "message"),
     [
         ("3.6", {"cluster_dims": (2, 1, 1)}, "Triton 3.6.0 has no option cluster_dims"),
-        ("3.6", {"num_warps": 3}, "num_warps must be a power of 2"),
+        ("3.6", {"num_warps": 3}, "num_warps is 3, and must be a power of 2"),
+        ("3.6", {"num_warps": 0}, "num_warps is 0, and must be a power of 2"),
         ("3.6", {"num_warps": "many"}, "num_warps is 'many', and must be an integer"),
         ("3.6", {"enable_fp_fusion": "no"}, "enable_fp_fusion is 'no', and must be True or False"),
         ("3.6", {"num_ctas": 3}, "num_ctas is 3, and must be a power of 2"),

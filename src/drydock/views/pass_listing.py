@@ -1,8 +1,9 @@
 """A variant's passes: the list, and then what each changed."""
 
+import difflib
 from collections.abc import Iterator, Sequence
 
-from drydock.model.errors import UsageError, suggestion
+from drydock.model.errors import UsageError
 from drydock.model.stages import Pass, Place
 from drydock.views.code_diff import code_diff, diff_size
 from drydock.views.source_lines import source_lines
@@ -19,7 +20,10 @@ def chosen_passes(passes: Sequence[Pass], stage: str | None, wanted: str | None)
         return chosen
     named = {number: one for number, one in chosen.items() if wanted in (str(number), one.name.partition(",")[0])}
     if not named:
-        hint = suggestion(wanted, (one.name for one in chosen.values()))
+        # People leave out the dialect, as in "coalesce", so that is what a typing mistake is nearest to.
+        names = {part: one.name for one in chosen.values() for part in (one.name.partition("-")[2], one.name)}
+        nearest = difflib.get_close_matches(wanted, list(names), n=1)
+        hint = f" Did you mean {names[nearest[0]]}?" if nearest else ""
         raise UsageError(f"there is no pass {wanted}.{hint} --passes lists them.")
     return named
 

@@ -11,8 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from drydock.capture.functions import layouts
 from drydock.capture.functions.memory import Address, Memory, pinned
-from drydock.capture.gpu.modes import python_kernels
-from drydock.capture.gpu.patching import native
+from drydock.capture.gpu.execution import python_kernels
+from drydock.capture.gpu.patching import by_name, native
 from drydock.capture.storage import tensors_in
 from drydock.model.tensors import dtype_name
 
@@ -96,7 +96,7 @@ class Operators(TorchDispatchMode):
                 with enable_python_dispatcher():  # some shape functions in C++ would fix a symbolic size
                     return func(*args, **kwargs)
 
-            given = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
+            given = by_name(func, args, kwargs)
             if (result := self._run(func, given, stock)) is not NotImplemented:
                 return result
         if torch.Tag.data_dependent_output in func.tags:

@@ -14,7 +14,7 @@ import torch
 import torch._compile
 from torch.utils._pytree import tree_map_only
 
-from drydock.capture.gpu.patching import native, replace
+from drydock.capture.gpu.patching import by_name, native, replace
 from drydock.capture.journal import journal
 from drydock.capture.storage import state_of_storage, storage_of, tensors_in
 from drydock.model.errors import DrydockError
@@ -143,7 +143,7 @@ def _is_large(tensor: Any) -> bool:
 def _most_bytes(operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any]) -> float:
     """A cheap bound on the result's size. It spares most scripts torch's shape functions, which import SymPy."""
     name = operator._opname
-    given = dict(zip((argument.name for argument in operator._schema.arguments), args, strict=False)) | kwargs
+    given = by_name(operator, args, kwargs)
     if name in _SQUARING:
         return math.inf
     if name == "arange":

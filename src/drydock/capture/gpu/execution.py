@@ -12,8 +12,8 @@ from torch.utils._pytree import tree_map_only
 from drydock.capture.gpu.patching import native
 from drydock.capture.storage import state_of, storage_of, tensors_in
 
-# Custom operators, by full name, whose CUDA kernel is a Python function and so can run here.
-python_cuda_kernels: set[str] = set()
+# The kernels of custom operators that are Python functions, and so can run here, by full name and dispatch key.
+python_kernels: dict[tuple[str, str], Callable[..., Any]] = {}
 
 # Most CPUs take a hundred times longer over these in 16 bits. A GPU too accumulates them in float32.
 _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "addbmm", "convolution", "convolution_backward"}
@@ -41,7 +41,7 @@ def execute(operator: Any, args: Any, kwargs: dict[str, Any], *, on_gpu: bool, u
 def _execute_custom(operator: Any, args: Any, kwargs: dict[str, Any], on_gpu: bool) -> tuple[Any, bool]:
     name = operator.name()
     has_kernel = native._dispatch_has_computed_kernel_for_dispatch_key
-    if name in python_cuda_kernels and (on_gpu or not has_kernel(name, "CPU")):
+    if (name, "CUDA") in python_kernels and (on_gpu or not has_kernel(name, "CPU")):
         return operator._op_dk(native.DispatchKey.CUDA, *args, **kwargs), True
     if on_gpu and native._dispatch_has_kernel(name) and has_kernel(name, "CUDA") and not has_kernel(name, "CPU"):
         error = NotImplementedError(

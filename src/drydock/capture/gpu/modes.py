@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from drydock.capture import threads
 from drydock.capture.gpu import autocast
-from drydock.capture.gpu.execution import python_cuda_kernels
+from drydock.capture.gpu.execution import python_kernels
 from drydock.capture.gpu.operators import run_higher_order, run_operator
 from drydock.capture.gpu.patching import GPU, names_gpu, native, replace
 from drydock.capture.gpu.placement import PlacementMode, destination, placing
@@ -54,14 +54,13 @@ def _is_composite(operator: Any) -> bool:
         native._dispatch_has_kernel(name)
         and has_kernel(name, "CompositeImplicitAutograd")
         and not has_kernel(name, "CPU")
-        and name not in python_cuda_kernels
+        and (name, "CUDA") not in python_kernels
     )
 
 
 # Set afterwards: torch wraps a method given in the class body in one that imports torch._dynamo, which takes seconds.
 replace(_OperatorMode, __torch_dispatch__=_dispatch)
 _PLACEMENT, _OPERATORS = PlacementMode(), _OperatorMode()  # type: ignore[no-untyped-call]
-python_kernels: dict[tuple[str, str], Callable[..., Any]] = {}  # by operator and dispatch key
 _entered = threading.local()
 _lifts = threading.local()
 
@@ -191,8 +190,6 @@ def _wrap_custom_kernels() -> None:
             return
         register(library, op_name, _standing_in()(fn), dispatch_key, **options)
         python_kernels[name.removesuffix(".default"), key] = fn
-        if key == "CUDA":
-            python_cuda_kernels.add(name.removesuffix(".default"))
 
     replace(torch.library.Library, impl=impl)
 

@@ -23,6 +23,11 @@ def returning(value: object) -> Callable[..., Any]:
 do_nothing = returning(None)
 
 
+def by_name(operator: Any, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that an operator was given."""
+    return dict(zip((argument.name for argument in operator._schema.arguments), args, strict=False)) | kwargs
+
+
 def names_gpu(device: object) -> bool:
     """Does this `device=` argument mean the GPU? It must then be the only one."""
     if isinstance(device, bool) or not isinstance(device, (int, str, torch.device)):

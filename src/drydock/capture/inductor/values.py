@@ -7,7 +7,7 @@ import torch
 from torch.fx import GraphModule, Interpreter, Node
 from torch.utils._pytree import tree_map_only
 
-from drydock.capture.gpu.patching import native
+from drydock.capture.gpu.patching import by_name, native
 from drydock.capture.storage import hand_to_kernel, place, state_of, tensors_in
 
 aten: Any = torch.ops.aten
@@ -93,7 +93,7 @@ def _after_triton_kernel(arguments: dict[str, Any], written: list[str] | None) -
 
 def _with_attention_values(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """The CPU lacks these operators, so their results come shaped but empty. Plain attention fills them."""
-    given = dict(zip((argument.name for argument in operator._schema.arguments), args, strict=False)) | kwargs
+    given = by_name(operator, args, kwargs)
     results = operator(*args, **kwargs)
     tensors, mask = [given[name] for name in ("query", "key", "value")], given.get("attn_bias")
 

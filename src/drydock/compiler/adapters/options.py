@@ -28,6 +28,8 @@ def _fault(name: str, given: Any, default: Any, target: Target) -> str | None:
         return None if isinstance(value, int) else f"{name} is {given!r}, and must be True or False"
     if (isinstance(default, int) or name in _INTEGERS_WITHOUT_DEFAULT) and not isinstance(value, int):
         return f"{name} is {given!r}, and must be an integer"
+    if name == "num_warps" and (value < 1 or value & (value - 1)):
+        return f"num_warps is {value}, and must be a power of 2"
     if name == "num_ctas":
         return cluster_fault(value, target)
     if name == "extern_libs":
