@@ -12,6 +12,7 @@ from samples import small_kernel
 from drydock.bundle import read_bundle
 from drydock.bundle.writer import encode_bundle
 from drydock.compiler.cache.ir import Module
+from drydock.model.errors import DrydockError
 from drydock.model.function import Nest
 from drydock.model.kernel import Contents
 from drydock.views import instructions
@@ -92,3 +93,12 @@ def test_a_long_line_is_not_searched_again_from_each_place_in_it(stage, start, r
 
 def test_many_kernels_of_one_name_get_files_of_their_own():
     assert len(set(capped(distinct_names, ["k"] * 30_000))) == 30_000
+
+
+@pytest.mark.parametrize(("name", "whose"), [(b"sm_x0", "variant"), (b"sm_89", "variant"), (b"gfx90", "plan")])
+def test_a_target_whose_name_and_numbers_differ_is_damaged(tmp_path, name, whose):
+    content = seeds.small_bundle()
+    at = content.rindex(b"sm_80\0") if whose == "plan" else content.index(b"sm_80\0")
+    (tmp_path / "odd.dock").write_bytes(build_repairer(tmp_path)(content[:at] + name + content[at + 5 :]))
+    with pytest.raises(DrydockError, match=f"a {whose}'s target is not its architecture"):
+        read_bundle(tmp_path / "odd.dock")

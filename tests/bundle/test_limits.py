@@ -366,3 +366,29 @@ def test_a_long_name_that_a_view_would_repeat(path):
         write_bundle(path, contents)
         with pytest.raises(DrydockError, match="too large to inspect"):
             capped(decode, path)
+
+
+def test_the_size_of_a_signature(path, monkeypatch):
+    contents = function_with()
+    (function,) = contents.functions
+    most, bare = LIMITS["MAX_JSON_BYTES"], len('[["dict","",[],[]],["tuple","",[],[]],0,""]')
+    at, past = (replace(contents, functions=(replace(function, doc="d" * (size - bare)),)) for size in (most, most + 1))
+    write_bundle(path, at)
+    capped(decode, path)
+    with pytest.raises(DrydockError, match=f"at most {most}"):
+        write_bundle(path, past)
+    monkeypatch.setattr(blocks.BlockWriter, "limit", lambda *arguments: None)
+    write_bundle(path, past)
+    with pytest.raises(DrydockError, match="signature of f is malformed"):
+        capped(decode, path)
+
+
+def test_callees_cannot_share_one_long_name(path):
+    strings = FUNCTION[FunctionTable.STRINGS]
+    changes = {
+        FunctionTable.STRINGS: strings + b"k" * 1000 + b"\0",
+        FunctionTable.CALLEES: records.CALLEE.pack(len(strings)) * 2,
+    }
+    write_sections(path, [*kernels(count=2), *functions(changes)[2:]])
+    with pytest.raises(DrydockError, match="the names of its kernels overlap"):
+        _native.Bundle(path).function_tables(0)
