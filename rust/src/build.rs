@@ -114,7 +114,7 @@ impl Kernels {
         // Its output is captured, since Cargo would obey a line of the script's that starts with `cargo:`.
         let done = Command::new(&program).arg(verb).args(words).args(flags).stdin(Stdio::null()).output();
         let done = done.map_err(|error| {
-            let remedy = "Install it with `pip install triton-drydock`, and put it on PATH or set DRYDOCK to its path.";
+            let remedy = "Install Drydock with pip, and put it on PATH or set DRYDOCK to its path.";
             Error::new(ErrorKind::Build, format!("cannot run the command `{}`: {error}. {remedy}", program.display()))
         })?;
         let messages = String::from_utf8_lossy(&done.stderr);

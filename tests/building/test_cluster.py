@@ -186,5 +186,5 @@ def test_no_scheduler_no_address_or_no_dask_is_said_before_the_script_runs(tmp_p
         with pytest.raises(UsageError, match="is no address"):
             build(script, scheduler=address.replace("tcp", "pigeon"))
         monkeypatch.setitem(sys.modules, "distributed", None)
-        with pytest.raises(DrydockError, match=r"--scheduler needs Dask. Install it with .*triton-drydock\[dask\]"):
+        with pytest.raises(DrydockError, match=r"--scheduler needs Dask. Install it with .*pip install distributed"):
             build(script, scheduler=address)

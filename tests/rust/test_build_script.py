@@ -84,7 +84,7 @@ def test_bundle_is_exported_again_when_it_changes(package, bundles):
 
     missing = package.run({"DRYDOCK": str(package.folder / "absent")}, status=101).all
     assert "cannot run the command" in missing
-    assert "pip install triton-drydock" in missing
+    assert "Install Drydock with pip" in missing
 
 
 def test_cache_is_imported_again_when_it_changes(package, drivers, tmp_path):

@@ -36,7 +36,7 @@ class Cluster:
             import dask.utils
             import distributed
         except ImportError:
-            raise DrydockError("--scheduler needs Dask. Install it with `pip install triton-drydock[dask]`.") from None
+            raise DrydockError("--scheduler needs Dask. Install it with `pip install distributed`.") from None
         self._address = address
         self._release = release
         self._build = secrets.token_hex(8)
