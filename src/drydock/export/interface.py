@@ -15,7 +15,7 @@ Types are as wide as the runtime's own, which refuses a value that the binary ca
 and never chooses a variant.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -300,5 +300,5 @@ def own_kernels(contents: Contents) -> list[Kernel]:
 
 def interfaces(contents: Contents) -> list[Interface]:
     """One for each of the script's own kernels, in the bundle's order."""
-    names = [kernel.name for kernel in contents.kernels]
-    return [_interface(kernel, names.count(kernel.name) == 1) for kernel in own_kernels(contents)]
+    counts = Counter(kernel.name for kernel in contents.kernels)
+    return [_interface(kernel, counts[kernel.name] == 1) for kernel in own_kernels(contents)]
