@@ -3,9 +3,11 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 UV := $(BIN)/uv
 export PATH := $(BIN):$(PATH)
+# One more than the cores, since tests wait for builds that they share.
+WORKERS := $(shell echo $$(($$(nproc) + 1)))
 NATIVE := pyproject.toml CMakeLists.txt runtime/CMakeLists.txt $(wildcard runtime/*/*.[ch])
 
-.PHONY: demo test test-workloads test-installs test-gpu lint bench
+.PHONY: demo test test-all test-workloads test-installs test-gpu lint bench
 
 demo: .venv/.demo
 	drydock build examples/add/add.py -o build/add.dock
@@ -13,7 +15,10 @@ demo: .venv/.demo
 	python examples/add/launch.py build/add.dock
 
 test: .venv/.dev .venv/.workloads system-tools
-	pytest -n auto -m "not slow" $(TESTS)
+	pytest -n $(WORKERS) -m "not slow" $(TESTS)
+
+test-all: .venv/.dev .venv/.workloads system-tools
+	pytest -n $(WORKERS) $(TESTS)
 
 test-workloads: .venv/.dev .venv/.workloads
 	pytest -n auto tests/workloads

@@ -263,7 +263,9 @@ LIMITED = """
 """
 
 
-@pytest.mark.parametrize(("release", "other"), [("2.3", "sm_80"), ("3.2", "gfx942")])
+@pytest.mark.parametrize(
+    ("release", "other"), [("2.3", "sm_80"), pytest.param("3.2", "gfx942", marks=pytest.mark.slow)]
+)
 def test_each_target_has_a_plan_of_its_own_on_old_releases_too(tmp_path, release, other):
     copying = "    drydock.function(padded_transpose, (ones(4, 8), 3), dynamic_shapes=({0: n}, None))\n"
     done = build(

@@ -13,6 +13,11 @@ from drydock.compiler.releases import Release
 from drydock.model.errors import DrydockError
 
 
+def skipping_linker() -> str:
+    """A linker that writes nothing, for code that is only to be read."""
+    return shutil.which("true") or "/bin/true"
+
+
 def _lld_candidates(fetched: Path | None) -> Iterator[str]:
     # Triton's own order. The builds of it that come with torch for ROCm hold a linker.
     spec = None if fetched else importlib.util.find_spec("triton")

@@ -2,12 +2,14 @@
 
 import dataclasses
 import json
+import os
 from pathlib import Path
 
 import msgpack
 
 from drydock.binary import BinaryFacts, read_binary
 from drydock.binary.elf import is_cut_short
+from drydock.builder.linker import skipping_linker
 from drydock.compiler.isolation import full_disk
 from drydock.compiler.jobs import Compiled, Failure, Fault, Result
 from drydock.model.errors import DrydockError
@@ -21,6 +23,8 @@ class _Examined(Compiled):
 def examined(result: Result, folder: Path) -> Result:
     """For a worker to do. In the one capture process, reading binaries would hold back many cores."""
     if isinstance(result, Failure):
+        return result
+    if "amdgcn" in result.stages and os.environ.get("TRITON_HIP_LLD_PATH") == skipping_linker():
         return result
     if is_cut_short(result.binary):  # ptxas does not check its writes, and exits with 0
         return full_disk(folder, f"It wrote only {len(result.binary)} bytes of the binary.")

@@ -2,12 +2,12 @@
 
 import importlib.util
 import os
-import shutil
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
+from drydock.builder.linker import skipping_linker
 from drydock.builder.listings.collector import Collector
 from drydock.builder.processes import private_folder
 from drydock.builder.workers import Workers
@@ -40,7 +40,7 @@ def _set_environment(folder: Path) -> dict[str, str]:
     os.environ.update(
         TRITON_CACHE_DIR=str(folder / "triton"),
         TORCHINDUCTOR_CACHE_DIR=str(folder / "inductor"),
-        TRITON_HIP_LLD_PATH=shutil.which("true") or "/bin/true",  # nothing reads the linked code
+        TRITON_HIP_LLD_PATH=skipping_linker(),
     )
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     return kept | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONHASHSEED": "0"}
