@@ -285,7 +285,7 @@ def _interface(kernel: Kernel, is_unique: bool) -> Interface:
     return Interface(
         kernel,
         name=kernel.name if is_unique else f"{kernel.name}_{kernel.id[:8]}",
-        lookup=kernel.name if is_unique else f"{kernel.name}@{kernel.id}",
+        lookup=kernel.name if is_unique else kernel.qualified_name,
         arguments=arguments,
         options=tuple(_options(kernel)),
         constants=tuple(_constants(kernel)),

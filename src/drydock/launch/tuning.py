@@ -113,7 +113,7 @@ def _with_winners(contents: Contents, contests: Sequence[Contest], drop_losers: 
         for contest in contests:
             if contest.kernel.id == kernel.id:
                 variants = [_after(contest, variant) for variant in variants]
-        kept = _without_losers(variants, f"{kernel.name}@{kernel.id}" in planned) if drop_losers else variants
+        kept = _without_losers(variants, kernel.qualified_name in planned) if drop_losers else variants
         kernels.append(replace(kernel, variants=tuple(kept)))
     return replace(contents, kernels=tuple(kernels))
 

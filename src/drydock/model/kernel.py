@@ -188,6 +188,11 @@ class Kernel:
     doc: str = ""
     other_ids: Mapping[str, str] = field(default_factory=dict)  # by target, where its globals differ from `id`'s
 
+    @property
+    def qualified_name(self) -> str:
+        """`name@id`, which tells it from every other kernel in a bundle."""
+        return f"{self.name}@{self.id}"
+
     def named_guards(self, variant: Variant) -> list[tuple[str, Guard]]:
         pairs = zip(self.arguments, variant.guards, strict=True)
         return [named for argument, guard in pairs for named in guard.walk(argument.name)]
