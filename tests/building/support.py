@@ -38,6 +38,14 @@ def build(script, **settings):
     )
 
 
+def ptxas_on_a_full_disk(folder, whole):
+    """While FULL is set, all but its first `whole` binaries, 0 or 1, lack their last byte. It exits with 0 even so."""
+    spared = f"! mkdir {folder}/first 2>/dev/null" if whole else "true"
+    commands = f"""for out; do :; done; [ -n "$FULL" ] && [ -n "$ptx" ] && {spared} && {{
+        {TRITON}/backends/nvidia/bin/ptxas "$@"; exec truncate -s -1 "$out"; }}"""
+    return ptxas_in(folder, commands)
+
+
 def ptxas_in(folder, commands):
     """It runs the shell commands first, where `has TEXT` says whether the PTX holds the text."""
     text = f"""

@@ -1,25 +1,31 @@
 """A build that is stopped, or that the machine fails, leaves the old bundle, no process and a sound cache."""
 
+import multiprocessing
 import os
+import pty
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import Future
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
 import harness
 import pytest
-from building.support import TRITON, build, ptxas_in, script_in
+from building.support import build, ptxas_in, ptxas_on_a_full_disk, script_in
 
 from drydock import DrydockError
 from drydock.binary import read_binary
 from drydock.binary.elf import is_cut_short
 from drydock.builder.recompile import job_of
-from drydock.builder.workers import Workers
+from drydock.builder.relay import Answers
+from drydock.builder.workers import Workers, temporary_workers
 from drydock.bundle import read_bundle
 from drydock.compiler.isolation import crash
-from drydock.compiler.jobs import Fault
+from drydock.compiler.jobs import Fault, Job
 
 PUT = """
 @triton.jit
@@ -27,6 +33,17 @@ def put(x, n):
     tl.store(x, n)
 
 put[(1,)](x, 16).asm
+"""
+FORK_ONCE_REFUSED = """
+def refuse(fork=os.fork):
+    os.fork = fork
+    raise BlockingIOError
+
+os.fork = refuse
+try:
+    put[(1,)](x, 16)
+except BlockingIOError:
+    put[(1,)](x, 16)
 """
 # It holds the interpreter's lock, so that no thread of the process runs.
 STUCK = "import ctypes; ctypes.PyDLL(None).system(b'touch ready; sleep 600')"
@@ -42,8 +59,9 @@ def processes_marked(mark):
     return [folder.name for folder in Path("/proc").glob("[0-9]*") if is_marked(folder)]
 
 
-def heed_interrupts():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it ignored
+def heed_signals():
+    for number in (signal.SIGINT, signal.SIGHUP):  # a background job inherits them ignored
+        signal.signal(number, signal.SIG_DFL)
 
 
 def wait_until(condition):
@@ -72,7 +90,7 @@ def test_a_build_that_is_stopped_leaves_no_process_or_file(tmp_path, signal_numb
             cwd=tmp_path,
             env=harness.with_tests_on_path() | {"TMPDIR": str(scratch), "MARK": str(scratch)},
             stderr=errors,
-            preexec_fn=heed_interrupts,
+            preexec_fn=heed_signals,
         ) as builder,
     ):
         try:
@@ -84,6 +102,83 @@ def test_a_build_that_is_stopped_leaves_no_process_or_file(tmp_path, signal_numb
     assert (tmp_path / "errors").read_text().partition(" Any earlier")[0] == message
     assert builder.returncode in (128 + signal_number, -signal.SIGKILL)
     assert not list(scratch.iterdir()) and (tmp_path / "script.dock").read_text() == "old"
+
+
+def test_a_build_whose_terminal_closes_ends_as_on_any_signal(tmp_path):
+    """Its bar and its last words can no longer be written, and the shell sends a second SIGHUP."""
+    script_in(tmp_path, PUT.replace(".asm", "") + STUCK)
+    (tmp_path / "script.dock").write_text("old")
+    (scratch := tmp_path / "scratch").mkdir()
+    window, terminal = pty.openpty()
+    variables = {"TMPDIR": str(scratch), "MARK": str(scratch), "TERM": "xterm", "PYTHONUNBUFFERED": ""}
+    with subprocess.Popen(
+        [sys.executable, "-m", "drydock", "build", "script.py", "--exact-only", "--target", "90"],
+        cwd=tmp_path,
+        env=harness.with_tests_on_path() | variables,
+        stderr=terminal,
+        preexec_fn=heed_signals,
+    ) as builder:
+        os.close(terminal)
+        try:
+            wait_until(lambda: b"Compiling" in os.read(window, 4096))
+        finally:
+            os.close(window)
+            wait_until(lambda: builder.send_signal(signal.SIGHUP) or builder.poll() is not None)
+    wait_until(lambda: not processes_marked(f"MARK={scratch}"))
+    assert builder.returncode == 128 + signal.SIGHUP
+    assert not list(scratch.iterdir()) and (tmp_path / "script.dock").read_text() == "old"
+
+
+def test_a_launch_that_could_not_fork_can_be_made_again(tmp_path, own_cache):
+    text = PUT.replace("put[(1,)](x, 16).asm", FORK_ONCE_REFUSED)
+    assert len(build(script_in(tmp_path, text), timeout=60).kernels[0].variants) == 1
+
+
+def test_a_listing_that_could_not_fork_says_so(tmp_path):
+    script = script_in(tmp_path, PUT.replace("put[(1,)](x, 16).asm", "del os.fork; put[(1,)](x, 16)"))
+    code = "from drydock.compiler_explorer import main; raise SystemExit(main())"
+    done = harness.python(code, "--output_file", tmp_path / "out.s", script, status=1, timeout=60)
+    assert "no attribute 'fork'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "failing", ["drydock.builder.workers._ForkServer", "multiprocessing.connection.Connection.send"]
+)
+def test_an_exception_on_the_pools_thread_costs_one_job(monkeypatch, failing):
+    def fail(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr("drydock.builder.workers.python_command", lambda *words: ["sleep", "600"])
+    monkeypatch.setattr(failing, fail)
+    with temporary_workers(1, os.environ) as pool:
+        results = [pool.submit(Job("sm_90", text, {})).result(60) for text in ("one", "next")]
+    assert {(result.fault, result.message) for result in results} == {
+        (Fault.CRASH, "a compiler process could not be run: MemoryError")
+    }
+
+
+def test_a_pool_makes_do_with_the_threads_that_it_may_have(monkeypatch):
+    def fail(thread):
+        raise RuntimeError("can't start new thread")
+
+    go = threading.Event()
+    monkeypatch.setattr(Workers, "compile", lambda pool, job: go.wait(60) and job.text)
+    with temporary_workers(4, {}) as pool, temporary_workers(4, {}) as without:
+        first = pool.submit(Job("sm_90", "first", {}))
+        monkeypatch.setattr(threading.Thread, "start", fail)
+        second, refused = (each.submit(Job("sm_90", "second", {})) for each in (pool, without))
+        go.set()
+        assert (first.result(60), second.result(60)) == ("first", "second")
+        assert refused.result(60).message == "a compiler process could not be run: can't start new thread"
+
+
+def test_a_result_that_cannot_be_passed_on_fails_the_build():
+    ours, theirs = multiprocessing.Pipe()
+    with ours, theirs, closing(Answers(ours)) as answers:
+        answers.send_when_done(Job("sm_90", "text", {}), future := Future())
+        future.set_result(threading.Lock())
+        with pytest.raises(DrydockError, match=r"a compiled kernel was lost .*cannot pickle"):
+            wait_until(answers.check)
 
 
 def test_the_timeout_stops_a_script_that_hangs_in_the_middle_of_a_message(tmp_path, monkeypatch):
@@ -135,10 +230,8 @@ def test_a_full_disk_leaves_the_old_bundle(sampler, tmp_path):
 
 
 def test_a_binary_that_a_full_disk_cut_short_fails_the_build_and_is_not_cached(tmp_path, own_cache, monkeypatch):
-    """ptxas then exits with 0. Here it is only a fallback's, and only its last byte."""
-    cut = f"""for out; do :; done; [ -n "$FULL" ] && [ -n "$ptx" ] && ! mkdir {tmp_path}/first 2>/dev/null && {{
-        {TRITON}/backends/nvidia/bin/ptxas "$@"; exec truncate -s -1 "$out"; }}"""
-    monkeypatch.setenv("TRITON_PTXAS_PATH", ptxas_in(tmp_path, cut))
+    """Even if it is only a fallback's."""
+    monkeypatch.setenv("TRITON_PTXAS_PATH", ptxas_on_a_full_disk(tmp_path, whole=1))
     monkeypatch.setenv("FULL", "1")
     script = script_in(tmp_path, PUT.replace(".asm", ""))
     with pytest.raises(DrydockError, match=r"ran out of disk space in .* set TMPDIR"):

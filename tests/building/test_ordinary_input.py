@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import harness
 import pytest
 from building.support import HEAD, build, script_in
 
+import drydock
 from drydock import DrydockError
 from drydock.builder.misses import read_misses
 from drydock.builder.resume_files import read_edited
@@ -102,6 +104,17 @@ def test_a_mistyped_word_gets_a_remedy(parse, text, message):
     with pytest.raises(DrydockError) as caught:
         parse(text)
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(("args", "argv"), [("--fast", ["--fast"]), (["-n", 3, Path("a b")], ["-n", "3", "a b"])])
+def test_a_scripts_arguments_from_python_are_words(tmp_path, monkeypatch, args, argv):
+    def stop(recipe, reporter):
+        raise DrydockError(recipe.arguments)
+
+    monkeypatch.setattr("drydock.builder.api.build_contents", stop)
+    with pytest.raises(DrydockError) as caught:
+        drydock.build("script.py", tmp_path / "out.dock", args=args)
+    assert caught.value.args == (argv,)
 
 
 def test_a_list_in_a_signature_is_one_item():

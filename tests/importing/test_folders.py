@@ -7,6 +7,7 @@ import shutil
 
 import harness
 import pytest
+from building.support import ptxas_on_a_full_disk
 
 from drydock.binary import read_binary
 from drydock.builder import toolchain
@@ -154,6 +155,23 @@ def test_no_fallback_is_built_from_ir_that_is_not_the_binarys(command, entry, tm
     replace_in(entry / "gather.ttir", "tt.store %x,", "tt.store %1,")
     assert "does not reproduce its binary" in command("cache", "-o", "out.dock").stderr
     assert tiers(tmp_path) == ["exact"]
+
+
+@pytest.mark.parametrize("whole", [0, 1], ids=["at the check", "at the fallback"])
+def test_a_full_disk_fails_the_import_and_leaves_the_old_bundle(command, entry, monkeypatch, tmp_path, whole):
+    monkeypatch.setenv("TRITON_PTXAS_PATH", ptxas_on_a_full_disk(tmp_path, whole))
+    monkeypatch.setenv("FULL", "1")
+    (tmp_path / "out.dock").write_text("old")
+    assert command("cache", "-o", "out.dock", status=1).stderr.startswith("error: the compiler ran out of disk space")
+    assert (tmp_path / "out.dock").read_text() == "old"
+
+
+def test_an_import_that_is_interrupted_says_so(command, entry, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("drydock.builder.workers.Workers.submit", interrupt)
+    assert "was interrupted, so out.dock was not written" in command("cache", "-o", "out.dock", status=130).stderr
 
 
 def test_the_same_ptx_is_proof_enough_but_draws_a_warning(command, entry, tmp_path):

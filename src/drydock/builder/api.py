@@ -5,38 +5,28 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
-from drydock import _native
 from drydock.builder.assemble import assemble
 from drydock.builder.dispatch import Dispatcher, Remote, Tally
 from drydock.builder.functions.joining import join_functions
 from drydock.builder.job_cache import JobCache
-from drydock.builder.misses import Miss, read_misses
-from drydock.builder.orders import DEFAULT_BUDGET, Captured, Order, Progress
-from drydock.builder.paths import check_input, check_output
-from drydock.builder.processes import private_environment, private_folder, process_count
+from drydock.builder.misses import read_misses
+from drydock.builder.orders import DEFAULT_BUDGET, Captured, Progress
+from drydock.builder.paths import check_output
+from drydock.builder.processes import private_environment, private_folder
+from drydock.builder.recipe import Recipe, check_recipe, choose_targets, gpu_to_run_on, order_for
+from drydock.builder.reporting import Reporter
 from drydock.builder.supervise import capture
 from drydock.builder.toolchain import cache_folder, find_toolchain
 from drydock.bundle import write_bundle
 from drydock.compiler.releases import RELEASES
-from drydock.compiler.signature import parse_signature
 from drydock.model.errors import DrydockError, UsageError
 from drydock.model.kernel import Contents
-from drydock.model.target import TARGETS, Target, parse_target
-
-_DEFAULT_TARGET = "sm_90"
-
-
-class Reporter(Protocol):
-    """Hears how a build is going."""
-
-    def note(self, message: str) -> None: ...
-
-    def progress(self, target: str, progress: Progress) -> None: ...
+from drydock.model.target import Target
 
 
 class _PlainReporter:
@@ -48,75 +38,11 @@ class _PlainReporter:
 
 
 @dataclass(frozen=True)
-class Recipe:
-    script: Path
-    targets: Sequence[str] = ()
-    triton: str | None = None
-    jobs: int | None = None
-    arguments: Sequence[str] = ()
-    options: Mapping[str, Any] = field(default_factory=dict)
-    exact_only: bool = False
-    all_configs: bool = False
-    data: bool = True
-    vary: Sequence[str] = ()
-    misses: Sequence[Path] = ()
-    on_gpu: bool = False
-    kernel: str | None = None
-    signatures: Sequence[str] = ()
-    trust_release: bool = False
-    timeout: float | None = None
-    budget: int = DEFAULT_BUDGET
-    cache: bool = True
-    scheduler: str | None = None
-
-
-@dataclass(frozen=True)
 class Built:
     contents: Contents
     waived_checks: tuple[str, ...]
     imported_files: tuple[Path, ...]
     tally: Tally
-
-
-def _choose_targets(names: Sequence[str], reporter: Reporter) -> tuple[Target, ...]:
-    if names:
-        chosen = {parse_target(name) for name in names}
-        return tuple(target for target in TARGETS.values() if target in chosen)
-    present = _native.present_target()
-    if present and present[0] not in TARGETS:
-        raise UsageError(
-            f"the GPU present, {present[1]} ({present[0]}), is no target. "
-            f"Pass --target with one of {', '.join(TARGETS)}."
-        )
-    name, why = (present[0], f"the GPU present ({present[1]})") if present else (_DEFAULT_TARGET, "as no GPU was found")
-    reporter.note(f"Building for {name}, {why}. Choose others with --target.")
-    return (TARGETS[name],)
-
-
-def _gpu_to_run_on(targets: Sequence[Target]) -> str:
-    present = _native.present_target()
-    if not present:
-        raise DrydockError("--on-gpu runs the script for real, and no GPU was found. Build without it here.")
-    if [target.name for target in targets] != [present[0]]:
-        raise UsageError(f"--on-gpu builds for the GPU present, {present[0]}, alone. Leave out --target.")
-    return present[1]
-
-
-def _check(recipe: Recipe) -> None:
-    check_input(recipe.script, "script")
-    if recipe.timeout is not None and not recipe.timeout > 0:
-        raise UsageError(f"--timeout is {recipe.timeout:g}, and must be over 0 seconds. Leave it out for no limit.")
-    if recipe.signatures and not recipe.kernel:
-        raise UsageError("--signature needs --kernel, to say whose it is.")
-    process_count(recipe.jobs)
-    if recipe.scheduler is not None and not recipe.scheduler.strip():
-        raise UsageError("--scheduler is empty. Write tcp://HOST:PORT, or leave it out.")
-    if recipe.budget < 1:
-        raise UsageError(f"--budget is {recipe.budget}, and must be at least 1.")
-    if recipe.on_gpu and (recipe.signatures or not recipe.data):
-        raise UsageError("--on-gpu runs the script with real data, so it goes with neither --signature nor --no-data.")
-    for signature in recipe.signatures:
-        parse_signature(signature)
 
 
 def _nothing_launched(recipe: Recipe, target: Target) -> DrydockError:
@@ -126,27 +52,6 @@ def _nothing_launched(recipe: Recipe, target: Target) -> DrydockError:
     return DrydockError(
         f"{recipe.script} launched {wanted} on {target.name}, so there is nothing to build. Add a call such as "
         "kernel[grid](...), or pass --kernel NAME --signature TYPES."
-    )
-
-
-def _order(recipe: Recipe, target: Target, folder: Path, misses: tuple[Miss, ...], gpu: str | None) -> Order:
-    return Order(
-        recipe.script,
-        target.name,
-        folder,
-        jobs=process_count(recipe.jobs),
-        arguments=tuple(recipe.arguments),
-        options=dict(recipe.options),
-        exact_only=recipe.exact_only,
-        all_configs=recipe.all_configs,
-        data=recipe.data,
-        vary=tuple(recipe.vary),
-        misses=misses,
-        gpu=gpu,
-        trust_release=recipe.trust_release,
-        kernel=recipe.kernel,
-        signatures=tuple(recipe.signatures),
-        budget=recipe.budget,
     )
 
 
@@ -168,9 +73,9 @@ def _cluster_for(recipe: Recipe) -> AbstractContextManager[Remote | None]:
 
 def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
     """Run the script once for each target, since it may choose its kernels by the device."""
-    _check(recipe)
-    targets = _choose_targets(recipe.targets, reporter)
-    misses, gpu = read_misses(recipe.misses), _gpu_to_run_on(targets) if recipe.on_gpu else None
+    check_recipe(recipe)
+    targets = choose_targets(recipe.targets, reporter)
+    misses, gpu = read_misses(recipe.misses), gpu_to_run_on(targets) if recipe.on_gpu else None
     toolchain = find_toolchain(recipe.triton, targets, reporter.note)
     environments = [toolchain.environment(target) for target in targets]
     if not toolchain.release.is_known:
@@ -183,7 +88,7 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
     with _cluster_for(recipe) as cluster:
         for target, environment in zip(targets, environments, strict=True):
             with private_folder() as folder:
-                order = _order(recipe, target, Path(folder), misses, gpu)
+                order = order_for(recipe, target, Path(folder), misses, gpu)
                 private = private_environment(order.folder, environment)
                 with closing(Dispatcher(order, toolchain, private, cache, cluster, tally)) as dispatcher:
                     run = capture(
@@ -211,6 +116,11 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
     )
 
 
+def _listed(words: str | Sequence[str]) -> list[str]:
+    """A lone string is one word, and a number or a path is what a command line would make of it."""
+    return [words] if isinstance(words, str) else list(map(str, words or ()))
+
+
 def build(
     script: str | os.PathLike[str],
     output: str | os.PathLike[str] | None = None,
@@ -218,7 +128,7 @@ def build(
     targets: str | Sequence[str] = (),
     triton: str | None = None,
     jobs: int | None = None,
-    args: Sequence[str] = (),
+    args: str | Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
     exact_only: bool = False,
     configs: Literal["first", "all"] = "first",
@@ -242,19 +152,19 @@ def build(
         raise UsageError(f"configs is {configs!r}, and must be 'first' or 'all'.")
     recipe = Recipe(
         Path(script),
-        targets=[targets] if isinstance(targets, str) else targets,
+        targets=_listed(targets),
         triton=triton,
         jobs=jobs,
-        arguments=args,
+        arguments=_listed(args),
         options=options or {},
         exact_only=exact_only,
         all_configs=configs == "all",
         data=data,
-        vary=[vary] if isinstance(vary, str) else vary,
+        vary=_listed(vary),
         misses=[Path(misses)] if misses else (),
         on_gpu=on_gpu,
         kernel=kernel,
-        signatures=[signatures] if isinstance(signatures, str) else signatures,
+        signatures=_listed(signatures),
         trust_release=trust_release,
         timeout=timeout,
         budget=budget,

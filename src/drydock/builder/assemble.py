@@ -26,13 +26,16 @@ def _symbols(value: Value) -> Iterator[str]:
         yield from _symbols(item)
 
 
+def target_order(target: str) -> tuple[str, int, str]:
+    """The newest GPU first, since an older one's code may also run there."""
+    backend = backend_of(target)
+    return backend, -int(target.removeprefix("sm_")) if backend == "cuda" else 0, target
+
+
 def _order(variant: Variant) -> tuple[object, ...]:
     guards = [inner for guard in variant.guards for _, inner in guard.walk()]
-    backend = backend_of(variant.target)
     return (
-        backend,
-        -int(variant.target.removeprefix("sm_")) if backend == "cuda" else 0,
-        variant.target,
+        target_order(variant.target),
         not variant.arch_specific,
         sum(1 for guard in guards for _ in _symbols(guard.value)),  # a string is a string before it is a symbol's name
         -sum(map(_strength, variant.guards)),

@@ -1,14 +1,13 @@
 """What a Dask worker does with a job. The compiler runs in a child process, so its crash is not the worker's."""
 
 import functools
-import os
 import pickle
 import tempfile
 import threading
 from pathlib import Path
 
 from drydock.builder.job_cache import notes_store
-from drydock.builder.processes import private_environment
+from drydock.builder.processes import private_environment, process_count
 from drydock.builder.results import encode_result
 from drydock.builder.tool_identity import Identifier, drydock_identity
 from drydock.builder.toolchain import cache_folder, find_toolchain
@@ -36,7 +35,7 @@ def _pool_for(triton: str, environment: dict[str, str]) -> Workers:
     if triton not in _pools:
         # Dask clears its own folder, even that of a worker that was killed.
         folder = Path(tempfile.mkdtemp(prefix="drydock-", dir=get_worker().local_directory))
-        _pools[triton] = Workers(len(os.sched_getaffinity(0)), folder, private_environment(folder, environment))
+        _pools[triton] = Workers(process_count(), folder, private_environment(folder, environment))
     return _pools[triton]
 
 

@@ -22,7 +22,8 @@ def _work(line: Connection, log: Path) -> NoReturn:
     try:
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
-                line.send(examined(attempt(line.recv(), log), log.parent))
+                job = line.recv()
+                line.send(examined(job, attempt(job, log), log.parent))
         log.unlink(missing_ok=True)
     except BaseException:
         traceback.print_exc()

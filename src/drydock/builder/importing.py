@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from drydock.builder.api import Reporter
 from drydock.builder.assemble import assemble
 from drydock.builder.importing_arguments import Reading, stated_options
 from drydock.builder.importing_choice import narrowed, read_entries
@@ -14,6 +13,8 @@ from drydock.builder.importing_fallbacks import Settings, build_fallbacks, job_f
 from drydock.builder.importing_kernels import Plan, Undecided, plan_kernel
 from drydock.builder.importing_listing import listing, printable
 from drydock.builder.paths import check_output
+from drydock.builder.processes import process_count
+from drydock.builder.reporting import Reporter
 from drydock.builder.variants import Outline, job_stages, make_variant
 from drydock.compiler.cache import Entry, Skipped, default_folder, read_cache
 from drydock.compiler.calls import TIERS, Slot
@@ -154,12 +155,10 @@ def check_destination(output: Path | None, request: Request) -> Path:
 
 
 def import_cache(request: Request, reporter: Reporter) -> Imported:
-    if request.jobs is not None and request.jobs < 1:
-        raise UsageError(f"-j is {request.jobs}, and must be at least 1.")
+    settings = Settings(request.triton, process_count(request.jobs), request.trust_release)
     entries, chosen = narrowed(_usable_entries(request, reporter), request.entries)
     readings = read_entries(entries, request.constants, request.types)
     plans = _plans(readings, chosen, request, reporter)
-    settings = Settings(request.triton, request.jobs or len(os.sched_getaffinity(0)), request.trust_release)
     fallbacks = {} if request.exact_only else build_fallbacks(plans, settings, reporter)
     kernels = []
     for plan in plans:

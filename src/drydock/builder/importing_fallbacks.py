@@ -2,23 +2,21 @@
 
 import contextlib
 import itertools
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from drydock.binary import read_binary
-from drydock.builder.api import Reporter
 from drydock.builder.importing_kernels import Plan, place_of
 from drydock.builder.orders import Progress
+from drydock.builder.reporting import Reporter
 from drydock.builder.toolchain import Toolchain, find_toolchain
 from drydock.builder.variants import Outline, job_stages, make_variant, shortfall
-from drydock.builder.workers import Workers
+from drydock.builder.workers import Workers, temporary_workers
 from drydock.compiler.cache import Entry
 from drydock.compiler.calls import TIERS
-from drydock.compiler.jobs import Compiled, Failure, Job, Result, is_compiler_variable, was_first
+from drydock.compiler.jobs import Compiled, Failure, Fault, Job, Result, is_compiler_variable, was_first
 from drydock.compiler.releases import Release
 from drydock.model.errors import DrydockError
 from drydock.model.kernel import Guard, GuardFlag, GuardKind, Variant
@@ -81,9 +79,21 @@ def _versions(candidates: tuple[str, ...], wanted: str | None) -> list[str | Non
     return list(candidates)
 
 
+def _first_line(message: object) -> str:
+    return str(message).strip().partition("\n")[0].rstrip(".")
+
+
+def _result_of(future: "Future[Result]") -> Result:
+    """A full disk fails the import, or the bundle would lack variants by chance."""
+    result = future.result()
+    if isinstance(result, Failure) and result.fault == Fault.DISK:
+        raise DrydockError(result.message)
+    return result
+
+
 def _mismatch(entry: Entry, result: Result, release: Release, reporter: Reporter) -> str | None:
     if isinstance(result, Failure):
-        return f"Triton {release.version} cannot compile its IR: {result.message.strip().splitlines()[0]}"
+        return f"Triton {release.version} cannot compile its IR: {_first_line(result.message)}"
     if result.metadata["shared"] == entry.metadata.fields["shared"]:
         if read_binary(result.binary).text == read_binary(entry.binary).text:
             return None
@@ -119,14 +129,10 @@ class _Rebuild:
                 toolchain = find_toolchain(version, (target,), self._reporter.note)
                 environment = toolchain.environment(target)
             except DrydockError as error:
-                self.reasons = dict.fromkeys(self._wanted, str(error).splitlines()[0].rstrip(".")) | self.reasons
+                self.reasons = dict.fromkeys(self._wanted, _first_line(error)) | self.reasons
                 continue
-            with tempfile.TemporaryDirectory(prefix="drydock-", ignore_cleanup_errors=True) as folder:
-                workers = Workers(self._settings.jobs, Path(folder), environment)
-                try:
-                    self._compile(workers, toolchain, environment)
-                finally:
-                    workers.abort()
+            with temporary_workers(self._settings.jobs, environment) as workers:
+                self._compile(workers, toolchain, environment)
             if not self._wanted:
                 return
 
@@ -135,7 +141,7 @@ class _Rebuild:
         started: list[tuple[Entry, Outline, Job, Future[Result]]] = []
         total, finished = len(checks) + sum(map(len, self._wanted.values())), itertools.count(1)
         for entry, check in checks.items():
-            if reason := _mismatch(entry, check.result(), toolchain.release, self._reporter):
+            if reason := _mismatch(entry, _result_of(check), toolchain.release, self._reporter):
                 self.reasons[entry] = reason
             else:
                 self.reasons.pop(entry, None)
@@ -144,10 +150,11 @@ class _Rebuild:
                     started.append((entry, outline, job, workers.submit(job)))
             self._reporter.progress(self._target, Progress(next(finished), total))
         for entry, outline, job, future in started:
+            result = _result_of(future)
             try:
-                self.variants[entry].append(self._variant(outline, job, future.result(), toolchain.release))
+                self.variants[entry].append(self._variant(outline, job, result, toolchain.release))
             except DrydockError as error:
-                self.reasons[entry] = f"its {outline.tier} one failed: {str(error).strip().splitlines()[0]}"
+                self.reasons[entry] = f"its {outline.tier} one failed: {_first_line(error)}"
             self._reporter.progress(self._target, Progress(next(finished), total))
 
     def _variant(self, outline: Outline, job: Job, result: Result, release: Release) -> Variant:

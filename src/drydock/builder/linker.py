@@ -1,14 +1,15 @@
-"""Finds the linker that the AMD backend of some Triton releases needs."""
+"""Finds the linker that the AMD backend of some Triton releases needs, or does without it."""
 
-import importlib.metadata
 import importlib.util
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
+from dataclasses import fields, replace
 from pathlib import Path
 
+from drydock.builder.processes import version_text
+from drydock.compiler.jobs import Job
 from drydock.compiler.releases import Release
 from drydock.model.errors import DrydockError
 
@@ -16,6 +17,15 @@ from drydock.model.errors import DrydockError
 def skipping_linker() -> str:
     """A linker that writes nothing, for code that is only to be read."""
     return shutil.which("true") or "/bin/true"
+
+
+class UnlinkedJob(Job):
+    """A job whose AMD code is only to be read. Its binary is empty, unless the release has a linker built in."""
+
+    @staticmethod
+    def of(job: Job) -> "UnlinkedJob":
+        same = UnlinkedJob(**{field.name: getattr(job, field.name) for field in fields(job)})
+        return replace(same, environment={**job.environment, "TRITON_HIP_LLD_PATH": skipping_linker()})
 
 
 def _lld_candidates(fetched: Path | None) -> Iterator[str]:
@@ -30,12 +40,7 @@ def _lld_candidates(fetched: Path | None) -> Iterator[str]:
 
 
 def _lld_version(path: str) -> int:
-    try:
-        found = re.search(
-            r"LLD (\d+)", subprocess.run([path, "--version"], capture_output=True, text=True, check=False).stdout
-        )
-    except OSError:
-        return 0
+    found = re.search(rb"LLD (\d+)", version_text(path))
     return int(found[1]) if found else 0
 
 

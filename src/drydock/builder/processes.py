@@ -1,6 +1,7 @@
 """What our child processes are started with: their number, command, folder and environment."""
 
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -28,11 +29,19 @@ def private_environment(folder: Path, environment: Mapping[str, str]) -> dict[st
     return {name: value for name, value in environment.items() if name != "TRITON_INTERPRET"} | private
 
 
-def process_count(jobs: int | None) -> int:
+def process_count(jobs: int | None = None) -> int:
     """As -j gives it, or one for each core."""
     if jobs is not None and jobs < 1:
         raise UsageError(f"-j is {jobs}, and must be at least 1.")
     return jobs or len(os.sched_getaffinity(0))
+
+
+def version_text(program: str) -> bytes:
+    """What `--version` prints; nothing if it cannot be run, or hangs."""
+    try:
+        return subprocess.run([program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return b""
 
 
 def python_command(module: str, function: str, *arguments: str) -> list[str]:

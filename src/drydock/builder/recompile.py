@@ -1,16 +1,15 @@
 """Runs the back end again on what a bundle keeps of a variant, with the release that built it."""
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from drydock.builder.processes import private_folder
+from drydock.builder.processes import process_count
 from drydock.builder.toolchain import find_toolchain
-from drydock.builder.workers import Workers
+from drydock.builder.workers import temporary_workers
 from drydock.compiler.jobs import Job, Result, is_compiler_variable, was_first
 from drydock.model.errors import DrydockError
 from drydock.model.kernel import Variant
@@ -80,18 +79,14 @@ def recompile(work: Sequence[tuple[Variant, Job]], on_fetch: Note, processes: in
     for (release, target), indices in groups.items():
         environment = find_toolchain(release, (TARGETS[target],), on_fetch).environment(TARGETS[target])
         present = {name: environment[name] for name in environment if is_compiler_variable(name)}
-        with private_folder() as folder:
-            count = processes or min(len(os.sched_getaffinity(0)), -(-len(indices) // 4))  # each must import Triton
-            workers = Workers(count, Path(folder), environment)
+        count = processes or min(process_count(), -(-len(indices) // 4))  # a worker's first job is its slowest
+        with temporary_workers(count, environment) as workers:
             jobs = {index: work[index][1] for index in indices}
             futures = {
                 index: workers.submit(replace(job, environment={**job.environment, **present}))
                 for index, job in jobs.items()
             }
-            try:
-                results |= {index: future.result() for index, future in futures.items()}
-            finally:
-                workers.abort()
+            results |= {index: future.result() for index, future in futures.items()}
     return [results[index] for index in range(len(work))]
 
 

@@ -1,46 +1,28 @@
-"""Turns the calls that a script makes into variants, compiling while the script goes on."""
+"""Keeps the calls that a script makes, and decides which of their variants its kernels get."""
 
 import inspect
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from drydock.builder.orders import Order
-from drydock.builder.variants import Outline, job_stages, make_variant, shortfall, unguarded_hint
+from drydock.builder.pending import Pending, Pipeline
+from drydock.builder.reporting import as_warning
 from drydock.builder.workers import Compiler
 from drydock.capture import hand_to_kernel
-from drydock.compiler.adapters import Adapter, Request
-from drydock.compiler.calls import TIERS, Call, Unsupported, specialise
+from drydock.compiler.adapters import Adapter
+from drydock.compiler.calls import TIERS, Call
 from drydock.compiler.handle import Handle
-from drydock.compiler.jobs import Compiled, Failure, Fault, Parsed, Result, compiler_environment
-from drydock.compiler.locations import at_definition, definition_of, located, package_relative
-from drydock.compiler.snapshots import FrontEnds, Receiver
+from drydock.compiler.jobs import Compiled, Failure, Fault
+from drydock.compiler.locations import definition_of, package_relative
 from drydock.model.constants import to_value
 from drydock.model.errors import DrydockError
 from drydock.model.identity import fingerprint
-from drydock.model.kernel import Argument, ArgumentFlag, Config, Kernel, Variant
+from drydock.model.kernel import Argument, ArgumentFlag, Config, Kernel
 from drydock.model.values import OMITTED
 
 _FATAL = (Fault.CONTRACT, Fault.DISK)  # even in a variant that the build could do without
-
-
-@dataclass(eq=False)
-class _Pending:
-    """A variant on its way."""
-
-    outline: Outline
-    definition: tuple[str, int]
-    result: "Future[tuple[Variant, Compiled] | Failure]" = field(default_factory=Future)
-
-    def wait(self) -> tuple[Variant, Compiled]:
-        result = self.result.result()
-        if isinstance(result, Failure):
-            raise DrydockError(result.message)
-        return result
 
 
 @dataclass
@@ -50,23 +32,13 @@ class _Seen:
     kernel: Kernel
     definition: tuple[str, int]
     computed: set[str] = field(default_factory=set)
-    pending: dict[object, _Pending] = field(default_factory=dict)
-    uses: dict[tuple[_Pending, Config | None], str] = field(default_factory=dict)
-    tried: list[tuple[dict[str, _Pending], Config | None]] = field(default_factory=list)  # used if they fit
-    extra: list[tuple[dict[str, _Pending], Config | None, str]] = field(default_factory=list)
+    uses: dict[tuple[Pending, Config | None], str] = field(default_factory=dict)
+    tried: list[tuple[dict[str, Pending], Config | None]] = field(default_factory=list)  # used if they fit
+    extra: list[tuple[dict[str, Pending], Config | None, str]] = field(default_factory=list)
 
-    def use(self, by_tier: dict[str, _Pending], config: Config | None) -> None:
+    def use(self, by_tier: dict[str, Pending], config: Config | None) -> None:
         for tier, pending in by_tier.items():
             self.uses[pending, config] = min(self.uses.get((pending, config), tier), tier, key=TIERS.index)
-
-
-@contextmanager
-def _failing(pending: _Pending) -> Iterator[None]:
-    """Passes an exception on another thread to whoever waits for the variant, who would otherwise wait for ever."""
-    try:
-        yield
-    except Exception as error:
-        pending.result.set_exception(error)
 
 
 def _arguments_of(function: Any) -> tuple[Argument, ...]:
@@ -88,16 +60,11 @@ class Recorder:
     def __init__(
         self, order: Order, adapter: Adapter, compiler: Compiler, on_progress: Callable[[int, int], None]
     ) -> None:
-        self._order = order
         self._tiers = TIERS[:1] if order.exact_only else TIERS
         self._adapter = adapter
-        self._compiler = compiler
-        self._front_ends = FrontEnds(adapter, order.folder, order.jobs)
-        self._on_progress = on_progress
+        self._pipeline = Pipeline(order, adapter, compiler, on_progress)
         self._seen: dict[str, _Seen] = {}
         self._recording = threading.RLock()
-        self._counting = threading.Lock()
-        self._started = self._finished = 0
         self.warnings: list[str] = []
 
     def launch(self, call: Call, is_warmup: bool) -> object:
@@ -122,7 +89,7 @@ class Recorder:
 
         return self._handle(pending, on_launch)
 
-    def _handle(self, pending: dict[str, _Pending], on_launch: Callable[[Iterable[object]], None]) -> Handle | None:
+    def _handle(self, pending: dict[str, Pending], on_launch: Callable[[Iterable[object]], None]) -> Handle | None:
         if not pending:
             return None
         exact = pending[TIERS[0]]
@@ -152,7 +119,7 @@ class Recorder:
     def failure_of(self, call: Call) -> str | None:
         """Why the call's exact variant cannot be built or run, if it cannot."""
         pending = self.begin(call)
-        result = pending.result.result() if isinstance(pending, _Pending) else None
+        result = pending.result.result() if isinstance(pending, Pending) else None
         if isinstance(result, Failure) and result.fault in _FATAL:
             raise DrydockError(result.message)
         return result.message if isinstance(result, Failure) and result.fault != Fault.UNSOUND else None
@@ -169,15 +136,18 @@ class Recorder:
             pending = self._start(seen, call, TIERS[:1])
         return self._config_fits(seen.kernel.name, pending)
 
-    def _config_fits(self, name: str, pending: dict[str, _Pending]) -> bool:
+    def _config_fits(self, name: str, pending: dict[str, Pending]) -> bool:
         result = pending[TIERS[0]].result.result() if pending else None
         if not isinstance(result, Failure) or result.fault == Fault.UNSOUND:
             return True
         if result.fault in (Fault.ERROR, *_FATAL):
             raise DrydockError(result.message)
         if result.fault == Fault.CRASH:
-            self.warnings.append(_as_warning(result, f"an autotune config of {name} is skipped"))
+            self._warn(result, f"an autotune config of {name} is skipped")
         return False
+
+    def _warn(self, failure: Failure, consequence: str) -> None:
+        self.warnings.append(as_warning(failure.message, consequence))
 
     def _kernel_of(self, call: Call) -> _Seen:
         function = call.function
@@ -191,72 +161,8 @@ class Recorder:
         self._seen[identity].computed |= call.computed
         return self._seen[identity]
 
-    def _start(self, seen: _Seen, call: Call, tiers: tuple[str, ...]) -> dict[str, _Pending]:
-        found: dict[str, _Pending] = {}
-        jobs: list[tuple[Request, Receiver]] = []
-        environment = tuple(compiler_environment().items())
-        for tier in tiers:
-            try:
-                wanted = specialise(self._adapter, call, tier)
-            except Unsupported as error:
-                raise DrydockError(at_definition(seen.definition, f"{seen.kernel.name}: {error}.")) from None
-            if wanted is None:
-                break
-            new = _Pending(Outline(tier, wanted.guards, wanted.options, wanted.slots), seen.definition)
-            found[tier] = seen.pending.setdefault((wanted.guards, wanted.options, wanted.slots, environment), new)
-            if found[tier] is new:
-                jobs.append((wanted.request, partial(self._parsed, seen.kernel.name, new)))
-        if jobs:
-            self._count(started=len(jobs))
-            self._front_ends.start(jobs, seen.kernel.id)
-        return found
-
-    def _count(self, started: int = 0, finished: int = 0) -> None:
-        with self._counting:
-            self._started += started
-            self._finished += finished
-            self._on_progress(self._finished, self._started)
-
-    def _parsed(self, name: str, pending: _Pending, parsed: Parsed | Failure) -> None:
-        def settle(result: tuple[Variant, Compiled] | Failure) -> None:
-            paths = parsed.paths if isinstance(parsed, Parsed) else {}
-            self._count(finished=1)
-            pending.result.set_result(
-                located(result, pending.definition, paths) if isinstance(result, Failure) else result
-            )
-
-        def compiled(future: "Future[Result]") -> None:
-            with _failing(pending):
-                assert isinstance(parsed, Parsed)
-                result = future.result()
-                settle(result if isinstance(result, Failure) else self._variant(name, pending, parsed, result))
-
-        with _failing(pending):
-            if isinstance(parsed, Failure):
-                settle(parsed)
-            else:
-                self._compiler.submit(parsed.job).add_done_callback(compiled)
-
-    def _variant(
-        self, name: str, pending: _Pending, parsed: Parsed, compiled: Compiled
-    ) -> tuple[Variant, Compiled] | Failure:
-        target, inputs = self._adapter.target, job_stages(parsed.job, parsed.sources)
-        try:
-            variant = make_variant(
-                pending.outline,
-                compiled,
-                inputs,
-                target.name,
-                self._adapter.release,
-                trust_release=self._order.trust_release,
-            )
-        except DrydockError as error:
-            return Failure(Fault.CONTRACT, f"{name}: {error}.")
-        if param := unguarded_hint(variant):
-            return Failure(Fault.UNSOUND, f"Triton {variant.triton} moves another argument's hint onto {param}.")
-        if reason := shortfall(variant, compiled, target):
-            return Failure(Fault.UNFIT, f"{name} cannot run: {reason}.")
-        return variant, compiled
+    def _start(self, seen: _Seen, call: Call, tiers: tuple[str, ...]) -> dict[str, Pending]:
+        return self._pipeline.start(seen.kernel, seen.definition, call, tiers)
 
     def _use_extra_calls(self, seen: _Seen) -> None:
         configs = {config and config.values for _, config in seen.uses}
@@ -266,7 +172,7 @@ class Recorder:
             if isinstance(result := by_tier[TIERS[0]].result.result(), Failure):
                 if result.fault == Fault.DISK:
                     raise DrydockError(result.message)
-                self.warnings.append(_as_warning(result, f"a variant of {seen.kernel.name} for {label} is left out"))
+                self._warn(result, f"a variant of {seen.kernel.name} for {label} is left out")
             else:
                 seen.use(by_tier, config)
 
@@ -284,12 +190,12 @@ class Recorder:
                 if not isinstance(result, Failure):
                     variants.append(replace(result[0], tier=tier, config=config))
                 elif result.fault == Fault.UNSOUND:
-                    self.warnings.append(_as_warning(result, f"the {tier} variant of {seen.kernel.name} is left out"))
+                    self._warn(result, f"the {tier} variant of {seen.kernel.name} is left out")
                 elif tier == TIERS[0] or result.fault in _FATAL:
                     errors.append(result.message)
                 else:
                     loss = f"the {tier} fallback of {seen.kernel.name} is left out, so calls that need it are refused"
-                    self.warnings.append(_as_warning(result, loss))
+                    self._warn(result, loss)
             arguments = tuple(
                 replace(argument, flags=argument.flags | ArgumentFlag.COMPUTED)
                 if argument.name in seen.computed
@@ -299,10 +205,5 @@ class Recorder:
             kernels += [replace(seen.kernel, arguments=arguments, variants=tuple(variants))] if variants else []
         if errors:
             raise DrydockError("\n".join(dict.fromkeys(errors)))
-        # Even those that nothing needs, or each rebuild would start on them again.
-        wait([pending.result for seen in self._seen.values() for pending in seen.pending.values()])
+        self._pipeline.wait_for_all()  # even those that nothing needs, or each rebuild would start on them again
         return kernels
-
-
-def _as_warning(failure: Failure, consequence: str) -> str:
-    return failure.message.replace(": error: ", f": warning: {consequence}: ", 1)

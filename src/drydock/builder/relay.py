@@ -4,12 +4,13 @@ import contextlib
 import os
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from multiprocessing.connection import Connection
 
 from drydock.compiler.jobs import Job, Result
+from drydock.model.errors import DrydockError
 
 
 def shut_down(line: Connection, how: int) -> None:
@@ -67,8 +68,20 @@ class Answers:
         if error := future.exception():
             self._error = error
             return
-        with contextlib.suppress(RuntimeError):  # the build that asked is over
-            self._sender.submit(self._line.send, (key, future.result()))
+        with self._noting_errors():
+            self._sender.submit(self._write, (key, future.result()))
+
+    def _write(self, answer: tuple[str, Result]) -> None:
+        with self._noting_errors(), contextlib.suppress(ConnectionError):  # how the process ended says more
+            self._line.send(answer)
+
+    @contextlib.contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        """Or the capture process would wait for ever. Once the build is over, no one looks at them."""
+        try:
+            yield
+        except Exception as error:
+            self._error = DrydockError(f"a compiled kernel was lost ({error!r}). Check memory, or lower -j.")
 
     def check(self) -> None:
         """Raise what has kept a job from having any result."""

@@ -2,16 +2,15 @@
 
 import dataclasses
 import json
-import os
 from pathlib import Path
 
 import msgpack
 
 from drydock.binary import BinaryFacts, read_binary
 from drydock.binary.elf import is_cut_short
-from drydock.builder.linker import skipping_linker
+from drydock.builder.linker import UnlinkedJob
 from drydock.compiler.isolation import full_disk
-from drydock.compiler.jobs import Compiled, Failure, Fault, Result
+from drydock.compiler.jobs import Compiled, Failure, Fault, Job, Result
 from drydock.model.errors import DrydockError
 
 
@@ -20,11 +19,9 @@ class _Examined(Compiled):
     facts: BinaryFacts
 
 
-def examined(result: Result, folder: Path) -> Result:
+def examined(job: Job, result: Result, folder: Path) -> Result:
     """For a worker to do. In the one capture process, reading binaries would hold back many cores."""
-    if isinstance(result, Failure):
-        return result
-    if "amdgcn" in result.stages and os.environ.get("TRITON_HIP_LLD_PATH") == skipping_linker():
+    if isinstance(result, Failure) or (isinstance(job, UnlinkedJob) and "amdgcn" in result.stages):
         return result
     if is_cut_short(result.binary):  # ptxas does not check its writes, and exits with 0
         return full_disk(folder, f"It wrote only {len(result.binary)} bytes of the binary.")

@@ -155,7 +155,7 @@ def resume(contents: Contents, kernel: Kernel, edits: Edits, note: Note) -> Cont
     if dropped := len(kernel.variants) - len(variants):
         note(f"Left out {dropped} unedited variant{'s' * (dropped > 1)} of {kernel.name}; calls for those are refused.")
     edited = replace(kernel, variants=tuple(variants[number] for number in sorted(variants)))
-    kernels = {f"{one.name}@{one.id}": edited if one is kernel else one for one in contents.kernels}
+    kernels = {one.qualified_name: edited if one is kernel else one for one in contents.kernels}
     functions = (
         replace(function, plans=tuple(mark_written(plan, kernels) for plan in function.plans))
         for function in contents.functions

@@ -20,13 +20,13 @@ from drydock.compiler.isolation import signal_name
 from drydock.compiler.jobs import Job
 from drydock.model.errors import DrydockError
 
-Runner = Callable[[Order, Mapping[str, str], float | None, Callable[[Progress], None]], Captured]
+_Runner = Callable[[Order, Mapping[str, str], float | None, Callable[[Progress], None]], Captured]
 
-_runner: ContextVar[Runner | None] = ContextVar("runner", default=None)
+_runner: ContextVar[_Runner | None] = ContextVar("runner", default=None)
 
 
 @contextlib.contextmanager
-def capturing_with(runner: Runner) -> Iterator[None]:
+def capturing_with(runner: _Runner) -> Iterator[None]:
     """Within this, `capture` hands its orders to `runner` and starts no process."""
     token = _runner.set(runner)
     try:

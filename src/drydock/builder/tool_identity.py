@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from drydock.builder.processes import python_command
+from drydock.builder.processes import process_count, python_command, version_text
 from drydock.builder.store import Store
 from drydock.builder.toolchain import Toolchain
 from drydock.compiler.jobs import Job
@@ -52,7 +52,7 @@ def _digest(files: Sequence[Path], root: Path, store: Store | None) -> str:
     is_settled = all(abs(time.time() - stat.st_ctime) > _SETTLED_SECONDS for stat in stats)
     sizes = {file: stat.st_size for file, stat in zip(files, stats, strict=True)}
     digest = hashlib.sha256(repr([(str(file.relative_to(root)), size) for file, size in sizes.items()]).encode())
-    with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as threads:
+    with ThreadPoolExecutor(min(8, process_count())) as threads:
         for part in threads.map(_hash_chunk, [(file, at) for file in files for at in range(0, sizes[file], _CHUNK)]):
             digest.update(part)
     if store and is_settled:
@@ -68,13 +68,6 @@ def drydock_identity() -> str:
     carriers = [root / "builder" / f"{name}.py" for name in names]
     files = [*root.glob("compiler/**/*.py"), *root.glob("binary/*.py"), root / "model" / "target.py", *carriers]
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:32]
-
-
-def _version_of(program: str) -> bytes:
-    """A wrapper's own bytes do not change when what it runs does."""
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        return subprocess.run([program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60).stdout
-    return b""
 
 
 class Identifier:
@@ -113,7 +106,8 @@ class Identifier:
         for path in filter(os.path.isfile, paths):
             file = Path(path).absolute()
             with contextlib.suppress(OSError):  # then the compiler cannot read it either
-                parts = _digest([file], file.parent, self._store).encode() + (_version_of(path) if is_program else b"")
+                # A wrapper's own bytes do not change when what it runs does.
+                parts = _digest([file], file.parent, self._store).encode() + (version_text(path) if is_program else b"")
                 described.append(f"{file.name} (file {hashlib.sha256(parts).hexdigest()[:32]})")
         return ", ".join(described)
 

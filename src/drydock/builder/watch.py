@@ -7,10 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn, Protocol
 
-from drydock.builder.api import Recipe, Reporter, build_contents
+from drydock.builder.api import build_contents
 from drydock.builder.orders import Progress
 from drydock.builder.paths import check_input
 from drydock.builder.processes import private_folder
+from drydock.builder.recipe import Recipe
+from drydock.builder.reporting import Reporter
 from drydock.builder.supervise import capturing_with
 from drydock.builder.watch_files import Inputs
 from drydock.builder.watch_runner import Superseded, WarmRunner

@@ -107,6 +107,7 @@ class WarmRunner:
                 child = self._children[order.target] = _WarmChild(replace(order, folder=folder), environment)
             with child.fork() as (line, answers):
                 for message in self._messages(inputs, order, child, line, timeout):
+                    answers.check()
                     if isinstance(message, Captured):
                         return message
                     if isinstance(message, DrydockError):
@@ -125,6 +126,7 @@ class WarmRunner:
     def _messages(
         self, inputs: Inputs, order: Order, child: _WarmChild, line: Connection, timeout: float | None
     ) -> Iterator[object]:
+        """Each message, and None now and then while there are none."""
         began = checked = time.monotonic()
         code = None
         while timeout is None or time.monotonic() < began + timeout:
@@ -142,4 +144,5 @@ class WarmRunner:
                     raise ended_early(order, 1 if code is None else code) from None
             if code is not None:
                 raise ended_early(order, code)
+            yield None
         raise timed_out(order, timeout)

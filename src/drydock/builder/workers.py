@@ -12,12 +12,12 @@ import socket
 import subprocess
 import threading
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future
 from pathlib import Path
 from typing import ClassVar, Protocol
 
-from drydock.builder.processes import python_command
+from drydock.builder.processes import private_folder, python_command
 from drydock.compiler.isolation import NUMBER, crash, worker_log
 from drydock.compiler.jobs import Failure, Fault, Job, Result, is_compiler_variable
 
@@ -28,6 +28,10 @@ class Compiler(Protocol):
 
 def _is_crash(result: Result) -> bool:
     return isinstance(result, Failure) and result.fault in (Fault.CRASH, Fault.DISK)
+
+
+def _not_run(error: Exception) -> Failure:
+    return Failure(Fault.CRASH, f"a compiler process could not be run: {str(error) or type(error).__name__}")
 
 
 def _traces_of(job: Job) -> object:
@@ -80,6 +84,8 @@ class _Worker:
             result: Result = self._line.recv()
         except (EOFError, OSError, pickle.UnpicklingError):
             return self._cause_of_death()
+        except Exception as error:  # the line may hold half a message, so this too must retire the worker
+            return _not_run(error)
         return result
 
     def _cause_of_death(self) -> Failure:
@@ -128,7 +134,7 @@ class Workers:
             worker = self._worker_for(job)
             result = worker.compile(job)
         except Exception as error:  # on one of the pool's threads it would leave the job's future waiting for ever
-            return Failure(Fault.CRASH, f"a compiler process could not be run: {error}")
+            return _not_run(error)
         with self._lock:
             self._idle.append(worker)
             if _is_crash(result) or self._is_aborted:
@@ -141,11 +147,16 @@ class Workers:
         """Queue the job ahead of those with a lower priority, and keep nothing of it."""
         future: Future[Result] = Future()
         with self._lock:
+            try:
+                if len(self._threads) < min(self._unfinished + 1, self._count):
+                    (thread := threading.Thread(target=self._serve, daemon=True)).start()
+                    self._threads.append(thread)
+            except RuntimeError as error:  # a limit on threads; those that there are will do
+                if not self._threads:
+                    future.set_result(_not_run(error))
+                    return future
             self._unfinished += 1
             self._queue.put((-priority, next(self._tickets), (job, future)))
-            if len(self._threads) < min(self._unfinished, self._count):
-                self._threads.append(threading.Thread(target=self._serve, daemon=True))
-                self._threads[-1].start()
         return future
 
     def submit(self, job: Job) -> "Future[Result]":
@@ -187,11 +198,14 @@ class Workers:
 
     def close(self) -> None:
         """Finish the jobs submitted, and stop the workers."""
-        for _ in self._threads:
-            self._queue.put((math.inf, next(self._tickets), None))
+        self._end_a_thread()
         for thread in self._threads:
             thread.join()
         self._kill()
+
+    def _end_a_thread(self) -> None:
+        """Once the queue is empty. That one then ends the next."""
+        self._queue.put((math.inf, next(self._tickets), None))
 
     def _server_for(self, variables: Mapping[str, str]) -> _ForkServer:
         key = frozenset(variables.items())
@@ -221,3 +235,15 @@ class Workers:
                 self._unfinished -= 1
             if result:
                 future.set_result(result)
+        self._end_a_thread()
+
+
+@contextlib.contextmanager
+def temporary_workers(count: int, environment: Mapping[str, str]) -> Iterator[Workers]:
+    """A pool in a folder of its own. Jobs that are unfinished at the end are abandoned."""
+    with private_folder() as folder:
+        workers = Workers(count, Path(folder), environment)
+        try:
+            yield workers
+        finally:
+            workers.abort()

@@ -42,9 +42,10 @@ def command(
     ] = None,
 ) -> None:
     """Run a script without a GPU, and compile the kernels that it launches into a bundle."""
-    from drydock.builder.api import Recipe, build_contents
+    from drydock.builder.api import build_contents
     from drydock.builder.depfile import write_depfile
     from drydock.builder.paths import check_output
+    from drydock.builder.recipe import Recipe
     from drydock.bundle import write_bundle
     from drydock.cli.terminal import TerminalReporter, results
     from drydock.views import tables

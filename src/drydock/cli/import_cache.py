@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from drydock.cli.process import saying_if_stopped
 from drydock.cli.recipe import parse_assignments
 
 
@@ -45,11 +46,11 @@ def command(
         trust_release=trust_release,
         jobs=jobs,
     )
-    with TerminalReporter() as reporter:
-        if only_list:
-            print(list_cache(request, reporter))
-            return
-        output = check_destination(output, request)
+    if only_list:
+        print(list_cache(request, TerminalReporter()))
+        return
+    output = check_destination(output, request)
+    with saying_if_stopped(output), TerminalReporter() as reporter:
         imported = import_cache(request, reporter)
     write_bundle(output, imported.contents, strip=strip)
     print(imported.account)

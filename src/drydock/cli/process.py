@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TextIO
 
 from drydock.model.errors import DrydockError, UsageError
 from drydock.views.printing import warn
@@ -20,6 +21,7 @@ class _Signalled(SystemExit):
 
 
 def _exit_on_signal(number: int, _frame: object) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closing terminal and its shell each send one
     raise _Signalled(number)  # so that clean-ups run
 
 
@@ -42,9 +44,16 @@ def _prepare_streams() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale cannot spell
 
 
+def _discard(stream: TextIO) -> None:
+    """Or Python writes what is left again as it ends, complains, and changes the exit status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def _report(message: str) -> None:
-    with contextlib.suppress(OSError):  # there is nowhere left to say so
+    try:
         warn(message if re.match(r".*:\d+: error: ", message) else f"error: {message}")
+    except OSError:  # there is nowhere left to say so
+        _discard(sys.stderr)
 
 
 def _flush_results() -> None:
@@ -52,7 +61,7 @@ def _flush_results() -> None:
         if not sys.stdout.closed:
             sys.stdout.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again, and complains
+        _discard(sys.stdout)
         raise
 
 

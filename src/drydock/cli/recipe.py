@@ -11,7 +11,7 @@ from typer import Argument, Option
 from drydock.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from drydock.builder.api import Recipe
+    from drydock.builder.recipe import Recipe
 
 
 class Configs(str, Enum):
@@ -49,8 +49,8 @@ NoCache = Annotated[bool, Option("--no-cache", help="Compile everything, and kee
 
 def recipe_for(script: Path, given: Mapping[str, Any]) -> "Recipe":
     """From the options above, as a command was given them."""
-    from drydock.builder.api import Recipe
     from drydock.builder.processes import process_count
+    from drydock.builder.recipe import Recipe
 
     process_count(given["jobs"])  # `explore` uses it for a bundle too, where no build checks it
     return Recipe(

@@ -1,5 +1,6 @@
 """Results go to standard output; progress and warnings to standard error."""
 
+import contextlib
 import sys
 from typing import TYPE_CHECKING
 
@@ -36,7 +37,8 @@ class TerminalReporter:
 
     def __exit__(self, *exception: object) -> None:
         if self._tasks and not self._bars.disable:
-            self._bars.stop()
+            with contextlib.suppress(OSError):  # the terminal has hung up
+                self._bars.stop()
 
     def note(self, message: str) -> None:
         self._console.print(message, markup=False, emoji=False, soft_wrap=True)

@@ -94,7 +94,7 @@ class Declared:
         )
 
     def finish(self, kernels: Mapping[str, Kernel], multiprocessors: int) -> Function:
-        """`kernels` are assembled, and by "name@id"."""
+        """`kernels` are assembled, and by qualified name."""
         plan = self.function.plans[0]
         used = [kernels[name] for name in dict.fromkeys(launch.kernel for launch in plan.launches)]
         is_specific = any(variant.arch_specific for kernel in used for variant in kernel.variants)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from drydock.builder.assemble import target_order
 from drydock.model.errors import DrydockError
 from drydock.model.function import Function, Plan
 from drydock.model.kernel import Kernel
-from drydock.model.target import backend_of
 
 
 def _renamed(plan: Plan, names: Mapping[tuple[str, str], str]) -> Plan:
@@ -36,15 +36,10 @@ def _face(function: Function) -> object:
     return function.parameters, function.result, [port.sort for port in (*plan.inputs, *outputs)]
 
 
-def _order(plan: Plan) -> tuple[object, ...]:
-    backend = backend_of(plan.target)
-    return backend, -int(plan.target.removeprefix("sm_")) if backend == "cuda" else 0, plan.target
-
-
 def join_functions(parts: Iterable[Function], kernels: Sequence[Kernel]) -> tuple[Function, ...]:
     """Each part has one plan, which knows its kernels by the ids that they had on its target."""
     names = {
-        (target, f"{kernel.name}@{other}"): f"{kernel.name}@{kernel.id}"
+        (target, replace(kernel, id=other).qualified_name): kernel.qualified_name
         for kernel in kernels
         for target, other in kernel.other_ids.items()
     }
@@ -63,5 +58,5 @@ def join_functions(parts: Iterable[Function], kernels: Sequence[Kernel]) -> tupl
                     "of one name may differ only in their tensors. Give it another with name=..."
                 )
         plans = dict.fromkeys(_renamed(part.plans[0], names) for part in (first, *others))
-        functions.append(replace(first, plans=tuple(sorted(plans, key=_order))))
+        functions.append(replace(first, plans=tuple(sorted(plans, key=lambda plan: target_order(plan.target)))))
     return tuple(functions)

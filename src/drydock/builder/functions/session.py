@@ -9,11 +9,9 @@ from drydock import _native
 from drydock.builder.assemble import assemble
 from drydock.builder.orders import Order
 from drydock.builder.recorder import Recorder
-from drydock.capture.files import user_frames
 from drydock.capture.journal import journal
 from drydock.capture.multiprocessors import count_reads
 from drydock.compiler.intercept import Interceptor
-from drydock.compiler.locations import package_relative
 from drydock.compiler.tracing import start_triton
 from drydock.model import declaration
 from drydock.model.errors import DrydockError
@@ -75,17 +73,17 @@ class FunctionBuilder:
             raise DrydockError("its example must be of torch tensors, and the script has not imported torch.")
         start_triton()
         from drydock.builder.functions.declared import Declared
+        from drydock.builder.functions.traces import calling_place
         from drydock.capture.functions.example import Example
 
-        hooks, frame = self._hooks(), next(user_frames(), None)
+        hooks = self._hooks()
         assert hooks
-        origin = f"{package_relative(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
         kept = [
             path[0]
             for path, is_direct in count_reads
             if is_direct and not any(path[: len(again)] == again for again in self._rereads)
         ]
-        declared = Declared(name, origin, Example(fn, args, kwargs, dynamic_shapes), self._order, hooks)
+        declared = Declared(name, calling_place(), Example(fn, args, kwargs, dynamic_shapes), self._order, hooks)
         self._rereads |= declared.count_rereads
         self._kept += sorted(path[0] for path in declared.count_reads - declared.count_rereads)
         reads = [*sorted(path[0] for path in declared.count_reads), *kept, *self._kept]
@@ -102,7 +100,7 @@ class FunctionBuilder:
     def finish(self, parts: Sequence[Kernel]) -> tuple[Function, ...]:
         if self._failure:
             raise self._failure
-        kernels = {f"{kernel.name}@{kernel.id}": kernel for kernel in assemble(parts)} if self._declared else {}
+        kernels = {kernel.qualified_name: kernel for kernel in assemble(parts)} if self._declared else {}
         functions = []
         for declared, place, read in self._declared:
             name = declared.function.name

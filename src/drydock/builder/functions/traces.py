@@ -75,7 +75,8 @@ def call_at(call: Call, buffers: Sequence[Buffer], point: Point) -> Call:
     return replace(call, values={name: value_of(operand) for name, operand in call.values.items()})
 
 
-def _place() -> str:
+def calling_place() -> str:
+    """The user's innermost `file:line`, as a bundle keeps it."""
     frame = next(user_frames(), None)
     return f"{package_relative(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
 
@@ -138,7 +139,7 @@ class _Listener:
         if not 1 <= len(axes) <= 3:
             raise TypeError(f"the grid of {call.function.__name__} must have one to three integers")
         sizes = [axis if type(axis).__name__ == "SymInt" else operator.index(axis) for axis in (*axes, 1, 1)[:3]]
-        launch = TracedLaunch(traced, tuple(map(self._run.symbols.expression, sizes)), _place())
+        launch = TracedLaunch(traced, tuple(map(self._run.symbols.expression, sizes)), calling_place())
         if self._choice is None:
             self.steps.append([[launch]])
         else:

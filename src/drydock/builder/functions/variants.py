@@ -8,6 +8,7 @@ from drydock.builder.functions.solver import Solver
 from drydock.builder.functions.traces import Point, Trace, TracedLaunch, TracedStep, call_at, leaves
 from drydock.builder.orders import Order
 from drydock.builder.recorder import Recorder
+from drydock.builder.reporting import as_warning
 from drydock.capture.functions.example import Example
 from drydock.capture.functions.memory import Number, Pointer
 from drydock.capture.functions.run import Raised
@@ -133,11 +134,11 @@ class FunctionVariants:
             ]
 
     def _report_failures(self, cases: Sequence[_Case], traces: Sequence[Trace]) -> None:
-        example = tuple(self._example.point)
-        for step in next(trace for trace in traces if trace.point == example).steps if cases else ():
-            case = _Case(next(trace for trace in traces if trace.point == example), step, example)
+        example = next(trace for trace in traces if trace.point == tuple(self._example.point))
+        for step in example.steps:
+            case = _Case(example, step, example.point)
             if any(one.step is step for one in cases) and not any(self._fits(case, choice) for choice in step):
                 raise DrydockError(case.failure)
         for failure, case in {case.failure: case for case in reversed(cases)}.items():
             consequence = f"sizes such as {sizes_text(self._example, case.point)} have no variant, as under the JIT"
-            self.warnings.append(failure.replace(": error: ", f": warning: {consequence}: ", 1))
+            self.warnings.append(as_warning(failure, consequence))

@@ -19,7 +19,7 @@ _ADDRESSING = (
 _CONTROL = ("scf.for", "scf.while", "scf.if", "scf.yield", "scf.condition")
 
 
-def written_parameters(ir: str) -> tuple[int, set[int]]:
+def _written_parameters(ir: str) -> tuple[int, set[int]]:
     """How many parameters the kernel has, and those whose address reaches anything but a load.
 
     Values that one operation or one construct of control flow joins are taken for the same address, so this can
@@ -52,13 +52,13 @@ def written_parameters(ir: str) -> tuple[int, set[int]]:
 
 def _written_guards(variant: Variant) -> set[int]:
     params = [param for param in variant.contract.params if param.source not in (Source.NULL, Source.SCRATCH)]
-    count, written = written_parameters(variant.stages.get("ttir", b"").decode())
+    count, written = _written_parameters(variant.stages.get("ttir", b"").decode())
     is_unknown = count != len(params) or variant.tier == EDITED_TIER  # an edit may be to a later stage
     return {param.guard for number, param in enumerate(params) if is_unknown or number in written}
 
 
 def mark_written(plan: Plan, kernels: Mapping[str, Kernel]) -> Plan:
-    """`kernels` are by "name@id", with the variants of the plan's target."""
+    """`kernels` are by qualified name, with the variants of the plan's target."""
     written: set[int] = set()
     known: dict[str, set[str]] = {}
     for launch in plan.launches:

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from drydock.binary import read_binary
+from drydock.builder.linker import UnlinkedJob
 from drydock.builder.listings.direct import compiled_directly
 from drydock.builder.passes import read_passes
+from drydock.builder.reporting import as_warning
 from drydock.builder.workers import Workers
 from drydock.capture import hand_to_kernel
 from drydock.compiler.adapters import Adapter, Request
@@ -108,14 +110,15 @@ class Collector:
             rest = repr((request.types, request.hints, request.options, compiler_environment()))
             key = (fingerprint(call.function), constants, rest)
             if key not in self._pending:
-                pending = self._pending[key] = _Pending(name, _traits(request), definition_of(call.function))
+                pending = _Pending(name, _traits(request), definition_of(call.function))
                 if fault := self._adapter.hook_fault():
                     self._warn(pending, f"the code shown may differ from Triton's: {fault}")
                 self._front_ends.start([(request, lambda parsed: self._compile(pending, parsed))])
+                self._pending[key] = pending  # only now, or `finish` would wait for one that never began
             return self._pending[key]
 
     def _warn(self, pending: _Pending, message: str) -> None:
-        self.warnings.append(at_definition(pending.definition, f"{message}.").replace(": error: ", ": warning: ", 1))
+        self.warnings.append(as_warning(at_definition(pending.definition, f"{message}.")))
 
     def _compile(self, pending: _Pending, parsed: Parsed | Failure) -> None:
         def settle(result: Result) -> None:
@@ -130,7 +133,7 @@ class Collector:
             settle(parsed.compiled)
         else:
             pending.source = parsed.job.text
-            self._workers.submit(parsed.job).add_done_callback(lambda done: settle(done.result()))
+            self._workers.submit(UnlinkedJob.of(parsed.job)).add_done_callback(lambda done: settle(done.result()))
 
     def finish(self) -> list[Listing]:
         listings = []
@@ -141,8 +144,7 @@ class Collector:
             elif pending.is_launched or result.fault == Fault.ERROR:
                 self.errors.append(result.message)
             else:
-                skipped = f": warning: an autotune config of {pending.name} is skipped: "
-                self.warnings.append(result.message.replace(": error: ", skipped, 1))
+                self.warnings.append(as_warning(result.message, f"an autotune config of {pending.name} is skipped"))
         workers = self._workers if self._with_passes else None
         return listings + compiled_directly(self._folder / "triton", workers)
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+from drydock.builder.linker import UnlinkedJob
 from drydock.builder.passes import read_passes
 from drydock.builder.workers import Workers
 from drydock.compiler.jobs import Compiled, Job, compiler_environment
@@ -27,7 +28,7 @@ def _with_passes(listing: Listing, workers: Workers) -> Listing:
     options = {key: value for key, value in listing.metadata.items() if isinstance(value, int | str)}
     is_gluon = stage == "source" and "ttir" not in listing.stages and "ttg.num-warps" in text
     job = Job(name, text, options, is_gluon, stage, compiler_environment(), dump_passes=True)
-    result = workers.submit(job).result()
+    result = workers.submit(UnlinkedJob.of(job)).result()
     return replace(listing, passes=read_passes(result)) if isinstance(result, Compiled) else listing
 
 

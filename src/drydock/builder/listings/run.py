@@ -9,7 +9,7 @@ from types import ModuleType
 
 from drydock.builder.linker import skipping_linker
 from drydock.builder.listings.collector import Collector
-from drydock.builder.processes import private_folder
+from drydock.builder.processes import private_folder, process_count
 from drydock.builder.workers import Workers
 from drydock.capture import after_import, hand_to_kernel, run_script
 from drydock.compiler.adapters import adapter_for
@@ -40,7 +40,7 @@ def _set_environment(folder: Path) -> dict[str, str]:
     os.environ.update(
         TRITON_CACHE_DIR=str(folder / "triton"),
         TORCHINDUCTOR_CACHE_DIR=str(folder / "inductor"),
-        TRITON_HIP_LLD_PATH=skipping_linker(),
+        TRITON_HIP_LLD_PATH=skipping_linker(),  # for what the script gives to `triton.compile` itself
     )
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     return kept | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONHASHSEED": "0"}
@@ -59,7 +59,7 @@ def list_kernels(script: Path, target: Target, *, with_passes: bool) -> Listed:
     """Every variant that the script launches or autotunes over. A failure leaves the others listed."""
     listed = Listed()
     with private_folder() as name:
-        folder, jobs = Path(name), min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
+        folder, jobs = Path(name), min(process_count(), _MOST_WORKERS)
         workers = Workers(jobs, folder, _set_environment(folder))
         collectors: list[Collector] = []
 
