@@ -1,3 +1,6 @@
+import time
+
+from drydock.model.stages import location_spans, without_locations
 from drydock.views.source_lines import source_lines, with_call_sites
 
 
@@ -37,3 +40,12 @@ def test_call_sites_are_added_only_where_none_were_recorded():
     earlier = [(helper, first), (helper, second), (first,)]
     assert with_call_sites([(helper,), (), (first,)], earlier) == [(helper, first, second), (), (first,)]
     assert with_call_sites([(helper, second)], earlier) == [(helper, second)]
+
+
+def test_locations_are_found_in_linear_time_on_any_line():
+    quotes, many = '\\"' * 50_000, "%0 loc(a) " * 50_000
+    start = time.process_time()
+    assert list(location_spans(f'op loc("{quotes}":1:2)')) == [(3, len(quotes) + 14)]
+    assert list(location_spans(f'op loc(#loc) "{quotes} loc(#loc) (')) == [(3, 12)]
+    assert without_locations(many) == "%0 " * 50_000
+    assert time.process_time() - start < 2

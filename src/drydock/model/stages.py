@@ -28,7 +28,9 @@ class Pass:
         return self.before != self.after
 
 
-_LOCATION_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![\w.#%@])loc\(|[()]')
+# The closing quote is optional, or a line of escaped quotes would be searched to its end from each of them.
+QUOTED = r'"(?:[^"\\]|\\.)*"?'
+_LOCATION_TOKEN = re.compile(rf"{QUOTED}|(?<![\w.#%@])loc\(|[()]")
 
 
 def location_spans(line: str) -> Iterator[tuple[int, int]]:
@@ -36,8 +38,16 @@ def location_spans(line: str) -> Iterator[tuple[int, int]]:
     start = depth = 0
     for token in _LOCATION_TOKEN.finditer(line) if "loc(" in line else ():
         if depth:
-            depth += token[0].endswith("(") - (token[0] == ")")
+            depth += (token[0] in ("(", "loc(")) - (token[0] == ")")
             if not depth:
                 yield start, token.end()
         elif token[0] == "loc(":
             start, depth = token.start(), 1
+
+
+def without_locations(line: str) -> str:
+    kept, after = [], 0
+    for start, end in location_spans(line):
+        kept.append(line[after:start].rstrip(" "))
+        after = end
+    return "".join(kept) + line[after:]

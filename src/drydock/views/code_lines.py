@@ -4,18 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from drydock.model.stages import MLIR_STAGES, location_spans
+from drydock.model.stages import MLIR_STAGES, QUOTED, without_locations
 
-# The closing quote is optional, or a line of escaped quotes would be searched to its end from each of them.
-_STRING = r'"(?:[^"\\]|\\.)*"?'
-_MOST_ESCAPED_QUOTES = 64
 _MLIR_RESULTS = re.compile(r"\s*(?:%[\w$.-]+(?::\d+)?, )*")
-_MLIR_NAMES = re.compile(rf"{_STRING}|(%[\w$.-]+|\^\w+|#[a-z_]+\d*(?![\w.<]))")
+_MLIR_NAMES = re.compile(rf"{QUOTED}|(%[\w$.-]+|\^\w+|#[a-z_]+\d*(?![\w.<]))")
 _NAMES = {
     **dict.fromkeys(MLIR_STAGES, _MLIR_NAMES),
-    "llir": re.compile(rf"{_STRING}|(%[\w$.-]+|^[\w$.-]+(?=:)|[#!]\d+)"),
-    "ptx": re.compile(rf"{_STRING}|(%(?:r[sdq]?|fd?|hh?|p)\d+\b|\$L__\w+)"),
-    "amdgcn": re.compile(rf"{_STRING}|(\b[vsa]\d+\b|\b[vsa]\[\d{{1,3}}:\d{{1,3}}\]|\.LBB\w+)"),
+    "llir": re.compile(rf"{QUOTED}|(%[\w$.-]+|^[\w$.-]+(?=:)|[#!]\d+)"),
+    "ptx": re.compile(rf"{QUOTED}|(%(?:r[sdq]?|fd?|hh?|p)\d+\b|\$L__\w+)"),
+    "amdgcn": re.compile(rf"{QUOTED}|(\b[vsa]\d+\b|\b[vsa]\[\d{{1,3}}:\d{{1,3}}\]|\.LBB\w+)"),
     "sass": re.compile(r"(\bU?[RP]\d+\b|\.L_x_\d+)"),
 }
 _DEBUG_LINE = re.compile(r"\s*(?:\.(?:loc|file|cfi_\w+)\b|(?:\$L__|\.L)(?:tmp|func_begin|func_end)\d+:)")
@@ -35,30 +32,17 @@ class CodeLine:
     defines: frozenset[int]  # the positions in `names` that get a new value here
 
 
-def locations_in(line: str) -> list[tuple[int, int]]:
-    """None in a line that no compiler would write, and that would take quadratic time."""
-    return list(location_spans(line)) if line.count('\\"') <= _MOST_ESCAPED_QUOTES else []
-
-
-def _without_locations(line: str) -> str:
-    kept, after = [], 0
-    for start, end in locations_in(line):
-        kept.append(line[after:start].rstrip(" "))
-        after = end
-    return "".join(kept) + line[after:]
-
-
 def _without_comment(line: str, marker: str) -> str:
     if marker not in line:
         return line
-    return re.sub(rf"({_STRING})|{marker}.*", lambda found: found[1] or "", line)
+    return re.sub(rf"({QUOTED})|{marker}.*", lambda found: found[1] or "", line)
 
 
 def _code(stage: str, text: str) -> Iterator[tuple[int, str]]:
     is_debug_section = False
     for number, line in enumerate(text.splitlines(), 1):
         if stage in MLIR_STAGES:
-            line = "" if line.startswith("#loc") else _without_locations(_without_comment(line, "//"))
+            line = "" if line.startswith("#loc") else without_locations(_without_comment(line, "//"))
         elif stage == "llir":
             line = "" if _LLVM_DEBUG_LINE.match(line) else re.sub(r",? !dbg !\d+", "", _without_comment(line, ";"))
         elif stage == "sass":

@@ -5,8 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from drydock.model.stages import MLIR_STAGES, Origin, Place
-from drydock.views.code_lines import locations_in
+from drydock.model.stages import MLIR_STAGES, Origin, Place, location_spans
 
 _DEEPEST = 64  # bounds what a made-up text with endless or circular locations can cost
 
@@ -46,7 +45,7 @@ def _mlir(lines: Sequence[str]) -> list[Origin]:
     unclosed: list[list[int]] = []  # an operation with regions has its location after the last of them
     for index, line in enumerate(lines):
         code = line.strip()
-        spans = [] if code.startswith(("#", "//")) else locations_in(code)
+        spans = [] if code.startswith(("#", "//")) else list(location_spans(code))
         origins.append(resolve(code[spans[-1][0] :]) if spans and spans[-1][1] == len(code) else ())
         openers = unclosed.pop() if code.startswith("}") and unclosed else []
         if code.endswith("{"):

@@ -9,19 +9,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from drydock.model.listing import Listing
-from drydock.model.stages import location_spans
+from drydock.model.stages import without_locations
 from drydock.views.compiler_explorer.labels import labels_of
 
 _FUNCTION = re.compile(r"^\s*\w+\.func\s+(?:\w+\s+)?@(\w+).*\{$", re.MULTILINE | re.ASCII)
 _LOCATION_ALIAS = re.compile(r"#loc\d* = loc\(")
-
-
-@functools.cache  # most lines outlive many passes
-def _without_locations(line: str) -> str:
-    """The site hides them too, but leaves stray brackets of nested ones, which it then shows as changes."""
-    for start, end in reversed(list(location_spans(line))):
-        line = line[:start].rstrip(" ") + line[end:]
-    return line
+# The site hides them too, but leaves stray brackets of nested ones, which it then shows as changes.
+_without_locations = functools.cache(without_locations)  # most lines outlive many passes
 
 
 def _dump(text: str, symbol: str, group: str) -> str:
