@@ -94,6 +94,12 @@ def test_an_open_bundle_survives_its_file_being_replaced_or_overwritten(path):
             overwritten.kernels[0].variants[0].binary.read()
 
 
+def test_a_replaced_file_keeps_its_permissions(path):
+    path.chmod(0o600)
+    write_bundle(path, Contents(()))
+    assert (path.stat().st_mode & 0o777, read_bundle(path).kernels) == (0o600, ())
+
+
 def test_what_is_no_bundle_is_named(tmp_path):
     os.mkfifo(tmp_path / "fifo")
     harness.write(tmp_path / "script.py", "print()")

@@ -1,5 +1,6 @@
 """Python's views, on bundles that no build would write."""
 
+import json
 from dataclasses import replace
 from random import Random
 
@@ -51,7 +52,10 @@ def odd_contents():
         *(replace(function, doc=text) for text in ODD_TEXTS),
         *(replace(function, parameters=Nest("dict", items=ports, keys=(text, "x"))) for text in ODD_TEXTS),
         *(replace(function, result=Nest("tuple", items=ports, keys=(text, "x"))) for text in ODD_TEXTS),
-        *(replace(function, result=Nest("list", items=(*ports, Nest("fixed", text)))) for text in ODD_TEXTS),
+        *(
+            replace(function, result=Nest("list", items=(*ports, Nest("fixed", json.dumps(text)))))
+            for text in ODD_TEXTS
+        ),
         replace(function, plans=(replace(function.plans[0], regions=()),)),
     ]
     return [

@@ -4,6 +4,7 @@ The largest tables are put together from raw records, since the writer would tak
 """
 
 import os
+import random
 import re
 import struct
 import zlib
@@ -23,8 +24,21 @@ from drydock.bundle.records import FunctionTable, Piece, Table, VariantRecord
 from drydock.bundle.writer import file_parts
 from drydock.model.constants import to_value
 from drydock.model.errors import DrydockError
-from drydock.model.function import Code, Dimension, Function, Launch, Nest, Operand, Operation, Plan, Port, Region, Sort
-from drydock.model.kernel import Argument, Contents, Contract, Guard, GuardKind, Option
+from drydock.model.function import (
+    MAX_RANK,
+    Code,
+    Dimension,
+    Function,
+    Launch,
+    Nest,
+    Operand,
+    Operation,
+    Plan,
+    Port,
+    Region,
+    Sort,
+)
+from drydock.model.kernel import Argument, Blob, Contents, Contract, Guard, GuardKind, Option
 from drydock.model.values import Kind
 
 BOUNDS = {
@@ -72,7 +86,7 @@ def kernel_with(guards=(), params=(), options=()):
 
 def function_with(inputs=0, dimensions=0, operations=1, launches=0, operands=(), options=0):
     kernel = kernel_with().kernels[0]
-    launch = Launch(f"{kernel.name}@{kernel.id}", tuple(operands), (("o", to_value(1)),) * options, (0, 0, 0), "")
+    launch = Launch(kernel.qualified_name, tuple(operands), (("o", to_value(1)),) * options, (0, 0, 0), "")
     zero, names = Operation(Code.CONSTANT), tuple(f"x{index}" for index in range(inputs))
     region = Region(((0, 1),) * dimensions, (zero,) * operations, (((launch,),),) * launches)
     plan = Plan("sm_90", (Dimension("n", 0, 1, 0),) * dimensions, (zero,), (Port(Sort.INT),) * inputs, (region,))
@@ -91,6 +105,11 @@ def tensor_maps(count):
 
 def launching(*operands):
     return function_with(launches=1, operands=operands)
+
+
+def returning(nest):
+    contents = function_with()
+    return replace(contents, functions=(replace(contents.functions[0], result=nest),))
 
 
 DESCRIPTOR = Operand(Sort.DESCRIPTOR, items=(Operand(Sort.POINTER, dtype="fp32"), *[Operand(Sort.INT)] * 3))
@@ -114,6 +133,11 @@ WRITTEN = [
         "MAX_NESTING",
         "guards are nested",
         lambda depth: kernel_with([nested(depth, constant(0), lambda one: Guard(GuardKind.TUPLE, items=(one,)))]),
+    ),
+    (
+        "MAX_NESTING",
+        "signature of f is malformed",
+        lambda depth: returning(nested(depth, Nest("fixed", "null"), lambda one: Nest("list", items=(one,)))),
     ),
     ("MAX_PORTS", "many inputs", lambda count: function_with(inputs=count)),
     ("MAX_DIMENSIONS", "many dimensions", lambda count: function_with(inputs=1, dimensions=count)),
@@ -140,6 +164,69 @@ def test_the_writer_and_the_reader_stop_at_the_same_count(path, monkeypatch, nam
     write_bundle(path, contents(LIMITS[name] + 1))
     with pytest.raises(DrydockError, match=fault):
         capped(decode, path)
+
+
+def descriptor_of(rank):
+    return replace(DESCRIPTOR, items=(DESCRIPTOR.items[0], *[Operand(Sort.INT)] * 3 * rank))
+
+
+def taking_rank(rank):
+    contents = function_with(inputs=1)
+    (function,) = contents.functions
+    plan = replace(function.plans[0], inputs=(Port(Sort.TENSOR, "fp32", (0,) * rank, (0,) * rank),))
+    return replace(contents, functions=(replace(function, plans=(plan,)),))
+
+
+@pytest.mark.parametrize(
+    ("most", "contents"),
+    [
+        (MAX_RANK, taking_rank),
+        (records.DESCRIPTOR_RANK, lambda rank: launching(descriptor_of(rank))),
+        (
+            records.DESCRIPTOR_RANK,
+            lambda rank: kernel_with([Guard(GuardKind.DESCRIPTOR, "fp32", value=to_value((16,) * rank))]),
+        ),
+    ],
+    ids=["tensor", "descriptor of a launch", "descriptor of a variant"],
+)
+def test_the_writer_stops_at_the_highest_rank(path, most, contents):
+    write_bundle(path, contents(most))
+    capped(decode, path)
+    with pytest.raises(DrydockError, match=f"has {most + 1} dimensions in one .* at most {most}"):
+        write_bundle(path, contents(most + 1))
+
+
+def write_variant(path, **parts):
+    kernel = kernel_with().kernels[0]
+    write_bundle(path, Contents((replace(kernel, variants=(replace(kernel.variants[0], **parts),)),)))
+
+
+def write_binary_of(path, size):
+    write_variant(path, binary=Blob.of(bytes(size)))
+
+
+def test_the_writer_stops_at_the_size_of_a_binary(path):
+    most = LIMITS["MAX_PIECE_BYTES"]
+    capped(write_binary_of, path, most)
+    with pytest.raises(DrydockError, match=f"has {most + 1} bytes, and a bundle holds at most {most}"):
+        capped(write_binary_of, path, most + 1)
+    assert capped(sizes_read, path) == [most]
+    path.unlink()
+
+
+def test_the_writer_counts_a_stage_both_packed_and_unpacked(path, monkeypatch):
+    monkeypatch.setattr(_native, "MAX_PIECE_BYTES", 4096)
+    write_variant(path, stages={"ptx": bytes(4096)})
+    for stage in (bytes(4097), random.Random(0).randbytes(4096)):
+        with pytest.raises(DrydockError, match="at most 4096"):
+            write_variant(path, stages={"ptx": stage})
+
+
+@pytest.mark.parametrize("text", ["", "[1]", "3", '"open', "[" * 100_000], ids=len)
+def test_a_fixed_result_is_text_or_none(path, text):
+    write_bundle(path, returning(Nest("list", items=(Nest("fixed", text),))))
+    with pytest.raises(DrydockError, match="signature of f is malformed"):
+        decode(path)
 
 
 @pytest.mark.parametrize(

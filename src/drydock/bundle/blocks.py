@@ -7,6 +7,7 @@ from drydock.bundle import records
 from drydock.bundle.limits import Allowance
 from drydock.bundle.records import Table
 from drydock.model.errors import DrydockError
+from drydock.model.target import backend_of
 from drydock.model.values import DTYPES, Kind, Value
 
 
@@ -29,6 +30,10 @@ def within_limit(owner: str, count: int, limit: int, what: str) -> None:
 
 def tuple_of(items: Sequence[Value]) -> Value:
     return Value(Kind.TUPLE, items=tuple(items))
+
+
+def backend_and_capability(target: str) -> tuple[int, int]:
+    return (0, int(target.removeprefix("sm_"))) if backend_of(target) == "cuda" else (1, 0)
 
 
 def dtype_numbered(number: int) -> str:

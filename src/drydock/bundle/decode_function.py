@@ -31,7 +31,7 @@ from drydock.model.function import (
 _SHORT_NAME = 200  # a view cuts formulas to about as much
 
 
-def _nest(found: Any, depth: int = 0) -> Nest:
+def _nest(found: Any, depth: int) -> Nest:
     match found:
         case ["port" | "fixed" as kind, str(text), [], []]:
             return Nest(kind, text)
@@ -44,6 +44,16 @@ def _nest(found: Any, depth: int = 0) -> Nest:
     raise ValueError(found)
 
 
+def _check_result(nest: Nest) -> None:
+    """A fixed part is None or text, as JSON."""
+    if nest.kind == "fixed" and nest.text != "null":
+        if not nest.text.startswith('"'):
+            raise ValueError(nest.text)
+        json.loads(nest.text)
+    for item in nest.items:
+        _check_result(item)
+
+
 def _signature(text: str) -> tuple[Nest, int, Nest, str]:
     """The runtime does not read this, so it is checked here."""
     try:
@@ -54,7 +64,7 @@ def _signature(text: str) -> tuple[Nest, int, Nest, str]:
         case [["dict", _, list(items), _] as parameters, result, int(positional), str(doc)] if (
             0 <= positional <= len(items)
         ):
-            return _nest(parameters), positional, _nest(result), doc
+            return _nest(parameters, 0), positional, _nest(result, 1), doc
     raise ValueError(text)
 
 
@@ -71,6 +81,7 @@ class FunctionDecoder(BlockReader):
         parameters, positional, result, doc = _signature(self._string(python))
         if (parameters.port_count, result.port_count) != (input_count, output_count):
             raise ValueError(python)
+        _check_result(result)
         self._allow_for_names(name, origin, *names, *self._callees)
         plans = tuple(map(self._plan, records.PLAN.iter_unpack(self._tables[Table.PLANS])))
         return Function(

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from drydock import _native
 from drydock.bundle import limits, records
-from drydock.bundle.blocks import BlockWriter, tuple_of
+from drydock.bundle.blocks import BlockWriter, backend_and_capability, tuple_of
 from drydock.bundle.records import Piece, Table, VariantFlag, VariantRecord
 from drydock.model.kernel import Guard, GuardKind, Kernel, Param, Variant
-from drydock.model.target import backend_of
 from drydock.model.values import DTYPES, OMITTED, Value
 
 _OFTEN_GIVEN = ("num_warps", "num_stages", "num_ctas")  # first, since the runtime finds options by a scan
@@ -29,14 +28,17 @@ class _Encoder(BlockWriter):
         self.limit(depth + (guard.kind == GuardKind.TUPLE), _native.MAX_NESTING, "levels of tuples")
         inner = [row for item in guard.items for row in self.guard_rows(item, depth + 1)]
         self.limit(len(inner) + 1, _native.MAX_GUARDS, "arguments and tuple items")
-        extra = self.strings.add(guard.layout) if guard.kind == GuardKind.DESCRIPTOR else guard.fields
+        extra = guard.fields
+        if guard.kind == GuardKind.DESCRIPTOR:
+            self.limit(len(guard.value.items), records.DESCRIPTOR_RANK, "dimensions in one descriptor")
+            extra = self.strings.add(guard.layout)
         shape = (guard.kind, DTYPES.index(guard.dtype), guard.flags, len(inner) + 1, len(guard.items))
         return [records.GUARD.pack(*shape, guard.divisor, self.value(guard.value), extra), *inner]
 
     def param_row(self, param: Param) -> bytes:
         index = param.dimension
         if encoding := param.tensor_map:
-            box = (*encoding.box, 0, 0, 0, 0, 0)[:5]
+            box = (*encoding.box, *[0] * records.DESCRIPTOR_RANK)[: records.DESCRIPTOR_RANK]
             row = records.MAP.pack(encoding.swizzle, encoding.element_size, encoding.element_type, encoding.flags, *box)
             index = self.run(Table.MAPS, [row])
         names = (self.strings.add(param.name), self.strings.add(param.type))
@@ -67,7 +69,7 @@ class _Encoder(BlockWriter):
             VariantFlag.PRE_HOOK: config and config.pre_hook,
             VariantFlag.UNTUNED: config and config.untuned,
         }
-        is_cuda = backend_of(variant.target) == "cuda"
+        backend, capability = backend_and_capability(variant.target)
         return VariantRecord(
             target=self.strings.add(variant.target),
             triton=self.strings.add(variant.triton),
@@ -82,8 +84,8 @@ class _Encoder(BlockWriter):
             config_keys=self.value(OMITTED) if keys is None else self.keys_value(keys),
             flags=sum(flag for flag, is_set in flags.items() if is_set),
             chosen_options=sum(1 << row for row, option in enumerate(rows) if option and option.chosen),
-            backend=0 if is_cuda else 1,
-            capability=int(variant.target.removeprefix("sm_")) if is_cuda else 0,
+            backend=backend,
+            capability=capability,
             threads=contract.threads,
             shared=contract.shared,
             static_shared=contract.static_shared,

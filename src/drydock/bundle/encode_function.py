@@ -6,18 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from drydock import _native
 from drydock.bundle import limits, records
-from drydock.bundle.blocks import BlockWriter, tuple_of
+from drydock.bundle.blocks import BlockWriter, backend_and_capability, tuple_of
 from drydock.bundle.records import FunctionTable as Table
 from drydock.bundle.records import VariantFlag
-from drydock.model.function import MAX_RANK, Function, Launch, Operand, Operation, Plan, Port, Region, Sort, Step
-from drydock.model.target import backend_of
+from drydock.model.function import MAX_RANK, Function, Launch, Nest, Operand, Operation, Plan, Port, Region, Sort, Step
 from drydock.model.values import DTYPES, OMITTED, Kind, Value
 
 
-def _port_row(port: Port) -> bytes:
-    padding = (0,) * (MAX_RANK - len(port.shape))
-    head = (port.sort, DTYPES.index(port.dtype), len(port.shape), port.flags, port.memory, port.offset, port.size)
-    return records.PORT.pack(*head, *port.shape, *padding, *port.strides, *padding)
+def _levels(nest: Nest) -> int:
+    return 0 if nest.kind in ("port", "fixed") else 1 + max(map(_levels, nest.items), default=0)
 
 
 def _flagged(steps: Sequence[Step]) -> Iterator[tuple[Launch, int]]:
@@ -31,6 +28,12 @@ class _Encoder(BlockWriter):
     def span(self, table: Table, rows: Sequence[bytes]) -> tuple[int, int]:
         return self.append(table, rows), len(rows)
 
+    def port_row(self, port: Port) -> bytes:
+        self.limit(len(port.shape), MAX_RANK, "dimensions in one tensor")
+        padding = (0,) * (MAX_RANK - len(port.shape))
+        head = (port.sort, DTYPES.index(port.dtype), len(port.shape), port.flags, port.memory, port.offset, port.size)
+        return records.PORT.pack(*head, *port.shape, *padding, *port.strides, *padding)
+
     def operations(self, plan: Plan, operations: Sequence[Operation]) -> tuple[int, int]:
         self.limit(len(plan.dimensions) + len(operations), _native.MAX_REGISTERS, "operations on one path")
         rows = [records.OPERATION.pack(one.code, one.left, one.right, one.constant) for one in operations]
@@ -43,6 +46,8 @@ class _Encoder(BlockWriter):
         if operand.sort == Sort.CONSTANT:
             extra = self.value(operand.value)
         elif operand.sort == Sort.DESCRIPTOR:
+            rank = len(operand.items) // 3  # the base, then its shape, strides and block
+            self.limit(rank, records.DESCRIPTOR_RANK, "dimensions in one descriptor")
             extra = self.strings.add(operand.layout)
         head = (operand.sort, DTYPES.index(operand.dtype), len(operand.items), operand.memory)
         row = records.OPERAND.pack(*head, operand.register, operand.size, operand.flags, extra)
@@ -70,7 +75,7 @@ class _Encoder(BlockWriter):
             *self.span(Table.BOUNDS, [records.BOUND.pack(*bound) for bound in region.bounds]),
             *self.operations(plan, region.operations),
             *self.span(Table.LAUNCHES, launches),
-            *self.span(Table.PORTS, list(map(_port_row, region.outputs))),
+            *self.span(Table.PORTS, list(map(self.port_row, region.outputs))),
             region.workspace,
             self.strings.add(region.rejection),
         )
@@ -83,15 +88,13 @@ class _Encoder(BlockWriter):
             )
             for one in plan.dimensions
         ]
-        is_cuda = backend_of(plan.target) == "cuda"
         return records.PLAN.pack(
             self.strings.add(plan.target),
-            0 if is_cuda else 1,
-            int(plan.target.removeprefix("sm_")) if is_cuda else 0,
+            *backend_and_capability(plan.target),
             VariantFlag.ARCH_SPECIFIC * plan.arch_specific,
             plan.multiprocessors,
             *self.span(Table.DIMENSIONS, dimensions),
-            *self.span(Table.PORTS, list(map(_port_row, plan.inputs))),
+            *self.span(Table.PORTS, list(map(self.port_row, plan.inputs))),
             *self.operations(plan, plan.operations),
             *self.span(Table.REGIONS, [self.region_row(plan, region) for region in plan.regions]),
         )
@@ -103,6 +106,8 @@ def encode_function(function: Function) -> bytes:
     encoder.limit(sum(len(plan.regions) for plan in function.plans), _native.MAX_REGIONS, "regions")
     for name in (*function.inputs, *function.outputs, "the workspace"):
         encoder.append(Table.MEMORIES, [records.ARGUMENT.pack(encoder.strings.add(name), 0, encoder.value(OMITTED))])
+    levels = max(map(_levels, (*function.parameters.items, function.result)))
+    encoder.limit(levels, _native.MAX_NESTING, "levels of tuples, lists and dicts")
     nests = [dataclasses.astuple(nest) for nest in (function.parameters, function.result)]
     signature = json.dumps([*nests, function.positional, function.doc], separators=(",", ":"))
     encoder.limit(len(signature), limits.MAX_JSON_BYTES, "bytes of parameters and docstring")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 MAGIC = b"\x89DOCK\r\n\x1a"
 REQUIRED = 1
 ALIGNMENT = 64
+DESCRIPTOR_RANK = 5  # the most, as DRYDOCK_MAX_RANK
 
 COUNT = Struct("<Q")
 HEADER = Struct("<8sIIQI")  # and then the checksum of these bytes

@@ -1,5 +1,6 @@
 """Writes a bundle. The same contents give the same bytes."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -32,8 +33,8 @@ class _Section:
         self._pieces: dict[bytes, Piece] = {}
 
     def append(self, content: bytes) -> Piece:
-        within_limit("one part of the bundle", len(content), _native.MAX_PIECE_BYTES, "bytes")
-        packed = self._pack(content)
+        packed = self._pack(content)  # which may be the larger
+        within_limit("one part of the bundle", max(len(content), len(packed)), _native.MAX_PIECE_BYTES, "bytes")
         self.data += bytes(-len(self.data) % self._alignment)
         piece = Piece(len(self.data), len(packed), zlib.crc32(packed))
         self.data += packed
@@ -119,13 +120,15 @@ def encode_bundle(contents: Contents, *, strip: bool = False) -> list[bytes | by
 
 
 def replace_file(path: Path, parts: Iterable[bytes | bytearray]) -> None:
-    """Put the new file in place at once, or leave the old one."""
+    """Put the new file in place at once, with the old one's permissions, or leave the old one."""
     destination = Path(os.path.realpath(path))  # through a link, as an ordinary write would go
     if destination.exists() and not destination.is_file():
         raise DrydockError(f"cannot write {path}: it is not a regular file. Name a file.")
     draft = destination.with_name(f".drydock-{secrets.token_hex(6)}.tmp")
     try:
         with draft.open("xb") as file:
+            with contextlib.suppress(OSError):  # there is no earlier file, or the file system has no modes
+                os.fchmod(file.fileno(), destination.stat().st_mode & 0o777)
             file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())

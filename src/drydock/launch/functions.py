@@ -26,10 +26,7 @@ class Function(_native.Function):
             (nest.port_count, None if nest.kind == "port" else partial(inputs_in, declared.name, name, nest))
             for name, nest in zip(names, declared.parameters.items, strict=True)
         ]
-        try:
-            rebuild = rebuilder(declared.result)
-        except (ValueError, RecursionError):
-            raise reader.damaged(f"the result of {declared.name} is malformed") from None
+        rebuild = rebuilder(declared.result)
         self = super().__new__(cls, bundle, position, allocator, flags, names, declared.positional, parameters, rebuild)
         self._reader, self._position, self._settings = reader, position, (allocator, flags)
         self.__doc__ = declared.doc or cls.__doc__
