@@ -80,9 +80,10 @@ def test_calls_from_tvm_ffi(bundle, drivers, log, tmp_path, monkeypatch):
     compiler.chmod(0o755)
     monkeypatch.setenv("CC", os.fspath(compiler))
     export(bundle, "tvm-ffi", tmp_path)
-    env = with_tests_on_path(drivers.environment(log=log))
+    env = with_tests_on_path(drivers.environment("sm_90,sm_90", log=log))
     run([sys.executable, PROGRAMS / "functions_tvm.py", tmp_path / "all.so"], env=env)
-    launches = recording.read_launches(log)
+    *launches, unified = recording.read_launches(log)
+    assert (unified.device, unified.stream) == (1, 0x7000)
     function_calls.check(launches)
     assert {launch.stream for launch in launches} == {0x6000}
 

@@ -20,10 +20,11 @@ def test_calls_constants_and_errors(zoo, drivers, log, tmp_path):
     assert not re.search("cuda|tvm", run(["readelf", "-d", library]).stdout)
     symbols = run(["nm", "-D", "--defined-only", "--format=just-symbols", library]).stdout.split()
     assert symbols and all(symbol.startswith("__tvm_ffi_") for symbol in symbols)
-    run([sys.executable, HERE / "programs/zoo_tvm.py", library], env=drivers.environment("sm_90,sm_80", log=log))
-    *launches, last = recording.read_launches(log)
-    zoo_launches.check(launches)
-    assert (last.grid, last.stream) == ((7, 1, 1), 0x6000)
+    run([sys.executable, HERE / "programs/zoo_tvm.py", library], env=drivers.environment("sm_90,sm_80,sm_90", log=log))
+    launches = recording.read_launches(log)
+    zoo_launches.check(launches[:-5])
+    assert launches[-5].grid == (7, 1, 1)
+    assert [(launch.device, launch.stream) for launch in launches[-5:]] == [(0, 0x6000)] * 3 + [(2, 0x7000)] * 2
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,13 @@ class Driver:
         self.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
         self.call("cuCtxSetCurrent", context)
 
+    def unified_memory(self, device: int = 0) -> int:
+        """The address of a new page of CUDA's unified memory. `device` is left current."""
+        address = ctypes.c_uint64()
+        self.use_device(device)
+        self.call("cuMemAllocManaged", ctypes.byref(address), ctypes.c_size_t(4096), 1)
+        return address.value
+
     def fail(self, function: str, *, code: int, nth: int = 1) -> None:
         """Make the nth call from now of a function, or of any ("*"), return `code` once."""
         if self.library.recording_fail(function.encode(), ctypes.c_long(nth), code):

@@ -11,6 +11,7 @@ from drydock.export.files import Files
 from drydock.export.function_interface import FunctionInterface, function_interface
 from drydock.export.interface import Fixed, Form, Interface, Parameter, Type, interfaces
 from drydock.export.names import C, spell, spell_functions
+from drydock.export.rendering import render
 from drydock.export.runtime import runtime_files
 from drydock.model.function import Function, Sort
 from drydock.model.kernel import Contents
@@ -147,7 +148,7 @@ def _amalgamation(sources: Files) -> str:
 def runtime_sources() -> Files:
     """`drydock.h` and `drydock_runtime.c`."""
     sources = runtime_files()
-    runtime = c_text.render("c/drydock_runtime.c.j2", sources=_amalgamation(sources))
+    runtime = render("c/drydock_runtime.c.j2", sources=_amalgamation(sources))
     return {"drydock.h": sources["include/drydock.h"], "drydock_runtime.c": runtime}
 
 
@@ -174,9 +175,9 @@ def export_c(contents: Contents, name: str, bundle_bytes: bytes) -> Files:
         "elements": _own_elements(kernels, declared),
     }
     return {
-        f"{name}.h": c_text.render("c/kernels.h.j2", **values),
-        f"{name}.c": c_text.render("c/kernels.c.j2", **values),
+        f"{name}.h": render("c/kernels.h.j2", **values),
+        f"{name}.c": render("c/kernels.c.j2", **values),
         f"{name}.c.dock": bundle_bytes,
-        "CMakeLists.txt": c_text.render("c/CMakeLists.txt.j2", name=name),
+        "CMakeLists.txt": render("c/CMakeLists.txt.j2", name=name),
         **runtime_sources(),
     }

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import jinja2
-
 from drydock.model.values import INTEGER_DTYPES, Kind, Value
 
 _WIDTH = 120
@@ -77,18 +75,3 @@ def wrapped(start: str, items: Sequence[str], end: str) -> str:
             lines.append(" " * len(start))
         lines[-1] += f" {piece}" if index else piece
     return "\n".join(lines)
-
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("drydock.export"),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
-_TEMPLATES.filters.update(comment=comment, c_string=string)
-_TEMPLATES.globals.update(wrapped=wrapped)
-
-
-def render(template: str, **values: object) -> bytes:
-    return _TEMPLATES.get_template(template).render(values).encode()

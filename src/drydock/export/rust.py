@@ -5,13 +5,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
-
 from drydock.export import prose, rust_text
 from drydock.export.files import Files
 from drydock.export.function_interface import function_interface
 from drydock.export.interface import Fixed, Form, Interface, Parameter, Type, interfaces
 from drydock.export.names import RUST, spell, spell_functions
+from drydock.export.rendering import render
 from drydock.export.runtime import runtime_files, runtime_folder
 from drydock.export.rust_functions import rust_function
 from drydock.model.errors import DrydockError
@@ -111,13 +110,6 @@ def export_rust(contents: Contents, name: str, bundle: bytes) -> Files:
     names = spell([kernel.name for kernel in kernels], RUST, reserved=_OWN_ITEMS)
     (crate,) = spell([name], RUST, reserved=_OWN_CRATES)
     copy = "-".join(["drydock-for", *filter(None, name.lower().split("_"))])
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates" / "rust"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
     function_names = spell_functions([function.name for function in contents.functions], RUST, {*_OWN_ITEMS, *names})
     values = {
         "crate": crate,
@@ -127,7 +119,7 @@ def export_rust(contents: Contents, name: str, bundle: bytes) -> Files:
     }
     return {
         **{
-            path: templates.get_template(f"{Path(path).name}.j2").render(values).encode()
+            path: render(f"rust/{Path(path).name}.j2", **values)
             for path in ("Cargo.toml", "src/lib.rs", "src/kernels.rs")
         },
         "src/kernels.dock": bundle,

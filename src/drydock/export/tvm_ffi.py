@@ -14,6 +14,7 @@ from drydock.export.files import Files
 from drydock.export.function_interface import function_interface
 from drydock.export.interface import Fixed, Form, Interface, Parameter, Tuned, Type, interfaces
 from drydock.export.names import TVM_FFI, spell, spell_functions
+from drydock.export.rendering import render
 from drydock.export.tvm_functions import tvm_function
 from drydock.model.errors import DrydockError
 from drydock.model.kernel import Contents
@@ -82,7 +83,7 @@ def library_sources(contents: Contents, name: str, bundle_bytes: bytes) -> Files
     files = (*_SHIM, "tvm_function.c") if contents.functions else _SHIM
     shim = importlib.resources.files("drydock.export") / "templates" / "tvm_ffi"
     return {
-        "module.c": c_text.render("tvm_ffi/module.c.j2", **values),
+        "module.c": render("tvm_ffi/module.c.j2", **values),
         "module.c.dock": bundle_bytes,
         **{file: (shim / file).read_bytes() for file in files},
         **runtime_sources(),

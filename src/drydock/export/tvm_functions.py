@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from drydock.export import c_text, function_prose
 from drydock.export.function_interface import FunctionInterface
 from drydock.model.constants import to_value
-from drydock.model.errors import DrydockError
-from drydock.model.function import Nest
+from drydock.model.function import Nest, Sort
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,7 @@ class TvmFunction:
     name: str
     signature: str
     doc: str
-    inputs: tuple[str, ...]
+    inputs: list[str]  # initializers for `tvm_input`
     output_count: int
     result: str  # an initializer for a `tvm_nest`
 
@@ -38,13 +37,11 @@ def _nest(nest: Nest) -> str:
 
 def tvm_function(interface: FunctionInterface, name: str) -> TvmFunction:
     function = interface.function
-    try:
-        result = _nest(function.result)
-    except ValueError:
-        raise DrydockError(
-            f"the bundle is damaged: the result of {function.name} is malformed. Build it again."
-        ) from None
+    inputs = [
+        c_text.braced([c_text.string(given), "true" if terminal.sort == Sort.FLOAT else "false"])
+        for given, terminal in zip(function.inputs, interface.inputs, strict=True)
+    ]
     signature = ", ".join(function.inputs)
     text = f"{name}({signature})\n\n{function_prose.documentation(interface, [*function.inputs, *function.outputs])}"
     doc = "\n".join(c_text.printable_lines(text))
-    return TvmFunction(name, signature, doc, function.inputs, len(function.outputs), result)
+    return TvmFunction(name, signature, doc, inputs, len(function.outputs), _nest(function.result))

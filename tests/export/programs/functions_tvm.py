@@ -8,7 +8,8 @@ import pytest
 sys.modules["torch"] = None  # tvm_ffi would import it, which takes seconds
 import tvm_ffi  # noqa: E402
 from export.function_calls import OUT, WORKSPACE, X, Y  # noqa: E402
-from recording.arrays import DLPackArray, live_exports  # noqa: E402
+from recording import Driver  # noqa: E402
+from recording.arrays import DLPackArray, live_exports, made_up_address  # noqa: E402
 
 pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -70,6 +71,8 @@ def calls():
     echo = module.echo(y((), "bfloat16"), True, -0.5)
     assert (facts(echo["workspace"])[:2], list(echo["inner"])) == ((Y, "bfloat16"), [-0.5, "text"])
     assert echo["class"] is True
+    gains = [module.echo(y((), "bfloat16"), False, whole)["inner"][0] for whole in (-3, True)]
+    assert repr(gains) == "[-3.0, 1.0]"
     assert module.idle() is None
     assert module.get_function_doc("halves").startswith("halves(pair[0], pair[1])\n")
 
@@ -93,6 +96,16 @@ def mistakes():
         full.add(dtype)
         with pytest.raises(MemoryError, match="the GPU is full"):
             module.chain(x(5))
+    full.clear()
+
+
+def call_with_unified_memory():
+    """DLPack gives it the id 0, so the other tensor says where the result goes."""
+    with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda:1"), 0x7000):
+        result = module.add(
+            x(5, backend="managed", address=Driver().unified_memory()), x(5, device=1, address=made_up_address(1))
+        )
+    assert result.device == tvm_ffi.device("cuda:1")
 
 
 def call_with_a_bare_tensor():
@@ -116,3 +129,4 @@ assert live_exports() == 0
 mistakes()
 assert live_exports() == 0
 call_with_a_bare_tensor()
+call_with_unified_memory()

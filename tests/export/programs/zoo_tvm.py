@@ -6,6 +6,7 @@ import pytest
 
 sys.modules["torch"] = None  # tvm_ffi would import it, which takes seconds
 import tvm_ffi  # noqa: E402
+from recording import Driver  # noqa: E402
 from recording.arrays import ExchangeArray, made_up_address  # noqa: E402
 
 
@@ -76,3 +77,13 @@ for error, words, function, *arguments in MISTAKES:
 # A framework's own current stream, as torch hands it over.
 ExchangeArray.streams[0] = 0x6000
 zoo.tuned(7, x, 3)
+
+# Unified memory has the id 0. It follows the other tensors, and else the current device.
+unified = array(backend="managed", address=Driver().unified_memory())
+other = array(device=2, address=made_up_address(2))
+zoo.tuned(1, unified, 3)
+zoo.affine(1, unified, x, (32, 1), 0.25, True)
+with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda:2"), 0x7000):
+    zoo.affine(1, unified, other.offset(4), (32, 1), 0.25, True)
+    Driver().use_device(2)
+    zoo.tuned(1, unified, 3)

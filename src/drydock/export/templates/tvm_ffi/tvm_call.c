@@ -2,7 +2,6 @@
  * raise an error and return -1. */
 #include "tvm_call.h"
 
-#include <stdbool.h>
 #include <string.h>
 
 /* No kernel takes more, so a call needs only its stack. */
@@ -11,7 +10,7 @@ enum { MAX_VALUES = 2048, MAX_DESCRIPTORS = 32, MAX_OPTIONS = 64, MAX_NESTING = 
 typedef struct {
   const tvm_kernel *kernel;
   const char *argument; /* the one being read */
-  int32_t device_type, device_id;
+  tvm_place place;
   size_t value_count, descriptor_count;
   drydock_settings settings;
   drydock_option options[MAX_OPTIONS];
@@ -59,10 +58,7 @@ static size_t read_integers(const tvm_any *value, int64_t *integers, size_t most
 }
 
 static int read_tensor(tvm_call *call, const dl_tensor *tensor, drydock_arg *arg) {
-  if (!call->device_type) {
-    call->device_type = tvm_stream_device(tensor);
-    call->device_id = tensor->device_id;
-  }
+  tvm_note_tensor(&call->place, tensor);
   return tvm_read_pointer(call->kernel->name, call->argument, tensor, arg);
 }
 
@@ -146,7 +142,7 @@ static int read_value(tvm_call *call, const tvm_any *value, const tvm_hint *hint
 /* `args` are the parameters alone. Those left off the end are omitted, so they take their defaults. */
 static int read_call(tvm_call *call, const tvm_kernel *kernel, const tvm_any *args, size_t count) {
   call->kernel = kernel;
-  call->device_type = call->device_id = 0;
+  call->place = (tvm_place){NULL, NULL};
   call->value_count = kernel->slot_count;
   call->descriptor_count = 0;
   call->settings = (drydock_settings){.options = call->options};
@@ -177,9 +173,8 @@ int tvm_launch(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm
   const drydock_kernel *found;
   if (read_call(&call, kernel, args + 1, (size_t)count - 1) || tvm_check(kernel->find(kernel->index, &found)))
     return -1;
-  void *stream = call.device_type ? TVMFFIEnvGetStream(call.device_type, call.device_id) : NULL;
   return tvm_check(drydock_launch(found, (drydock_grid){grid[0], grid[1], grid[2]}, call.values, kernel->argument_count,
-                                  stream, &call.settings));
+                                  tvm_stream_of(&call.place), &call.settings));
 }
 
 int tvm_constant(const tvm_kernel *kernel, const tvm_any *args, int32_t count, tvm_any *result) {

@@ -2,6 +2,8 @@
 #ifndef TVM_CALL_H
 #define TVM_CALL_H
 
+#include <stdbool.h>
+
 #include "drydock.h"
 #include "tvm_abi.h"
 
@@ -43,11 +45,16 @@ typedef struct tvm_nest {
 } tvm_nest;
 
 typedef struct {
+  const char *name;
+  bool is_float;
+} tvm_input;
+
+typedef struct {
   const char *name, *signature, *doc;
   drydock_status (*find)(size_t index, const drydock_function **function);
   size_t index;
   size_t input_count, output_count;
-  const char *const *inputs;
+  const tvm_input *inputs;
   tvm_nest result;
 } tvm_function;
 
@@ -63,13 +70,26 @@ static inline int tvm_refuse(const char *callee, const char *argument, const cha
 static inline const void *tvm_cell_of(const tvm_any *value) { return (const char *)value->v_ptr + TVM_OBJECT_HEADER; }
 int tvm_check(drydock_status status);
 const dl_tensor *tvm_tensor_of(const tvm_any *value); /* null if it is none */
-int32_t tvm_stream_device(const dl_tensor *tensor);   /* the type of device whose streams serve it; 0 on the host */
 dl_dtype tvm_dl_dtype(drydock_dtype dtype);           /* of 0 bits if DLPack lacks it */
 int tvm_read_dtype(const char *callee, const char *argument, dl_dtype dtype, drydock_arg *arg);
 int tvm_read_pointer(const char *callee, const char *argument, const dl_tensor *tensor, drydock_arg *arg);
 int tvm_write_value(const drydock_arg *value, tvm_any *result);
 int tvm_gather(const char *maker, tvm_any *items, size_t count, tvm_any *result);
 void tvm_release(const tvm_any *values, size_t count);
+
+/* Where a call's tensors lie. Zero it, then note each in order. */
+typedef struct {
+  const dl_tensor *first; /* the first that is not on the CPU */
+  const dl_tensor *home;  /* the first on a GPU, else the first in unified memory, else the first */
+} tvm_place;
+
+typedef struct {
+  int32_t type, id;
+} tvm_device;
+
+void tvm_note_tensor(tvm_place *place, const dl_tensor *tensor);
+tvm_device tvm_device_of(const tvm_place *place); /* of type 0 if there is no tensor */
+void *tvm_stream_of(const tvm_place *place);
 
 #define TVM_EXPORT(symbol, action, kernel)                                                            \
   __attribute__((visibility("default"))) int symbol(void *handle, const tvm_any *args, int32_t count, \

@@ -1,6 +1,5 @@
 /* Calls a declared function for TVM-FFI, with its results and workspace from the environment's allocator. Functions
  * return 0, or raise an error and return -1. */
-#include <stdbool.h>
 #include <string.h>
 
 #include "tvm_call.h"
@@ -8,7 +7,7 @@
 typedef struct {
   const tvm_function *function;
   const tvm_any *args;
-  const dl_tensor *home; /* new tensors go on its device */
+  tvm_place place;
   drydock_output *results;
   tvm_any *tensors; /* the allocation of each output that has one, then the workspace */
   size_t next_result;
@@ -16,7 +15,12 @@ typedef struct {
 
 static int read_input(function_call *call, size_t index, drydock_tensor *room, drydock_arg *arg) {
   const tvm_any *value = &call->args[index];
-  const char *name = call->function->name, *input = call->function->inputs[index];
+  const char *name = call->function->name, *input = call->function->inputs[index].name;
+  /* As TVM-FFI's own functions take them. */
+  if (call->function->inputs[index].is_float && (value->type_index == TVM_INT || value->type_index == TVM_BOOL)) {
+    *arg = drydock_float((double)value->v_int64);
+    return 0;
+  }
   switch (value->type_index) {
   case TVM_INT: *arg = drydock_int(value->v_int64); return 0;
   case TVM_BOOL: *arg = drydock_bool(value->v_int64 != 0); return 0;
@@ -30,16 +34,16 @@ static int read_input(function_call *call, size_t index, drydock_tensor *room, d
   for (int32_t axis = 0; tensor->strides && axis < tensor->ndim && axis < DRYDOCK_MAX_DIMS; axis++)
     room->strides[axis] = tensor->strides[axis];
   *arg = drydock_tensor_arg(room);
-  if (!call->home || (!tvm_stream_device(call->home) && tvm_stream_device(tensor))) call->home = tensor;
+  tvm_note_tensor(&call->place, tensor);
   return 0;
 }
 
 static int allocate(const function_call *call, dl_dtype dtype, uint64_t rank, int64_t *shape, tvm_any *tensor) {
-  if (!call->home)
+  tvm_device device = tvm_device_of(&call->place);
+  if (!device.type)
     return tvm_raise("ValueError", "%s takes no tensor, so nothing says where its results go. Declare it with one.",
                      call->function->name);
-  int32_t device = tvm_stream_device(call->home) ? tvm_stream_device(call->home) : call->home->device_type;
-  dl_tensor prototype = {NULL, device, call->home->device_id, (int32_t)rank, dtype, shape, NULL, 0};
+  dl_tensor prototype = {NULL, device.type, device.id, (int32_t)rank, dtype, shape, NULL, 0};
   if (TVMFFIEnvTensorAlloc(&prototype, &tensor->v_ptr)) return -1;
   tensor->type_index = TVM_TENSOR;
   return 0;
@@ -72,7 +76,7 @@ static int allocate_output(function_call *call, size_t index, drydock_arg *memor
   *memory = drydock_none();
   if (result->within_input >= 0 && call->args[result->within_input].type_index != TVM_TENSOR)
     return tvm_raise("TypeError", "%s returns a view of %s, which must keep it alive. Pass a Tensor, not a DLTensor *.",
-                     call->function->name, call->function->inputs[result->within_input]);
+                     call->function->name, call->function->inputs[result->within_input].name);
   if (result->within_output != (int32_t)index) return 0;
   dl_dtype dtype = tvm_dl_dtype(result->tensor.data.type);
   if (!dtype.bits) return tvm_raise("TypeError", "%s returns a dtype that DLPack lacks.", call->function->name);
@@ -142,7 +146,7 @@ int tvm_call_function(const tvm_function *function, const tvm_any *args, int32_t
   drydock_output results[output_count + 1];
   tvm_any tensors[output_count + 1], made = {.type_index = TVM_NONE};
   memset(tensors, 0, sizeof tensors);
-  function_call call = {function, args, NULL, results, tensors, 0};
+  function_call call = {function, args, {NULL, NULL}, results, tensors, 0};
   inputs[0] = drydock_none();
   for (size_t index = 0; index < input_count; index++) {
     if (read_input(&call, index, &layouts[index], &inputs[index])) return -1;
@@ -155,12 +159,11 @@ int tvm_call_function(const tvm_function *function, const tvm_any *args, int32_t
   int failed = 0;
   for (size_t index = 0; !failed && index < output_count; index++)
     failed = allocate_output(&call, index, &memories[index]);
-  int32_t device = call.home ? tvm_stream_device(call.home) : 0;
   /* The launches come last, so that a call that fails has changed nothing. */
   failed = failed || allocate_workspace(&call, workspace_bytes, &memories[output_count]) ||
            write_nest(&call, &function->result, &made) ||
            tvm_check(drydock_call_function(found, inputs, input_count, memories, output_count, memories[output_count],
-                                           device ? TVMFFIEnvGetStream(device, call.home->device_id) : NULL, NULL));
+                                           tvm_stream_of(&call.place), NULL));
   tvm_release(tensors, output_count + 1);
   if (failed) tvm_release(&made, 1);
   else *result = made;

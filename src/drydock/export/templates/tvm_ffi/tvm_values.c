@@ -1,8 +1,8 @@
 /* Converts errors, tensors and results between TVM-FFI and the runtime, for kernels and functions alike. */
 #include "tvm_call.h"
 
+#include <dlfcn.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,9 +74,44 @@ dl_dtype tvm_dl_dtype(drydock_dtype dtype) {
   return (dl_dtype){0, 0, 0};
 }
 
-int32_t tvm_stream_device(const dl_tensor *tensor) {
+static int precedence(const dl_tensor *tensor) {
   int32_t type = tensor->device_type;
-  return type == DL_ROCM ? DL_ROCM : type == DL_CUDA || type == DL_CUDA_MANAGED ? DL_CUDA : 0;
+  return type == DL_CUDA || type == DL_ROCM ? 2 : type == DL_CUDA_MANAGED;
+}
+
+void tvm_note_tensor(tvm_place *place, const dl_tensor *tensor) {
+  if (!place->first && tensor->device_type != DL_CPU) place->first = tensor;
+  if (!place->home || precedence(tensor) > precedence(place->home)) place->home = tensor;
+}
+
+/* Where the runtime launches a call whose pointers name no device. With no driver loaded there is no context. */
+static int current_cuda_device(void) {
+  void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (!driver) return 0;
+  void *symbol = dlsym(driver, "cuCtxGetDevice");
+  int (*get_device)(int *), device;
+  memcpy(&get_device, &symbol, sizeof symbol);
+  if (!symbol || get_device(&device)) device = 0;
+  dlclose(driver);
+  return device;
+}
+
+/* DLPack gives unified memory the id 0, wherever it is used. */
+tvm_device tvm_device_of(const tvm_place *place) {
+  if (!place->home) return (tvm_device){0, 0};
+  if (place->home->device_type == DL_CUDA_MANAGED) return (tvm_device){DL_CUDA, current_cuda_device()};
+  return (tvm_device){place->home->device_type, place->home->device_id};
+}
+
+/* TVM-FFI files a framework's stream under the type and id of the first tensor that is not on the CPU, so that of
+ * unified or pinned memory is not under the GPU's. */
+void *tvm_stream_of(const tvm_place *place) {
+  tvm_device device = tvm_device_of(place);
+  if (device.type != DL_CUDA && device.type != DL_ROCM) return NULL;
+  const dl_tensor *first = place->first;
+  bool is_filed_apart = first->device_type != device.type && first->device_id == device.id;
+  void *stream = is_filed_apart ? TVMFFIEnvGetStream(first->device_type, device.id) : NULL;
+  return stream ? stream : TVMFFIEnvGetStream(device.type, device.id);
 }
 
 int tvm_read_pointer(const char *callee, const char *argument, const dl_tensor *tensor, drydock_arg *arg) {
