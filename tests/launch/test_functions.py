@@ -4,15 +4,19 @@ import gc
 import struct
 import sys
 import weakref
+from dataclasses import replace
 
 import harness
 import pytest
 import recording
+from export.function_calls import odd_functions
 from recording.arrays import ExchangeArray, InterfaceArray, NamespaceArray
 
 import drydock
+from drydock.bundle import read_bundle, write_bundle
 from drydock.launch.nesting import inputs_in, rebuilder
 from drydock.model.function import Nest
+from drydock.model.kernel import Contents
 
 
 @pytest.fixture
@@ -128,6 +132,17 @@ def test_functions_are_among_a_bundles_names(functions, refusal):
     assert len(functions) == len(list(functions))
     assert functions.add.__doc__ == "x * factor + y."
     assert "Did you mean row_sums?" in refusal(lambda: functions.row_sum)
+
+
+def test_a_kernel_with_a_functions_name_is_listed_and_preloaded(wrappers, log, tmp_path):
+    contents = read_bundle(wrappers)
+    axpy = next(kernel for kernel in contents.kernels if kernel.name == "axpy")
+    function = replace(odd_functions()[1], name="axpy")
+    write_bundle(tmp_path / "both.dock", Contents((axpy,), functions=(function,)), strip=True)
+    both = drydock.load(tmp_path / "both.dock")
+    assert list(both) == [f"axpy@{axpy.id[:8]}", "axpy"]
+    both.preload()
+    assert len(log.records(recording.Load)) == len({variant.binary.read() for variant in axpy.variants})
 
 
 def test_a_function_is_preloaded_and_closed_with_its_bundle(functions, log, refusal):

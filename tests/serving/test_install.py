@@ -104,6 +104,7 @@ def test_a_kernel_that_has_been_served_is_still_watched(host, first_configs):
     """From its second launch, the extension serves it without Python."""
     done = host.python(
         """
+        from concurrent.futures import ThreadPoolExecutor
         drydock.install(BUNDLE)
         def launch(dtype="int32"):
             return count.fn[(4,)](Total(1, dtype), n=256, BLOCK=64, num_warps=2)
@@ -113,6 +114,15 @@ def test_a_kernel_that_has_been_served_is_still_watched(host, first_configs):
         count.fn.add_pre_run_hook(lambda *args, **kwargs: events.append(kwargs["BLOCK"]))
         launch()
         assert events == [64]
+
+        # While the JIT takes one thread's miss, another thread's launch still gets its hook.
+        others = []
+        def grid(meta):
+            with ThreadPoolExecutor() as other:
+                others.append(other.submit(launch).result())
+            return (4,)
+        count.fn[grid](Total(1, "int64"), n=256, BLOCK=64, num_warps=2)
+        assert others and events == [64] * (2 + len(others))
         count.fn.pre_run_hooks.clear()
 
         count[blocks](Total(1, "int32"), 256)
@@ -137,3 +147,18 @@ def test_run_passes_on_the_scripts_arguments_status_and_traceback(host, first_co
     host.drydock("run", first_configs, script, "--", "--status", "7", status=7)
     errors = host.drydock("run", first_configs, script, status=1).stderr
     assert "IndexError" in errors and "drydock" not in errors and "runpy" not in errors
+
+
+def test_a_script_has_ended_only_once_its_threads_have(tmp_path):
+    """`verify` and `tune` give Triton its launch back at that point."""
+    script = """
+        import sys, threading
+        threading.Thread(target=lambda: (threading.main_thread().join(), print("launched", flush=True))).start()
+        sys.exit(0)
+    """
+    code = """
+        import pathlib, sys
+        from drydock.launch.scripts import run_for_real
+        print("ended with", run_for_real(pathlib.Path(sys.argv[1]), []), flush=True)
+    """
+    assert harness.python(code, harness.write(tmp_path / "script.py", script)).stdout == "launched\nended with 0\n"

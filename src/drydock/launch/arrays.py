@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from drydock.launch.streams import LEGACY_STREAM
 from drydock.model.errors import DrydockError
 from drydock.model.values import DTYPE_SIZES, DTYPES
 
@@ -14,7 +15,6 @@ _DTYPE_OF_TYPESTR = {
     **{f"f{size}": f"fp{size * 8}" for size in (2, 4, 8)},
 }
 _CUDA, _ROCM, _CUDA_MANAGED = 2, 10, 13
-_LEGACY_STREAM = 1
 
 # The address, the dtype's number, the stream that works on it, the shape, and the strides if they are whole elements.
 Pointer = tuple[int, int, int | None, tuple[int, ...], tuple[int, ...] | None]
@@ -65,7 +65,7 @@ def _capsule_from(array: Any, stream: int | None) -> object:
     device_type = array.__dlpack_device__()[0]
     where: dict[str, int] = {}
     if device_type in (_CUDA, _CUDA_MANAGED):
-        where = {"stream": stream or _LEGACY_STREAM}
+        where = {"stream": stream or LEGACY_STREAM}
     elif device_type == _ROCM:
         where = {"stream": stream or 0}
     if getattr(array, "requires_grad", False):
@@ -113,9 +113,7 @@ def allocate(allocator: Callable[[int, int, int], Any], size: int, alignment: in
         raise DrydockError(
             f"the allocator returned {type(buffer).__name__}, not a GPU array. Return one of {size} bytes."
         )
-    held = int(interface["typestr"][2:])
-    for extent in interface["shape"]:
-        held *= extent
+    held = int(interface["typestr"][2:]) * math.prod(interface["shape"])
     if held < size:
         raise DrydockError(f"the allocator returned {held} bytes of scratch, and the launch needs {size}.")
     return int(interface["data"][0]), buffer

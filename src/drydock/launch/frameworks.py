@@ -8,14 +8,13 @@ from typing import Any
 
 from drydock import _native
 from drydock.launch.arrays import current_stream, dense_strides
-from drydock.launch.streams import ambient_stream
+from drydock.launch.streams import LEGACY_STREAM, ambient_stream
 from drydock.model.errors import DrydockError, Refusal
 from drydock.model.values import DTYPE_SIZES, DTYPES
 
 Sizes = tuple[int, ...]
 Device = tuple[bool, int]  # whether it is AMD's, and its number
 
-_LEGACY_STREAM = 1
 DTYPE_NAMES = {
     "u1": "bool",
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
@@ -91,7 +90,7 @@ class _Torch(_Framework):
         cuda = self._torch.cuda
         if stream is None or stream == self._torch._C._cuda_getCurrentRawStream(device):
             return nullcontext()
-        is_default = stream <= _LEGACY_STREAM
+        is_default = stream <= LEGACY_STREAM
         return cuda.stream(cuda.default_stream(device) if is_default else cuda.ExternalStream(stream, device))
 
     def view(self, base: Any, shape: Sizes, strides: Sizes, dtype: int, offset: int) -> Any:
@@ -140,7 +139,7 @@ class _CuPy(_Framework):
 
     def _on_stream(self, stream: int | None) -> Any:
         cuda = self._cupy.cuda
-        if stream is None or (stream or _LEGACY_STREAM) == (cuda.get_current_stream().ptr or _LEGACY_STREAM):
+        if stream is None or (stream or LEGACY_STREAM) == (cuda.get_current_stream().ptr or LEGACY_STREAM):
             return nullcontext()
         if hasattr(cuda.Stream, "from_external"):
             return cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))

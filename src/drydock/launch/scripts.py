@@ -38,7 +38,11 @@ def run_for_real(script: Path, arguments: Sequence[str]) -> int:
     sys.argv = [str(script), *arguments]
     sys.path[0] = str(script.resolve().parent)
     try:
-        runpy.run_path(str(script.absolute()), run_name="__main__")
+        try:
+            runpy.run_path(str(script.absolute()), run_name="__main__")
+        except SystemExit as request:
+            if request.code not in (None, 0):
+                raise
         _wait_for_threads()
     except SystemExit as request:
         if request.code is None or isinstance(request.code, int):

@@ -3,8 +3,9 @@
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
@@ -87,6 +88,11 @@ class _LazyHandle:
         return self._kernel()[grid]
 
 
+def _on_other_threads(hook: Callable[..., object]) -> Callable[..., object]:
+    this = threading.get_ident()
+    return lambda *args, **kwargs: threading.get_ident() == this or hook(*args, **kwargs)
+
+
 def _device_properties(device: int) -> dict[str, int] | None:
     fields = {
         "max_shared_mem": "shared_memory_per_block_optin",
@@ -120,6 +126,7 @@ class Server:
         self._configs: dict[tuple[Any, ...], Any] = {}  # by autotune key; None where the JIT has taken over
         self._config_kwargs: dict[int, tuple[Any, dict[str, Any], dict[str, Any]]] = {}  # with the state they came from
         self._patches = ExitStack()
+        self._unhooking = threading.RLock()
         functions, tuners = live.launch_classes()
         self.jit_run: Callable[..., Any] = functions.run
         self.stock_tuned_run: Callable[..., Any] = tuners.run
@@ -150,8 +157,11 @@ class Server:
         kernel[grid](*args, **kwargs)
 
     def unhooked_jit_run(self, function: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """For a call whose `pre_run_hooks` have run."""
-        with live.patched(function, "pre_run_hooks", []) if getattr(function, "pre_run_hooks", ()) else nullcontext():
+        """For a call whose `pre_run_hooks` have run. Other threads' calls still need theirs meanwhile."""
+        with ExitStack() as undo:
+            if getattr(function, "pre_run_hooks", ()):
+                undo.enter_context(self._unhooking)
+                live.patch(undo, function, "pre_run_hooks", list(map(_on_other_threads, function.pre_run_hooks)))
             return self.jit_run(function, *args, grid=grid, warmup=False, **kwargs)
 
     def run_plain(self, function: Any, /, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:

@@ -5,6 +5,8 @@ from typing import Any
 
 from drydock.model.errors import DrydockError
 
+LEGACY_STREAM = 1  # CUDA's default stream, where a protocol does not allow 0
+
 
 def stream_handle(stream: Any) -> int:
     """The handle of a torch or CuPy stream, of anything with `__cuda_stream__`, or an integer itself."""
