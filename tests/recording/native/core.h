@@ -17,7 +17,7 @@ enum {
   CAPTURE_IMPLICIT = 906,
   CAPTURE_WRONG_THREAD = 908
 };
-enum { MAX_DEVICES = 8, KIB = 1024 };
+enum { MAX_DEVICES = 72, KIB = 1024 };
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define TRY(call)            \
