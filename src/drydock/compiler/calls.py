@@ -1,6 +1,6 @@
 """A launch as the script made it, and its three specialisations."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,11 +9,12 @@ from drydock.compiler.adapters.base import Path
 from drydock.compiler.adapters.options import option_fault
 from drydock.compiler.companions import placeholders
 from drydock.compiler.stand_ins import TensorStandIn
+from drydock.compiler.wrappers import config_kwargs, depends_on_call
 from drydock.model.constants import fields_checksum, to_value
 from drydock.model.errors import DrydockError
-from drydock.model.kernel import NO_FLAGS, Config, Guard, GuardFlag, GuardKind, Option
+from drydock.model.kernel import NO_FLAGS, Config, Guard, GuardFlag, GuardKind, Option, Win
 from drydock.model.tensors import allocation_size, dtype_name, is_descriptor, is_tensor
-from drydock.model.values import FLOAT_DTYPES, INTEGER_DTYPES, NONE
+from drydock.model.values import FLOAT_DTYPES, INTEGER_DTYPES, NONE, OMITTED, Value
 
 TIERS = ("exact", "aligned", "general")
 _PLAIN_INTEGER = 3  # neither 1 nor a multiple of anything
@@ -35,6 +36,19 @@ class Call:
     pinned_types: Mapping[int, str] = field(default_factory=dict)  # by --signature
     pinned_constants: Mapping[int, Any] = field(default_factory=dict)
     requests: Callable[[str], Request | None] | None = None  # by tier, if the caller specialised it and not the JIT
+
+
+def with_config(call: Call, tuner: Any, config: Any, keys: Sequence[tuple[Value, ...]], win: Win | None = None) -> Call:
+    """The call as made under an autotune config, which is known to be allowed for `keys`."""
+    settings, has_rivals = config_kwargs(config), len(tuner.configs) > 1
+    built = Config(
+        tuple(to_value(settings[name]) if name in settings else OMITTED for name in call.values),
+        tuple(keys) if depends_on_call(tuner) else None,
+        pre_hook=config.pre_hook is not None,
+        untuned=has_rivals and not win,
+        wins=(win,) if win and has_rivals else (),
+    )
+    return replace(call, config=built, config_options=frozenset(settings) & frozenset(call.options))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Triton 2.3's parser drops source lines, so they survive only if the back end takes the front end's own module."""
 
 from drydock.compiler.adapters import Adapter, Request, cuda_only
-from drydock.compiler.adapters.base import replaced
 from drydock.compiler.jobs import Compiled, Job
+from drydock.compiler.live import patched
 from drydock.compiler.worker import compile_job
 
 
@@ -11,7 +11,7 @@ def compile_in_place(adapter: Adapter, request: Request, job: Job) -> Compiled |
     assert isinstance(adapter, cuda_only.CudaOnlyAdapter)
     try:
         module = request.native.make_ir(adapter.backend.parse_options(request.options))
-        with replaced(cuda_only, "parse_module", lambda *_: module):
+        with patched(cuda_only, "parse_module", lambda *_: module):
             return compile_job(job)
     except Exception:
         return None

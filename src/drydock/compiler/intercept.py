@@ -10,13 +10,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from drydock.compiler.adapters import Adapter
-from drydock.compiler.calls import Call
+from drydock.compiler.calls import Call, with_config
 from drydock.compiler.wrappers import config_kwargs, depends_on_call, innermost, tuning_key
 from drydock.model.constants import to_value
 from drydock.model.errors import DrydockError, suggestion
-from drydock.model.kernel import Config, Win
+from drydock.model.kernel import Win
 from drydock.model.tensors import is_descriptor, is_tensor
-from drydock.model.values import OMITTED
 
 
 class Listener(Protocol):
@@ -57,13 +56,8 @@ class _Verdict(BaseException):
 
 
 def _with_config(call: Call, tuner: Any, config: Any, won_on: str | None) -> Call:
-    settings = config_kwargs(config)
-    values = tuple(to_value(settings[name]) if name in settings else OMITTED for name in call.values)
-    keys = (tuning_key(tuner, call.values),) if depends_on_call(tuner) else None
-    has_rivals = len(tuner.configs) > 1
-    wins = (Win(won_on, tuning_key(tuner, call.values)),) if won_on and has_rivals else ()
-    built = Config(values, keys, pre_hook=config.pre_hook is not None, untuned=has_rivals and not wins, wins=wins)
-    return replace(call, config=built, config_options=frozenset(settings) & frozenset(call.options))
+    key = tuning_key(tuner, call.values) if won_on or depends_on_call(tuner) else ()
+    return with_config(call, tuner, config, [key], Win(won_on, key) if won_on else None)
 
 
 def _outline(value: Any) -> object:

@@ -1,4 +1,4 @@
-"""The Triton of the user's own process, for `drydock.install`. Every patch made here can be undone."""
+"""The Triton that this process imports, as `drydock.install` needs it. Every patch made here can be undone."""
 
 import importlib
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def running_release() -> str:
 
 
 def patch(undo: ExitStack, owner: object, name: str, value: object) -> None:
-    undo.callback(setattr, owner, name, getattr(owner, name))
+    undo.callback(setattr, owner, name, getattr(owner, name, None))
     setattr(owner, name, value)
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from drydock.compiler.adapters import Adapter
-from drydock.compiler.adapters.base import replaced
 from drydock.compiler.isolation import send_errors_to
+from drydock.compiler.live import patched
 
 _Stage = Callable[[Any, dict[str, Any]], Any]
 
@@ -42,5 +42,5 @@ def dumping_passes(adapter: Adapter, folder: Path, dumps: dict[str, str]) -> Ite
 
     owner = sys.modules[type(adapter).__module__]
     stock = owner.run_stage_table
-    with replaced(owner, "run_stage_table", run_table):
+    with patched(owner, "run_stage_table", run_table):
         yield

@@ -5,13 +5,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
 
-from drydock.compiler.calls import Call
+from drydock.compiler.calls import Call, with_config
 from drydock.compiler.intercept import Interceptor
 from drydock.compiler.live import launch_classes, patch, running_release
-from drydock.compiler.wrappers import config_kwargs, depends_on_call, innermost
-from drydock.model.constants import to_value
-from drydock.model.kernel import Config
-from drydock.model.values import OMITTED
+from drydock.compiler.wrappers import config_kwargs, innermost
 
 
 class TraceListener(Protocol):
@@ -49,13 +46,9 @@ class _Tracer:
                 continue
             if config is None:
                 call = replace(call, computed=call.computed | frozenset(wrapper.values))
-                continue
-            settings = config_kwargs(config)
-            values = tuple(to_value(settings[name]) if name in settings else OMITTED for name in call.values)
-            # The plan does the pruning, so the config is known to be allowed for no call of the kernel by itself.
-            keys = () if depends_on_call(wrapper) else None
-            built = Config(values, keys, pre_hook=config.pre_hook is not None, untuned=len(wrapper.configs) > 1)
-            call = replace(call, config=built, config_options=frozenset(settings) & frozenset(call.options))
+            else:
+                # The plan does the pruning, so the config is known to be allowed for no call of the kernel by itself.
+                call = with_config(call, wrapper, config, keys=())
         for hook in getattr(function, "pre_run_hooks", None) or ():
             hook(*args, **kwargs)
         return self._listener.launch(call, grid, is_warmup)

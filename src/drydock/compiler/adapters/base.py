@@ -3,12 +3,12 @@
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from drydock.compiler.jobs import Compiled
+from drydock.compiler.live import patched
 from drydock.compiler.releases import Release
 from drydock.model.target import Target
 
@@ -33,16 +33,6 @@ class _Asked(BaseException):
 
 def _stop_at_compile(*args: Any, **kwargs: Any) -> NoReturn:
     raise _Asked(args, kwargs)
-
-
-@contextmanager
-def replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    original = getattr(owner, name, None)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
 
 
 def position_of(function: Any, key: int | str | Path) -> Path:
@@ -113,8 +103,8 @@ class Adapter(ABC):
         with (
             self._asking,
             warnings.catch_warnings(),
-            replaced(triton.compiler, "compile", _stop_at_compile),
-            replaced(function, "pre_run_hooks", []),
+            patched(triton.compiler, "compile", _stop_at_compile),
+            patched(function, "pre_run_hooks", []),
         ):
             warnings.simplefilter("ignore")
             try:

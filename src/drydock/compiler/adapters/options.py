@@ -33,9 +33,10 @@ def _fault(name: str, given: Any, default: Any, target: Target) -> str | None:
     if name == "num_ctas":
         return cluster_fault(value, target)
     if name == "extern_libs":
-        if not isinstance(given, Mapping | tuple | list):
+        try:
+            missing = [path for path in dict(given).values() if path and not os.path.isfile(os.fspath(path))]
+        except (TypeError, ValueError):
             return f"{name} is {given!r}, and must be a dict such as {{'name': 'library.bc'}}"
-        missing = [path for path in dict(given).values() if path and not os.path.isfile(path)]
         return f"{name} names {missing[0]}, which is no file" if missing else None
     if name == "ir_override" and given:
         stages = _STAGES[target.backend]
