@@ -11,9 +11,9 @@ from drydock.views.functions import function_facts
 from drydock.views.resources import resource_facts
 
 
-def json_value(value: Value) -> Any:
+def _json_value(value: Value) -> Any:
     if value.kind == Kind.TUPLE:
-        return [json_value(item) for item in value.items]
+        return [_json_value(item) for item in value.items]
     return str(value) if value.kind == Kind.FLOAT and not math.isfinite(value.plain) else value.plain
 
 
@@ -31,7 +31,7 @@ def guard_text(guard: Guard) -> str:
     return f"{'*' if guard.kind == GuardKind.POINTER else ''}{guard.dtype}{hints}"
 
 
-def constants_of(kernel: Kernel, variant: Variant) -> dict[str, Value]:
+def _constants_of(kernel: Kernel, variant: Variant) -> dict[str, Value]:
     """The constexprs. A folded 1 or a None is among the guards."""
     pairs = zip(kernel.arguments, variant.guards, strict=True)
     return {argument.name: guard.value for argument, guard in pairs if argument.flags & ArgumentFlag.CONSTEXPR}
@@ -86,7 +86,7 @@ def _argument_facts(argument: Argument) -> dict[str, Any]:
         "name": argument.name,
         "constexpr": bool(argument.flags & ArgumentFlag.CONSTEXPR),
         "heuristic": bool(argument.flags & ArgumentFlag.COMPUTED),
-        **({} if argument.default.kind == Kind.OMITTED else {"default": json_value(argument.default)}),
+        **({} if argument.default.kind == Kind.OMITTED else {"default": _json_value(argument.default)}),
     }
 
 
@@ -110,11 +110,11 @@ def variant_facts(kernel: Kernel, variant: Variant) -> dict[str, Any]:
         "untuned": bool(config and config.untuned),
         "wins": wins_of(kernel, variant),
         "pre_hook": bool(config and config.pre_hook),
-        "constants": {name: json_value(value) for name, value in constants_of(kernel, variant).items()},
+        "constants": {name: _json_value(value) for name, value in _constants_of(kernel, variant).items()},
         "guards": {
             argument.name: guard_text(guard) for argument, guard in zip(kernel.arguments, variant.guards, strict=True)
         },
-        "options": {option.name: json_value(option.value) for option in variant.options},
+        "options": {option.name: _json_value(option.value) for option in variant.options},
         "params": [{"name": param.name, "type": param.type, "size": param.size} for param in contract.params],
     }
 

@@ -65,7 +65,7 @@ def formulas(plan: Plan, operations: Sequence[Operation]) -> list[str]:
     return texts
 
 
-def port_text(port: Port, texts: Sequence[str]) -> str:
+def _port_text(port: Port, texts: Sequence[str]) -> str:
     """`bf16[tokens, 4096]`, or `int`."""
     return (
         f"{port.dtype}[{', '.join(texts[size] for size in port.shape)}]"
@@ -82,7 +82,7 @@ def _ranges(plan: Plan, bounds: Sequence[tuple[int, int]], *, all_of_them: bool)
     ]
 
 
-def condition_text(plan: Plan, region: Region) -> str:
+def _condition_text(plan: Plan, region: Region) -> str:
     texts = formulas(plan, region.operations)[len(plan.dimensions) :]
     guards = [text for text, one in zip(texts, region.operations, strict=True) if one.code == Code.REQUIRE]
     return ", ".join([*_ranges(plan, region.bounds, all_of_them=False), *guards]) or "any size"
@@ -91,7 +91,7 @@ def condition_text(plan: Plan, region: Region) -> str:
 def signature_text(function: Function, plan: Plan) -> str:
     texts = formulas(plan, plan.operations)
     inputs = ", ".join(
-        f"{name}: {port_text(port, texts)}" for name, port in zip(function.inputs, plan.inputs, strict=True)
+        f"{name}: {_port_text(port, texts)}" for name, port in zip(function.inputs, plan.inputs, strict=True)
     )
     ranges = _ranges(plan, [(one.least, one.most) for one in plan.dimensions], all_of_them=True)
     return f"{function.name}({inputs})" + f" for {', '.join(ranges)}" * bool(ranges)
@@ -107,7 +107,7 @@ def function_lines(contents: Contents) -> Iterator[str]:
             rejected: dict[str, list[str]] = {}
             for region in plan.regions:
                 if region.rejection:
-                    rejected.setdefault(region.rejection, []).append(condition_text(plan, region))
+                    rejected.setdefault(region.rejection, []).append(_condition_text(plan, region))
             for reason, sizes in rejected.items():
                 shown = sizes[: 4 if sum(map(len, sizes[:4])) <= _LONGEST else 1]
                 yield f"  rejects {'; or '.join(shown)}{'; and more' * (shown != sizes)}: {reason}"
@@ -125,7 +125,7 @@ def _operand_text(operand: Operand, texts: Sequence[str], memories: Sequence[str
 
 
 def _region_facts(function: Function, plan: Plan, region: Region) -> dict[str, Any]:
-    when = condition_text(plan, region)
+    when = _condition_text(plan, region)
     if region.rejection:
         return {"when": when, "rejection": region.rejection}
     texts, memories = formulas(plan, region.operations), (*function.inputs, *function.outputs, "workspace")
@@ -145,7 +145,7 @@ def _region_facts(function: Function, plan: Plan, region: Region) -> dict[str, A
         ]
         for step in region.steps
     ]
-    outputs = [port_text(port, texts) for port in region.outputs]
+    outputs = [_port_text(port, texts) for port in region.outputs]
     return {"when": when, "outputs": outputs, "workspace": texts[region.workspace], "steps": steps}
 
 

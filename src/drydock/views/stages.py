@@ -17,7 +17,7 @@ from drydock.views.selection import listed
 from drydock.views.source_lines import source_lines, with_call_sites
 
 BINARY_STAGES = ("cubin", "hsaco")
-STAGES = ("python", *TEXT_STAGES, *BINARY_STAGES, "json")
+_STAGES = ("python", *TEXT_STAGES, *BINARY_STAGES, "json")
 _MADE = ("python", "sass", *BINARY_STAGES)
 _BACKEND_OF = {"ptx": "cuda", "sass": "cuda", "cubin": "cuda", "amdgcn": "hip", "hsaco": "hip"}
 
@@ -26,8 +26,8 @@ Tools = Callable[[str], Path | None]  # a release's folder, asked for only if th
 
 def check_stage(stage: str) -> str:
     name = stage.lower().removeprefix(".")
-    if name not in STAGES:
-        raise UsageError(f"there is no stage {stage}.{suggestion(name, STAGES)} The stages are {', '.join(STAGES)}.")
+    if name not in _STAGES:
+        raise UsageError(f"there is no stage {stage}.{suggestion(name, _STAGES)} The stages are {', '.join(_STAGES)}.")
     return name
 
 
@@ -40,7 +40,7 @@ def stages_of(variant: Variant) -> list[str]:
     made = {"sass", "cubin"} if backend_of(variant.target) == "cuda" else {"hsaco"}
     made |= {"ptx"} if variant.ptx else set()
     made |= {"python"} if source_files(variant) else set()
-    return [stage for stage in STAGES if stage in made or (stage in variant.stages and stage not in _MADE)]
+    return [stage for stage in _STAGES if stage in made or (stage in variant.stages and stage not in _MADE)]
 
 
 def assembly_of(variant: Variant) -> str:

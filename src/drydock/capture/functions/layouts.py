@@ -21,7 +21,7 @@ def contiguous_strides(shape: Sizes) -> list[Any]:
     return _packed(shape, range(len(shape))[::-1])
 
 
-def innermost_first(shape: Sizes, strides: Sizes) -> list[int]:
+def _innermost_first(shape: Sizes, strides: Sizes) -> list[int]:
     """The axes of more than one element, by stride."""
     return sorted((axis for axis in reversed(range(len(shape))) if shape[axis] > 1), key=lambda axis: strides[axis])
 
@@ -29,7 +29,7 @@ def innermost_first(shape: Sizes, strides: Sizes) -> list[int]:
 def joined_axes(shape: Sizes, strides: Sizes, others: Sizes) -> list[tuple[Any, Any, Any]]:
     """The fewest axes that walk two tensors of one shape, innermost first: a size, and its stride in each."""
     axes: list[tuple[Any, Any, Any]] = []
-    for axis in innermost_first(shape, strides):
+    for axis in _innermost_first(shape, strides):
         size, stride, other = shape[axis], strides[axis], others[axis]
         if axes and stride == axes[-1][0] * axes[-1][1] and other == axes[-1][0] * axes[-1][2]:
             axes[-1] = (axes[-1][0] * size, *axes[-1][1:])
@@ -41,7 +41,7 @@ def joined_axes(shape: Sizes, strides: Sizes, others: Sizes) -> list[tuple[Any, 
 def _is_dense(shape: Sizes, strides: Sizes) -> bool:
     if any(size == 0 for size in shape):
         return True
-    order = innermost_first(shape, strides)
+    order = _innermost_first(shape, strides)
     packed = _packed(shape, order)
     return all(strides[axis] == packed[axis] for axis in order)
 
