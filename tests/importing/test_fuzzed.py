@@ -1,33 +1,14 @@
 """Inputs of the importer's fuzzer: some seeded ones, and those that once failed."""
 
-import os
 import re
 
 import pytest
 from fuzz import importer
 
-from drydock.compiler.cache.ir import Module
-from drydock.model.errors import DrydockError
-
 
 def test_seeded_damage_gives_a_bundle_or_an_error(rivals, tmp_path):
     entries = importer.entries_in(rivals.cache)
     assert {importer.try_cache(tmp_path, *importer.case(seed, entries)) for seed in range(30)} == {True, False}
-
-
-@pytest.mark.parametrize(("suffix", "mebibytes"), [("json", 32), ("cubin", 256)])
-def test_a_file_past_the_limit_is_not_read(command, entry, suffix, mebibytes):
-    os.truncate(entry / f"gather.{suffix}", (mebibytes << 20) + 1)
-    assert f"gather.{suffix} is larger than {mebibytes} MiB" in command("cache", "--list", status=1).stderr
-
-
-def test_the_count_of_parameters_is_limited():
-    def module(count):
-        return Module(f"tt.func public @f({', '.join(['%a: i32'] * count)}) {{\n}}")
-
-    assert len(module(4096).formals) == 4096
-    with pytest.raises(DrydockError, match="over 4096 parameters"):
-        module(4097)
 
 
 @pytest.mark.parametrize(

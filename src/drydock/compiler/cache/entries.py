@@ -59,8 +59,15 @@ class Entry:
 
     @cached_property
     def compiled(self) -> Compiled:
-        stages = {stage: _parsed(self.files[stage], str) for stage in _TEXT_STAGES if stage in self.files}
+        held = {_first_stage(self.metadata): self.declared.text, self.portable_stage: self.portable.text}
+        stages = {
+            stage: held.get(stage) or _parsed(self.files[stage], str) for stage in _TEXT_STAGES if stage in self.files
+        }
         return Compiled(self.metadata.fields, stages, self.binary)
+
+
+def _first_stage(metadata: Metadata) -> str:
+    return "source" if metadata.release.number >= (3, 4) else "ttir"
 
 
 def default_folder() -> Path:
@@ -102,9 +109,9 @@ def _read_entry(folder: Path, stem: str, files: Mapping[str, Path]) -> Entry:
     metadata = _parsed(file("json"), read_metadata)
     is_cuda, symbol = metadata.target.startswith("sm_"), metadata.fields["name"]
     binary = _content(file("cubin" if is_cuda else "hsaco"))
-    has_source = metadata.release.number >= (3, 4)
-    declared = _parsed(file("source" if has_source else "ttir"), Module)
-    portable = _parsed(file("ttir"), Module) if has_source and declared.count("warps") is None else declared
+    first = _first_stage(metadata)
+    declared = _parsed(file(first), Module)
+    portable = _parsed(file("ttir"), Module) if first == "source" and declared.count("warps") is None else declared
     placed = _parsed(file("ttgir"), Module)
     parameters = read_parameters(declared, portable, metadata.release, is_cuda)
     # A lost hint would be a lost guard, and the binary cannot show it.
@@ -115,7 +122,10 @@ def _read_entry(folder: Path, stem: str, files: Mapping[str, Path]) -> Entry:
     name = symbol if len(stem) == _LONGEST_STEM and symbol.startswith(stem) else stem
     if not name.isprintable() or "@" in name:
         raise DrydockError("its name is not that of a function")
-    identity = hashlib.sha256(binary + _content(files["json"]) + declared.text.encode()).hexdigest()[:8]
+    digest = hashlib.sha256(binary)
+    digest.update(_content(files["json"]))
+    digest.update(declared.text.encode())
+    identity = digest.hexdigest()[:8]
     warps = placed.count("warps") or metadata.fields["num_warps"]
     written = files["json"].stat().st_mtime
     return Entry(identity, name, folder, written, files, metadata, parameters, warps, declared, portable, binary)

@@ -1,6 +1,7 @@
 """What the text of a kernel's MLIR says. Only the entry function's signature is parsed in full."""
 
 import hashlib
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -9,10 +10,11 @@ from functools import cached_property
 
 from drydock.model.errors import DrydockError
 
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*){0,65535}"'  # each repeat of a group takes memory
 _MAYBE_OPEN = f"{_STRING}?"  # for searches, which would else go to the line's end from each escaped quote
 _MOST_FORMALS = 4096
 _HEADER = re.compile(rf"^ *tt\.func public @({_STRING}|[\w$.]+)\((.*)$", re.MULTILINE)
+_CODE_TOKEN = re.compile(rf"\n(?:#loc.*|$)|{_MAYBE_OPEN}| loc\((?:#loc\d*\))?|\(|\)|%[\w$.-]+", re.MULTILINE)
 _PARAMETER = re.compile(r" ?(%[\w$.-]+): (\S.*?)(?: \{([^{}]*)\})?( loc\(.*\))?")
 _HINT = re.compile(r"([\w.]+) = (\d{1,9}) : i32")
 _UNSIGNED = re.compile(
@@ -67,33 +69,40 @@ def _formal(text: str) -> Formal:
     return Formal(found[1], found[2], {hint[1]: int(hint[2]) for hint in hints if hint}, found[4] or "")
 
 
-def _without_locations(text: str) -> str:
-    kept, depth, start = [], 0, 0
-    text = re.sub(r"^#loc.*\n?", "", text, flags=re.MULTILINE)
-    for token in re.finditer(rf"{_MAYBE_OPEN}| loc\(|[()]", text):
+def _bare_code(text: str, start: int, numbers: dict[str, str]) -> Iterator[str]:
+    """From `start` on, without locations or empty lines, and with values numbered. In pieces, as it may be vast."""
+    depth = 0
+    for token in _CODE_TOKEN.finditer(text, start):
+        word = token[0]
         if depth:
-            depth += token[0].endswith("(") - (token[0] == ")")
-            start = token.end()
-        elif token[0] == " loc(":
-            kept.append(text[start : token.start()])
-            depth = 1
-    return "".join(kept) + text[start:]
+            depth += (word in ("(", " loc(")) - (word == ")")
+        elif word[0] in '"()':
+            continue
+        else:
+            yield text[start : token.start()]
+            if word[0] == "%":
+                yield numbers.setdefault(word, f"%{len(numbers)}")
+            depth = int(word == " loc(")
+        start = token.end()
+    yield text[start:]
 
 
 class Module:
     def __init__(self, text: str) -> None:
-        headers = list(_HEADER.finditer(text))
+        headers = list(itertools.islice(_HEADER.finditer(text), 2))
         if len(headers) != 1:
-            raise DrydockError(f"it has {len(headers)} public functions, where one was expected")
+            raise DrydockError(f"it has {'several' if headers else 'no'} public functions, where one was expected")
         if not re.search(r"^\}", text, re.MULTILINE):
             raise DrydockError("it is cut short")
         self.text = text
         self._header = header = headers[0]
         self.symbol = _unquoted(header[1])
-        self._spans = list(_list_items(header[2]))
-        if len(self._spans) > _MOST_FORMALS:
+        signature = header[2]
+        spans = list(itertools.islice(_list_items(signature), _MOST_FORMALS + 1))
+        if len(spans) > _MOST_FORMALS:
             raise DrydockError(f"it has over {_MOST_FORMALS} parameters")
-        self.formals = tuple(_formal(header[2][start:end]) for start, end in self._spans)
+        self.formals = tuple(_formal(signature[start:end]) for start, end in spans)
+        self._formals_end = header.start(2) + (spans[-1][1] if spans else 0)
 
     def with_hints(self, keep: Callable[[Formal], bool]) -> str:
         """The text, with the hints of only some parameters."""
@@ -102,30 +111,28 @@ class Module:
             hints = ", ".join(f"{name} = {value} : i32" for name, value in formal.hints.items() if keep(formal))
             return f"{formal.value}: {formal.type}{f' {{{hints}}}' if hints else ''}{formal.location}"
 
-        start = self._header.start(2)
-        end = start + (self._spans[-1][1] if self._spans else 0)
-        return self.text[:start] + ", ".join(map(written, self.formals)) + self.text[end:]
+        return (
+            self.text[: self._header.start(2)] + ", ".join(map(written, self.formals)) + self.text[self._formals_end :]
+        )
 
     @cached_property
     def code(self) -> str:
         """Equal for modules that differ only in hints, locations and names, those of 2.x's symbols included."""
-        text = self.with_hints(lambda formal: False)
-        text = _without_locations(text[: self._header.start(1)] + text[self._header.end(1) :])
-        numbers: dict[str, str] = {}
-
-        def renamed(found: re.Match[str]) -> str:
-            return numbers.setdefault(found[0], f"%{len(numbers)}") if found[0][0] == "%" else found[0]
-
-        return hashlib.sha256(re.sub(rf"{_MAYBE_OPEN}|%[\w$.-]+", renamed, text).strip().encode()).hexdigest()
+        signature = ", ".join(f"{formal.value}: {formal.type}" for formal in self.formals)
+        digest, numbers = hashlib.sha256(), dict[str, str]()
+        for text, start in ((f"\n{self.text[: self._header.start(1)]}({signature}", 0), (self.text, self._formals_end)):
+            for piece in _bare_code(text, start, numbers):
+                digest.update(piece.encode())
+        return digest.hexdigest()
 
     def uses(self, formal: Formal) -> bool:
-        return bool(re.search(rf"{re.escape(formal.value)}(?![\w$.-])", self.text[self._header.end() :]))
+        return bool(re.compile(rf"{re.escape(formal.value)}(?![\w$.-])").search(self.text, self._header.end()))
 
     @cached_property
     def unsigned_widths(self) -> frozenset[int]:
         """The widths of the integers that some operation takes as unsigned."""
         widths: set[str] = set()
-        for operation in _UNSIGNED.findall(self.text):
+        for operation in (found[0] for found in _UNSIGNED.finditer(self.text)):
             types = operation.partition(" loc(")[0].rpartition(" : ")[2]
             if " to " in types:
                 types = types.split(" to ")[operation.startswith("arith.fptoui")]
@@ -135,12 +142,13 @@ class Module:
     @property
     def tensor_shapes(self) -> list[str]:
         """Largest first. Block sizes show in them."""
-        shapes = set(re.findall(r"tensor<(\d{1,9}(?:x\d{1,9}){0,7})x", self.text))
+        shapes = {found[1] for found in re.finditer(r"tensor<(\d{1,9}(?:x\d{1,9}){0,7})x", self.text)}
         return sorted(shapes, key=lambda shape: (-math.prod(map(int, shape.split("x"))), shape))
 
     def count(self, what: str) -> int | None:
         """Of `warps` or `ctas`, in a stage with layouts. Warp specialisation adds more warps later."""
-        found = re.search(rf'^module .*\.num-{what}" = (\d{{1,2}}) :', self.text, re.MULTILINE)
+        pattern = re.compile(rf'^module .*\.num-{what}" = (\d{{1,2}}) :', re.MULTILINE)
+        found = pattern.search(self.text, 0, self._header.start())
         return int(found[1]) if found else None
 
     @property
