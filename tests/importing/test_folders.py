@@ -79,6 +79,14 @@ def test_other_files_are_passed_over_in_silence(command, entry):
     assert "holds no kernel" in command("cache", *EXACT, status=1).stderr
 
 
+def test_a_caches_text_does_not_reach_the_terminal_as_control_characters(command, entry):
+    replace_in(entry / "gather.source", "rivals.py", r"\1B[2Jrivals.py")
+    harness.write(entry.with_name("\x1b[2J") / "partial.ttir", "")
+    for flags in (["--list"], EXACT):
+        done = command("cache", *flags)
+        assert r"\x1b[2Jrivals.py" in done.stdout and r"cache/\x1b[2J: it is partial" in done.stderr
+
+
 def test_the_output_is_checked_first(command, entry):
     assert "-o OUT.dock" in command("cache", status=2).stderr
     assert "a file of the cache" in command("cache", "-o", entry / "gather.cubin", status=2).stderr

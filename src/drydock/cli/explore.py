@@ -40,7 +40,7 @@ def command(
     from drydock.builder.passes import passes_of
     from drydock.builder.paths import check_output
     from drydock.builder.recompile import tools_of
-    from drydock.builder.watch import contents_of, watch_input
+    from drydock.builder.watching.api import contents_of, watch_input
     from drydock.cli.terminal import TerminalReporter
     from drydock.views.explorer import Catalogue, LivePage, write_page
     from drydock.views.printing import warn

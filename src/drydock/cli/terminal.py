@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
+from drydock.views.printing import printable
+
 if TYPE_CHECKING:
     from drydock.builder import orders
 
@@ -41,7 +43,7 @@ class TerminalReporter:
                 self._bars.stop()
 
     def note(self, message: str) -> None:
-        self._console.print(message, markup=False, emoji=False, soft_wrap=True)
+        self._console.print(printable(message), markup=False, emoji=False, soft_wrap=True)
 
     def progress(self, target: str, progress: "orders.Progress") -> None:
         if target not in self._tasks:

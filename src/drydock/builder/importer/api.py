@@ -1,4 +1,4 @@
-"""`drydock import`: a Triton cache as a bundle."""
+"""From the entries of a cache that can be used to the kernels of a bundle."""
 
 import itertools
 import os
@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from drydock.builder.assemble import assemble
-from drydock.builder.importing_arguments import Reading, stated_options
-from drydock.builder.importing_choice import narrowed, read_entries
-from drydock.builder.importing_fallbacks import Settings, build_fallbacks, job_for
-from drydock.builder.importing_kernels import Plan, Undecided, plan_kernel
-from drydock.builder.importing_listing import listing, printable
+from drydock.builder.importer.arguments import Reading, stated_options
+from drydock.builder.importer.choice import narrowed, read_entries
+from drydock.builder.importer.fallbacks import Settings, build_fallbacks, job_for
+from drydock.builder.importer.kernels import Plan, Undecided, plan_kernel
+from drydock.builder.importer.listing import listing
 from drydock.builder.paths import check_output
 from drydock.builder.processes import process_count
 from drydock.builder.reporting import Reporter
@@ -92,12 +92,12 @@ def _usable_entries(request: Request, reporter: Reporter) -> list[Entry]:
         else:
             entries.append(entry)
     for each in skipped:
-        reporter.note(printable(f"warning: skipped {each.name}{each.name and ' in '}{each.folder}: {each.reason}."))
+        reporter.note(f"warning: skipped {each.name}{each.name and ' in '}{each.folder}: {each.reason}.")
     for name in request.kernels:
         if name not in present:
             shown = ", ".join(sorted(present)[:20]) + ", ..." * (len(present) > 20)
             missing = f"{request.folder} has no kernel {name}.{suggestion(name, present)} It has: {shown or 'none'}."
-            raise DrydockError(printable(missing))
+            raise DrydockError(missing)
         if not any(entry.name == name for entry in entries):
             raise DrydockError(f"no entry of {name} in {request.folder} can be imported.")
     if not entries:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from drydock.builder.importing_arguments import Reading, no_such_parameter, read_entry
+from drydock.builder.importer.arguments import Reading, no_such_parameter, read_entry
 from drydock.compiler.cache import Entry
 from drydock.model.constants import to_value
 from drydock.model.errors import UsageError

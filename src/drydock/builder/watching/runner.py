@@ -16,8 +16,8 @@ from drydock.builder.orders import Captured, Order, Progress
 from drydock.builder.processes import private_environment
 from drydock.builder.relay import Answers
 from drydock.builder.supervise import end_child, ended_early, start_child, timed_out
-from drydock.builder.watch_child import Outdated, Read
-from drydock.builder.watch_files import POLL_SECONDS, Inputs
+from drydock.builder.watching.child import Outdated, Read
+from drydock.builder.watching.files import POLL_SECONDS, Inputs
 from drydock.builder.workers import Workers
 from drydock.compiler.jobs import Job
 from drydock.model.errors import DrydockError
@@ -31,7 +31,7 @@ class Superseded(Exception):
 
 class _WarmChild:
     def __init__(self, order: Order, environment: Mapping[str, str]) -> None:
-        self.process, self._control = start_child("drydock.builder.watch_child", order, environment)
+        self.process, self._control = start_child("drydock.builder.watching.child", order, environment)
         self._control.send(order)
         self._codes_owed = 0
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from drydock.binary import read_binary
-from drydock.builder.importing_arguments import Reading, stated_options
-from drydock.builder.importing_listing import listing, origin_of
+from drydock.builder.importer.arguments import Reading, stated_options
+from drydock.builder.importer.listing import listing, origin_of
 from drydock.builder.variants import Outline
 from drydock.compiler.cache import Entry
 from drydock.compiler.calls import TIERS, Slot

@@ -14,8 +14,8 @@ from drydock.builder.processes import private_folder
 from drydock.builder.recipe import Recipe
 from drydock.builder.reporting import Reporter
 from drydock.builder.supervise import capturing_with
-from drydock.builder.watch_files import Inputs
-from drydock.builder.watch_runner import Superseded, WarmRunner
+from drydock.builder.watching.files import Inputs
+from drydock.builder.watching.runner import Superseded, WarmRunner
 from drydock.builder.workers import Workers
 from drydock.bundle import read_bundle
 from drydock.bundle.records import MAGIC

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 from drydock.binary import read_binary
-from drydock.builder.importing_kernels import Plan, place_of
+from drydock.builder.importer.kernels import Plan, place_of
 from drydock.builder.orders import Progress
 from drydock.builder.reporting import Reporter
 from drydock.builder.toolchain import Toolchain, find_toolchain

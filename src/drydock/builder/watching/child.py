@@ -23,8 +23,8 @@ from drydock.builder.capturing import Capture
 from drydock.builder.child import finish_with
 from drydock.builder.orders import Captured, Order
 from drydock.builder.relay import Relay
-from drydock.builder.watch_files import Stamp, stamp_of
-from drydock.builder.watch_preload import Observer, Preloads
+from drydock.builder.watching.files import Stamp, stamp_of
+from drydock.builder.watching.preload import Observer, Preloads
 from drydock.capture import run_script
 from drydock.capture.files import is_installed, is_user_code
 from drydock.compiler.isolation import flush_streams

@@ -1,20 +1,14 @@
 """Cache entries as a table of the facts that help to choose among them."""
 
-import re
 import time
 from collections.abc import Sequence
 
-from drydock.builder.importing_arguments import argument_names, recorded_constants, stated_options
+from drydock.builder.importer.arguments import argument_names, recorded_constants, stated_options
 from drydock.compiler.cache import Entry
 from drydock.model.kernel import GuardFlag
 from drydock.model.target import TARGETS
 
 _HEADINGS = ("id", "kernel", "code", "target", "triton", "threads", "shared", "tensors", "written", "from", "takes")
-
-
-def printable(text: str) -> str:
-    """A cache's text is not sent to the terminal as control characters."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def origin_of(entry: Entry) -> str:
@@ -56,4 +50,4 @@ def listing(entries: Sequence[Entry]) -> str:
         numbered.append((entry, known.setdefault(entry.declared.code, len(known) + 1)))
     rows = [_HEADINGS, *(_row(*pair) for pair in sorted(numbered, key=lambda pair: (pair[0].name, pair[1])))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return printable("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,1 @@
+"""`drydock import`: a Triton cache as a bundle."""

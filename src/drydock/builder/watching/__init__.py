@@ -1,0 +1,1 @@
+"""`drydock explore`: builds that follow each save, in processes that stay warm."""
