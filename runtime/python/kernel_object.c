@@ -1,5 +1,6 @@
 /* `kernel[grid](*args)`: the kernel, the launcher that indexing it gives, and the dry run. */
 #include "native.h"
+#include "stencil.h"
 
 #include <structmember.h>
 

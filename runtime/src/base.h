@@ -16,6 +16,7 @@
 #define DD_PRINTF(format_at) __attribute__((format(printf, format_at, format_at + 1)))
 #define DD_COLD __attribute__((cold, noinline))
 #define DD_HOT __attribute__((hot)) /* so that a warm launch's code lies together */
+#define DD_INLINE static inline __attribute__((always_inline))
 #define DD_TRY(call)                                     \
   do {                                                   \
     drydock_status tried_ = (call);                      \

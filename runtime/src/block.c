@@ -1,6 +1,7 @@
 /* The directory of a block of tables, which is a kernel or a function. */
 #include "bundle.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 drydock_status dd_damaged_block(const drydock_kernel *owner, const char *fault) {
@@ -35,4 +36,12 @@ drydock_status dd_find_tables(const drydock_kernel *owner, uint32_t block_size, 
     }
   }
   return DRYDOCK_OK;
+}
+
+drydock_status dd_check_block(drydock_kernel *owner, dd_validator *validate) {
+  uint32_t *item_counts = malloc(((size_t)owner->counts[DD_VALUES] + 1) * sizeof *item_counts);
+  if (!item_counts) return dd_out_of_memory();
+  const char *fault = validate(owner, item_counts);
+  free(item_counts);
+  return fault ? dd_damaged_block(owner, fault) : DRYDOCK_OK;
 }

@@ -267,15 +267,16 @@ static bool answers_to(const drydock_bundle *bundle, const dd_index_entry *entry
   return !strncmp(bundle->index.strings + entry->id, id, strlen(id));
 }
 
-static DD_COLD drydock_status no_such_kernel(const drydock_bundle *bundle, const char *name) {
+drydock_status dd_no_such(const drydock_bundle *bundle, const dd_index *index, const char *what, const char *name,
+                          const char *if_empty) {
   dd_text text = dd_error_text();
   dd_suggestion suggestion = {name, NULL, 0};
-  for (uint32_t index = 0; index < bundle->index.count; index++)
-    dd_consider(&suggestion, bundle->index.strings + bundle->index.entries[index].name);
-  dd_append(&text, "%s has no kernel %s.", bundle->label, name);
+  for (uint32_t at = 0; at < index->count; at++) dd_consider(&suggestion, index->strings + index->entries[at].name);
+  dd_append(&text, "%s has no %s %s.", bundle->label, what, name);
   dd_append_suggestion(&text, &suggestion);
-  for (uint32_t index = 0; index < bundle->index.count; index++)
-    dd_append(&text, "%s%s", index ? ", " : " It has: ", bundle->index.strings + bundle->index.entries[index].name);
+  if (!index->count) dd_append(&text, "%s", if_empty);
+  for (uint32_t at = 0; at < index->count; at++)
+    dd_append(&text, "%s%s", at ? ", " : " It has: ", index->strings + index->entries[at].name);
   return DRYDOCK_ERROR_NOT_FOUND;
 }
 
@@ -324,5 +325,5 @@ drydock_status drydock_find_kernel(drydock_bundle *bundle, const char *name, con
     if (answers_to(bundle, &index->entries[at], name)) found = at, matches++;
   }
   if (matches == 1) return drydock_kernel_at(bundle, found, kernel);
-  return matches ? several_kernels(bundle, name) : no_such_kernel(bundle, name);
+  return matches ? several_kernels(bundle, name) : dd_no_such(bundle, index, "kernel", name, "");
 }

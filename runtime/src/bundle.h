@@ -55,13 +55,17 @@ typedef struct {
 
 enum { DD_MAX_SHORTCUT_ARGUMENTS = 128 };
 
-/* See shortcut.c. The rest is set before `entries` is, and never changes. */
+typedef struct dd_stencil dd_stencil;
+
+/* See shortcut.c. What is not atomic is set before `entries` is, and never changes. */
 typedef struct {
   _Atomic(_Atomic uint64_t *) entries;
+  _Atomic(dd_stencil *) last_stencil;
   int (*identify_context)(void *null, unsigned long long *id);
   const _Atomic uint64_t *device_pages;
   uint16_t entry_words;
   uint8_t hash_shift, backend;
+  bool sees_sizes;                                        /* some guard asks whether an allocation is under 2 GiB */
   uint8_t value_count, values[DD_MAX_SHORTCUT_ARGUMENTS]; /* the arguments whose very values matter, in order */
 } dd_shortcuts;
 
@@ -117,17 +121,22 @@ DD_PRIVATE drydock_status dd_read_piece(const drydock_bundle *bundle, int sectio
                                         char **data);
 /* The same for a whole section that has a checksum. */
 DD_PRIVATE drydock_status dd_read_section(const drydock_bundle *bundle, int section, char **data);
+DD_PRIVATE DD_COLD drydock_status dd_no_such(const drydock_bundle *bundle, const dd_index *index, const char *what,
+                                             const char *name, const char *if_empty);
 /* Whether just one kernel answers to `name`, if the index is sorted. */
 DD_PRIVATE bool dd_bisect_kernels(const drydock_bundle *bundle, const char *name, uint32_t *position);
 /* The binary or the PTX, checked, which lasts as long as the bundle. */
 DD_PRIVATE drydock_status dd_variant_image(const drydock_variant *variant, bool ptx, const void **image);
 DD_PRIVATE void dd_free_images(dd_image *root);
 
-/* These three also serve a function's block, for which `owner` is its face. */
+/* These also serve a function's block, for which `owner` is its face. */
 DD_PRIVATE drydock_status dd_damaged_block(const drydock_kernel *owner, const char *fault);
 DD_PRIVATE drydock_status dd_find_tables(const drydock_kernel *owner, uint32_t block_size, const uint32_t *record_sizes,
                                          uint32_t known, dd_table *tables, uint32_t *counts);
-/* Checks the strings, values and arguments. Returns what is wrong, or NULL. `item_counts` has room for each value. */
+/* Returns what is wrong, or NULL. `item_counts` has room for each value. */
+typedef const char *dd_validator(drydock_kernel *owner, uint32_t *item_counts);
+DD_PRIVATE drydock_status dd_check_block(drydock_kernel *owner, dd_validator *validate);
+/* Checks the strings, values and arguments. */
 DD_PRIVATE const char *dd_validate_names(drydock_kernel *owner, uint32_t *item_counts);
 
 DD_PRIVATE void dd_free_function(drydock_function *function);

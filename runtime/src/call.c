@@ -50,32 +50,19 @@ static drydock_status read_option(dd_call *call, const drydock_option *option) {
   return DRYDOCK_OK;
 }
 
-/* Apart, so that a call with no options saves no registers. */
-static __attribute__((noinline)) drydock_status read_options(dd_call *call) {
+DD_HOT drydock_status dd_read_unusual_call(dd_call *call) {
+  const drydock_kernel *kernel = call->kernel;
   const drydock_settings *settings = call->settings;
-  for (size_t index = 0; index < settings->option_count; index++) DD_TRY(read_option(call, &settings->options[index]));
-  return DRYDOCK_OK;
-}
-
-DD_HOT drydock_status dd_read_call(dd_call *call, const drydock_kernel *kernel, const drydock_arg *args,
-                                   size_t arg_count, const drydock_settings *settings) {
-  static const drydock_settings defaults;
-  if (!settings) settings = &defaults;
   if (!kernel)
     return dd_fail(DRYDOCK_ERROR_USAGE, "the kernel is a null pointer; check what drydock_find_kernel returned");
-  if ((arg_count && !args) || (settings->option_count && !settings->options))
+  if ((call->arg_count && !call->args) || (settings->option_count && !settings->options))
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the arguments or options are a null pointer", kernel->name);
-  if (settings->flags >= 2 * DRYDOCK_LITERAL_CALL ||
-      (settings->reserved[0] | settings->reserved[1] | settings->reserved[2]))
+  if (!dd_knows_settings(settings))
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the settings hold something unknown. Zero them before filling them in.",
                    kernel->name);
-  if (arg_count > kernel->counts[DD_ARGUMENTS])
+  if (call->arg_count > kernel->counts[DD_ARGUMENTS])
     return dd_fail(DRYDOCK_ERROR_REFUSED, "%s takes %u arguments, but %zu were given. Hidden ones are added for you.",
-                   kernel->name, kernel->counts[DD_ARGUMENTS], arg_count);
-  call->kernel = kernel;
-  call->args = args;
-  call->arg_count = arg_count;
-  call->settings = settings;
-  call->given_options = 0;
-  return settings->option_count ? read_options(call) : DRYDOCK_OK;
+                   kernel->name, kernel->counts[DD_ARGUMENTS], call->arg_count);
+  for (size_t index = 0; index < settings->option_count; index++) DD_TRY(read_option(call, &settings->options[index]));
+  return DRYDOCK_OK;
 }

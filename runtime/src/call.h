@@ -43,9 +43,26 @@ typedef enum {
   DD_FAILS_KEY
 } dd_verdict;
 
+static inline bool dd_knows_settings(const drydock_settings *settings) {
+  return settings->flags < 2 * DRYDOCK_LITERAL_CALL &&
+         !(settings->reserved[0] | settings->reserved[1] | settings->reserved[2]);
+}
+
 /* call.c */
-DD_PRIVATE drydock_status dd_read_call(dd_call *call, const drydock_kernel *kernel, const drydock_arg *args,
-                                       size_t arg_count, const drydock_settings *settings);
+DD_PRIVATE drydock_status dd_read_unusual_call(dd_call *call);
+
+DD_INLINE drydock_status dd_read_call(dd_call *call, const drydock_kernel *kernel, const drydock_arg *args,
+                                      size_t arg_count, const drydock_settings *settings) {
+  static const drydock_settings defaults;
+  call->kernel = kernel;
+  call->args = args;
+  call->arg_count = arg_count;
+  call->settings = settings ? settings : &defaults;
+  call->given_options = 0;
+  bool is_usual = kernel && args && arg_count <= kernel->counts[DD_ARGUMENTS] &&
+                  (!settings || (!settings->option_count && dd_knows_settings(settings)));
+  return __builtin_expect(is_usual, 1) ? DRYDOCK_OK : dd_read_unusual_call(call);
+}
 
 /* place.c */
 /* Checks the arguments' form and finds the device that their pointers are on. */
@@ -58,6 +75,12 @@ enum { DD_PAGE_BITS = 21, DD_REMEMBERED_PAGES = 1024 };
 DD_PRIVATE const _Atomic uint64_t *dd_device_pages(void);
 static inline uint64_t dd_page_entry(uint64_t page, int backend, int device) {
   return page << 9 | (uint64_t)backend << 8 | (uint64_t)(device + 1);
+}
+
+/* As the address's page says it, less the page. If the page is not remembered, it is no place at all. */
+static inline uint64_t dd_remembered_place(const _Atomic uint64_t *pages, uint64_t address) {
+  uint64_t page = address >> DD_PAGE_BITS;
+  return atomic_load_explicit(&pages[page % DD_REMEMBERED_PAGES], memory_order_relaxed) ^ dd_page_entry(page, 0, -1);
 }
 
 /* Makes the context that the call belongs in current, until dd_leave. */
@@ -82,6 +105,8 @@ static inline drydock_status dd_part(const dd_place *place, void *stream, void *
     status = DD_FINALLY(status, place->driver->order(stream, joined[index]));
   return status;
 }
+
+static inline bool dd_is_under_2_gib(const drydock_arg *pointer) { return pointer->size && pointer->size <= INT32_MAX; }
 
 /* guards.c */
 DD_PRIVATE bool dd_values_equal(const drydock_arg *built, const drydock_arg *given, bool by_name);
@@ -143,7 +168,7 @@ DD_PRIVATE drydock_status dd_pack(const dd_choice *choice, dd_packed *packed);
 DD_PRIVATE bool dd_pack_float(const drydock_arg *arg, uint32_t dtype, uint64_t *packed);
 
 /* direct.c */
-DD_PRIVATE void dd_find_sources(dd_module *module);
+DD_PRIVATE void dd_plan_moves(dd_module *module);
 DD_PRIVATE bool dd_can_launch_directly(const dd_module *module, const dd_call *call);
 /* The arguments must be ones that the module was chosen for, and the grid must fit. */
 DD_PRIVATE drydock_status dd_launch_directly(const dd_module *module, const drydock_arg *args, const drydock_grid *grid,
@@ -157,11 +182,12 @@ static inline bool dd_grid_fits(const dd_module *module, const drydock_grid *gri
 /* shortcut.c. `options_name` is 0, or an address that stands for the call's options as long as the bundle is open. */
 /* The caller holds the bundle's lock. */
 DD_PRIVATE void dd_start_shortcuts(drydock_kernel *kernel, int backend);
-/* The module that the call would run directly in the current context, if one like it has. A caller that knows
- * the context and its backend says so, and otherwise passes NULL. */
-DD_PRIVATE const dd_module *dd_find_shortcut(const dd_call *call, uintptr_t options_name, const dd_context *context,
-                                             int backend);
+/* For dd_find_shortcut, in stencil.h. */
+DD_PRIVATE const dd_module *dd_module_by_signature(const dd_call *call, uintptr_t options_name, uint64_t context);
 DD_PRIVATE void dd_keep_shortcut(const dd_call *call, uintptr_t options_name, const dd_module *module);
+
+/* stencil.c. NULL without memory. */
+DD_PRIVATE dd_stencil *dd_new_stencil(const drydock_kernel *kernel);
 
 /* launch.c */
 static inline bool dd_grid_is_empty(drydock_grid grid) { return !grid.x || !grid.y || !grid.z; }

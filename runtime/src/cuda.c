@@ -10,6 +10,7 @@
 #define CUDA_FIELD(name, ...) int (*name)(__VA_ARGS__);
 typedef struct {
   DD_CUDA_FUNCTIONS(CUDA_FIELD)
+  DD_CUDA_OPTIONAL_FUNCTIONS(CUDA_FIELD)
 } cuda_table;
 
 static cuda_table cu;
@@ -33,6 +34,7 @@ static inline drydock_status cuda_checked(const char *call, int code) {
 static drydock_status cuda_start(void) {
 #define CUDA_SYMBOL(name, ...) {#name, offsetof(cuda_table, name)},
   static const dd_symbol symbols[] = {DD_CUDA_FUNCTIONS(CUDA_SYMBOL)};
+  static const dd_symbol optional[] = {DD_CUDA_OPTIONAL_FUNCTIONS(CUDA_SYMBOL)};
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
     return dd_fail(DRYDOCK_ERROR_NO_DRIVER, "no NVIDIA driver was found (%s). Launching needs a GPU and its driver.",
@@ -41,6 +43,7 @@ static drydock_status cuda_start(void) {
   if (missing)
     return dd_fail(DRYDOCK_ERROR_NO_DRIVER, "the NVIDIA driver lacks %s. Install driver 525 (CUDA 12.0) or later.",
                    missing);
+  dd_bind_symbols(library, optional, sizeof optional / sizeof *optional, &cu);
   int code = cu.cuInit(0);
   if (!code) return CU(cuDriverGetVersion, &cuda_version);
   drydock_status status = cuda_failed(DRYDOCK_ERROR_NO_DRIVER, "cuInit", code);
@@ -153,6 +156,18 @@ static void add_attributes(const dd_variant *record, dd_module *module) {
   }
 }
 
+/* Only if the driver says that each parameter lies where the block has it. */
+static bool cuda_takes_block(const dd_module *module) {
+  if (!cu.cuFuncGetParamInfo) return false;
+  for (const dd_move *move = module->moves; move < module->moves + module->move_count; move++) {
+    size_t offset, size;
+    if (cu.cuFuncGetParamInfo(module->function, move->param, &offset, &size) || offset != move->to ||
+        size != move->size)
+      return false;
+  }
+  return module->move_count;
+}
+
 static drydock_status cuda_load(const void *image, const dd_device *device, dd_module *module) {
   const dd_variant *record = module->variant->record;
   module->queue = cu.cuLaunchKernelEx;
@@ -163,6 +178,7 @@ static drydock_status cuda_load(const void *image, const dd_device *device, dd_m
       CU(cuModuleGetFunction, &module->function, module->module, module->variant->kernel->strings + record->symbol);
   if (!status) status = cuda_configure(record, device, module->function);
   if (status) cu.cuModuleUnload(module->module);
+  else module->takes_block = cuda_takes_block(module);
   return status;
 }
 

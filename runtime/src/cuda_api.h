@@ -26,6 +26,8 @@
   X(CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, 5) \
   X(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2)                          \
   X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)    \
+  X(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                    \
+  X(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)                       \
   X(CU_MEMORYTYPE_DEVICE, 2)                                     \
   X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                      \
   X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                          \
@@ -96,5 +98,8 @@ typedef struct {
   X(cuGraphExecDestroy, void *)                                                                                  \
   X(cuTensorMapEncodeTiled, void *, int, uint32_t, void *, const uint64_t *, const uint64_t *, const uint32_t *, \
     const uint32_t *, int, int, int, int)
+
+/* A driver before CUDA 12.4 lacks it. */
+#define DD_CUDA_OPTIONAL_FUNCTIONS(X) X(cuFuncGetParamInfo, void *, size_t, size_t *, size_t *)
 
 #endif

@@ -21,6 +21,12 @@ typedef struct {
   int device;  /* -1 where the thread has no context */
 } dd_context;
 
+/* See direct.c. A parameter's way, in bytes, from among a call's arguments into the block. A null one has no dtype. */
+typedef struct {
+  uint16_t from, to;
+  uint8_t param, dtype, size;
+} dd_move;
+
 /* One variant, loaded into one context. What a launch reads starts a cache line. */
 typedef struct dd_module {
   dd_context context;
@@ -28,15 +34,17 @@ typedef struct dd_module {
   void *module;
   struct dd_module *next;
   const char *queue_name;
+  dd_stencil *stencil; /* NULL unless it is direct */
   dd_launch_attribute attributes[4];
   /* cuLaunchKernelEx itself, or what does its work on HIP. It returns the driver's code. */
   _Alignas(64) int (*queue)(const dd_launch_config *config, void *function, void **params, void **extra);
   void *function;
   uint32_t threads, shared, most_programs[3];
   uint8_t cluster[3], attribute_count;
-  bool is_direct;
-  /* See direct.c. Each parameter's argument, then the number and dtype of each that is converted; 0 for a null one. */
-  uint8_t param_count, converted_count, sources[];
+  bool is_direct, takes_block;     /* the driver copies one block faster than it follows a pointer for each parameter */
+  uint8_t move_count, plain_count; /* plain ones come first, then floats and nulls */
+  size_t block_size;
+  dd_move moves[];
 } dd_module;
 
 enum { DD_ON_HOST = -1, DD_ON_ANY_DEVICE = -2 }; /* pageable; pinned or managed */
@@ -55,7 +63,7 @@ typedef struct {
    */
   int (*const *identify_context)(void *null, unsigned long long *id);
   drydock_status (*failed)(drydock_status status, const char *call, int code);
-  /* Sets the module's handles, attributes and `queue`. */
+  /* Sets the module's handles, attributes, `queue` and `takes_block`. */
   drydock_status (*load)(const void *image, const dd_device *device, dd_module *module);
   void (*unload)(const dd_module *module);
   drydock_status (*allocate)(uint64_t size, void *stream, uint64_t *address);
@@ -116,7 +124,8 @@ static inline uint32_t dd_most_programs(const dd_variant *record, const dd_devic
 DD_PRIVATE DD_COLD drydock_status dd_queue_failed(const dd_module *module, int code);
 
 /* The grid must be within the module's limits. */
-static inline drydock_status dd_queue(const dd_module *module, const drydock_grid *grid, void *stream, void **params) {
+static inline drydock_status dd_queue(const dd_module *module, const drydock_grid *grid, void *stream, void **params,
+                                      void **extra) {
   dd_launch_config config = {{(uint32_t)grid->x * module->cluster[0], (uint32_t)grid->y * module->cluster[1],
                               (uint32_t)grid->z * module->cluster[2]},
                              {module->threads, 1, 1},
@@ -124,7 +133,7 @@ static inline drydock_status dd_queue(const dd_module *module, const drydock_gri
                              stream,
                              module->attribute_count ? module->attributes : NULL,
                              module->attribute_count};
-  int code = module->queue(&config, module->function, params, NULL);
+  int code = module->queue(&config, module->function, params, extra);
   return code ? dd_queue_failed(module, code) : DRYDOCK_OK;
 }
 

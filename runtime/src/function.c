@@ -24,6 +24,11 @@ static void *function_table(const drydock_function *function, int id) {
   return function->face.block + function->tables[id].offset;
 }
 
+_Static_assert(offsetof(drydock_function, face) == 0, "a face is its function");
+static const char *validate_by_face(drydock_kernel *face, uint32_t *item_counts) {
+  return dd_validate_function((drydock_function *)face, item_counts);
+}
+
 static drydock_status check_function(drydock_function *function) {
   memcpy(function->face.counts, function->counts, DD_HEAD * sizeof *function->counts);
   function->face.strings = function_table(function, DD_STRINGS);
@@ -39,11 +44,7 @@ static drydock_status check_function(drydock_function *function) {
   function->operations = function_table(function, DD_OPERATIONS);
   function->launches = function_table(function, DD_LAUNCHES);
   function->operands = function_table(function, DD_OPERANDS);
-  uint32_t *item_counts = malloc(((size_t)function->counts[DD_VALUES] + 1) * sizeof *item_counts);
-  if (!item_counts) return dd_out_of_memory();
-  const char *fault = dd_validate_function(function, item_counts);
-  free(item_counts);
-  return fault ? dd_damaged_block(&function->face, fault) : DRYDOCK_OK;
+  return dd_check_block(&function->face, validate_by_face);
 }
 
 static drydock_status link_function(drydock_function *function) {
@@ -108,19 +109,6 @@ drydock_status drydock_function_at(drydock_bundle *bundle, size_t index, const d
   return DRYDOCK_OK;
 }
 
-static DD_COLD drydock_status no_such_function(const drydock_bundle *bundle, const char *name) {
-  const dd_index *index = &bundle->function_index;
-  dd_text text = dd_error_text();
-  dd_suggestion suggestion = {name, NULL, 0};
-  for (uint32_t at = 0; at < index->count; at++) dd_consider(&suggestion, index->strings + index->entries[at].name);
-  dd_append(&text, "%s has no function %s.", bundle->label, name);
-  dd_append_suggestion(&text, &suggestion);
-  if (!index->count) dd_append(&text, " Declare it in the script with drydock.function.");
-  for (uint32_t at = 0; at < index->count; at++)
-    dd_append(&text, "%s%s", at ? ", " : " It has: ", index->strings + index->entries[at].name);
-  return DRYDOCK_ERROR_NOT_FOUND;
-}
-
 drydock_status drydock_find_function(drydock_bundle *bundle, const char *name, const drydock_function **function) {
   if (function) *function = NULL;
   if (!bundle || !name || !function)
@@ -129,7 +117,7 @@ drydock_status drydock_find_function(drydock_bundle *bundle, const char *name, c
   for (uint32_t at = 0; at < index->count; at++) {
     if (!strcmp(index->strings + index->entries[at].name, name)) return drydock_function_at(bundle, at, function);
   }
-  return no_such_function(bundle, name);
+  return dd_no_such(bundle, index, "function", name, " Declare it in the script with drydock.function.");
 }
 
 drydock_status drydock_describe_function(const drydock_function *function, drydock_function_info *info) {

@@ -88,8 +88,8 @@ static bool tuple_holds(const drydock_kernel *kernel, const dd_guard *guard, con
   return true;
 }
 
-static inline __attribute__((always_inline)) bool guard_holds(const drydock_kernel *kernel, const dd_guard *guard,
-                                                              const drydock_arg *arg, const drydock_arg **bound) {
+DD_INLINE bool guard_holds(const drydock_kernel *kernel, const dd_guard *guard, const drydock_arg *arg,
+                           const drydock_arg **bound) {
   *bound = arg;
   bool divides = !(arg->as.u & (guard->divisor - 1));
   if (guard->kind == DD_IS_INTEGER && guard->dtype == DRYDOCK_I32 && arg->kind == DRYDOCK_INT) /* most arguments */
@@ -97,7 +97,7 @@ static inline __attribute__((always_inline)) bool guard_holds(const drydock_kern
   switch (guard->kind) {
   case DD_IS_POINTER:
     return arg->kind == DRYDOCK_POINTER && arg->type == guard->dtype && divides &&
-           (!(guard->flags & DD_UNDER_2_GIB) || (arg->size && arg->size <= INT32_MAX));
+           (!(guard->flags & DD_UNDER_2_GIB) || dd_is_under_2_gib(arg));
   case DD_IS_INTEGER: return divides && dd_integer_fits(guard, arg);
   case DD_IS_FLOAT:
     return arg->kind == DRYDOCK_FLOAT ||

@@ -25,11 +25,7 @@ static drydock_status check_tables(drydock_kernel *kernel) {
   kernel->params = table_of(kernel, DD_PARAMS);
   kernel->maps = table_of(kernel, DD_MAPS);
   kernel->wins = table_of(kernel, DD_WINS);
-  uint32_t *item_counts = malloc(((size_t)kernel->counts[DD_VALUES] + 1) * sizeof *item_counts);
-  if (!item_counts) return dd_out_of_memory();
-  const char *fault = dd_validate_kernel(kernel, item_counts);
-  free(item_counts);
-  return fault ? dd_damaged_block(kernel, fault) : DRYDOCK_OK;
+  return dd_check_block(kernel, dd_validate_kernel);
 }
 
 static bool starts_group(const dd_variant *records, uint32_t index) {

@@ -1,5 +1,5 @@
 /* Launches a chosen variant in the right context, with its grid and scratch. */
-#include "call.h"
+#include "stencil.h"
 
 #include <inttypes.h>
 
@@ -33,7 +33,7 @@ static drydock_status check_grid(launch_plan *plan, const int64_t programs[3]) {
 }
 
 static drydock_status queue(const launch_plan *plan, const dd_module *module, dd_packed *packed) {
-  return dd_queue(module, &plan->grid, plan->stream, packed->params);
+  return dd_queue(module, &plan->grid, plan->stream, packed->params, NULL);
 }
 
 static drydock_status queue_with_callers_scratch(const launch_plan *plan, const dd_module *module, dd_packed *packed) {
@@ -143,8 +143,8 @@ static __attribute__((noinline)) drydock_status launch_in_full(const dd_call *ca
   return dd_leave(&plan.place, launch_in(&plan, &context, joined, joined_count));
 }
 
-static inline drydock_status launch_by_any_way(const dd_call *call, const drydock_grid *grid, void *stream,
-                                               void *const *joined, size_t joined_count) {
+DD_INLINE drydock_status launch_by_any_way(const dd_call *call, const drydock_grid *grid, void *stream,
+                                           void *const *joined, size_t joined_count) {
   const dd_module *module = joined_count || call->settings->target ? NULL : dd_find_shortcut(call, 0, NULL, 0);
   if (__builtin_expect(module && dd_grid_fits(module, grid), 1))
     return dd_launch_directly(module, call->args, grid, stream);

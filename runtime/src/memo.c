@@ -71,7 +71,7 @@ static uint64_t mixed_compound(uint64_t hash, const drydock_arg *arg, bool by_va
 static inline uint64_t mixed_arg(uint64_t hash, const drydock_arg *arg, bool by_value, uint64_t divisor) {
   uint64_t head = arg->kind | (uint64_t)__builtin_ctzll(arg->as.u | divisor) << 8;
   if (arg->kind == DRYDOCK_POINTER)
-    return dd_mixed(hash, head | (uint64_t)(arg->size && arg->size <= INT32_MAX) << 16 | (uint64_t)arg->type << 32);
+    return dd_mixed(hash, head | (uint64_t)dd_is_under_2_gib(arg) << 16 | (uint64_t)arg->type << 32);
   if (arg->kind > DRYDOCK_FLOAT) return mixed_compound(dd_mixed(hash, arg->kind), arg, by_value, divisor);
   if (arg->kind <= DRYDOCK_NONE || (arg->kind == DRYDOCK_FLOAT && !by_value)) return dd_mixed(hash, arg->kind);
   return by_value ? dd_mixed(dd_mixed(hash, arg->kind), arg->as.u) : dd_mixed(hash, head | integer_class(arg) << 16);
@@ -100,14 +100,14 @@ uint64_t dd_kind_of_call(const dd_call *call, const dd_place *place) {
   return dd_mixed(hash, call->arg_count);
 }
 
-/* A kind may lie in any slot of its set, the newest first, so that busy ones hardly ever evict each other. */
-static _Atomic uint64_t *slot_set(const drydock_kernel *kernel, uint64_t kind) {
-  return &kernel->memo[kind & (kernel->memo_slots - WAYS)];
+/* A kind may lie in any of several slots, so that busy ones hardly ever evict each other. Most lie in their first. */
+static _Atomic uint64_t *slot_for(const drydock_kernel *kernel, uint64_t kind, uint64_t way) {
+  return &kernel->memo[(kind ^ way) & (kernel->memo_slots - 1)];
 }
 
 bool dd_recall(const drydock_kernel *kernel, uint64_t kind, dd_choice *choice) {
-  for (int way = 0; way < WAYS; way++) {
-    uint64_t slot = atomic_load_explicit(slot_set(kernel, kind) + way, memory_order_relaxed);
+  for (uint64_t way = 0; way < WAYS; way++) {
+    uint64_t slot = atomic_load_explicit(slot_for(kernel, kind, way), memory_order_relaxed);
     if ((slot ^ kind) >> CHOICE_BITS || !(slot & CHOICE_MASK)) continue;
     choice->variant = &kernel->variants[((slot & CHOICE_MASK) >> 1) - 1];
     choice->ptx = slot & 1;
@@ -117,9 +117,9 @@ bool dd_recall(const drydock_kernel *kernel, uint64_t kind, dd_choice *choice) {
 }
 
 void dd_remember(const drydock_kernel *kernel, uint64_t kind, const dd_choice *choice) {
-  _Atomic uint64_t *set = slot_set(kernel, kind);
   uint64_t number = (uint64_t)(choice->variant - kernel->variants) + 1;
-  for (int way = WAYS; --way;)
-    atomic_store_explicit(set + way, atomic_load_explicit(set + way - 1, memory_order_relaxed), memory_order_relaxed);
-  atomic_store_explicit(set, (kind & ~(uint64_t)CHOICE_MASK) | number << 1 | choice->ptx, memory_order_relaxed);
+  uint64_t moving = (kind & ~(uint64_t)CHOICE_MASK) | number << 1 | choice->ptx;
+  /* The newest goes first, and pushes the others along as far as an empty slot. */
+  for (uint64_t way = 0; way < WAYS && moving; way++)
+    moving = atomic_exchange_explicit(slot_for(kernel, kind, way), moving, memory_order_relaxed);
 }

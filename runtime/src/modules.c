@@ -11,7 +11,8 @@ static const dd_module *module_in(const drydock_variant *variant, const dd_conte
 
 static dd_module *new_module(const drydock_variant *variant, const dd_context *context, const dd_device *device) {
   const dd_variant *record = variant->record;
-  size_t line = _Alignof(dd_module), size = (sizeof(dd_module) + 3 * (size_t)record->param_count + line - 1) & -line;
+  size_t line = _Alignof(dd_module),
+         size = (sizeof(dd_module) + record->param_count * sizeof(dd_move) + line - 1) & -line;
   dd_module *module = aligned_alloc(line, size);
   if (!module) return NULL;
   *module = (dd_module){.context = *context,
@@ -23,7 +24,7 @@ static dd_module *new_module(const drydock_variant *variant, const dd_context *c
     module->most_programs[axis] = dd_most_programs(record, device, axis);
     module->cluster[axis] = (uint8_t)record->cluster[axis];
   }
-  dd_find_sources(module);
+  dd_plan_moves(module);
   return module;
 }
 
@@ -48,7 +49,10 @@ static drydock_status add_module(drydock_variant *variant, bool ptx, const dd_co
     free(module);
     return dd_fail(status, "%s: cannot load it on %s: %s", variant->kernel->name, device->name, drydock_last_error());
   }
-  if (module->is_direct) dd_start_shortcuts((drydock_kernel *)variant->kernel, variant->record->backend);
+  if (module->is_direct) {
+    dd_start_shortcuts((drydock_kernel *)variant->kernel, variant->record->backend);
+    module->stencil = dd_new_stencil(variant->kernel);
+  }
   atomic_store(&variant->modules, module);
   return DRYDOCK_OK;
 }
@@ -83,6 +87,7 @@ void dd_free_modules(drydock_variant *variant, bool unload) {
     next = module->next;
     const dd_driver *driver = dd_driver_of(variant->record->backend);
     if (unload && atomic_load(driver->started)) driver->unload(module); /* a fork's child leaves it to the parent */
+    free(module->stencil);
     free(module);
   }
 }

@@ -4,13 +4,12 @@
  * pointers lie, a byte for each argument with all that the usual guards ask, and the values that a guard or key could
  * tell apart more finely. Signatures are compared in full, so a shortcut is taken only where the long way gave that
  * very verdict. A call with a tuple, a descriptor or pointers in several places has none. */
-#include "call.h"
+#include "stencil.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-  HINT = 16,       /* the one divisor that Triton specialises on */
   TEXT_WORDS = 32, /* of all strings together */
   SPARE_WORDS = 16 /* in an entry, for strings and options */
 };
@@ -34,23 +33,24 @@ enum { VERSION_WORD, MODULE_WORD, SIGNATURE_WORD };
 
 #define NOWHERE UINT64_MAX
 
-static bool sees_only_hints(const dd_guard *guard) { return guard->divisor == 1 || guard->divisor == HINT; }
+static bool sees_only_hints(const dd_guard *guard) { return guard->divisor == 1 || guard->divisor == DD_HINT; }
 
 /* False if a pointer's guard sees more than its byte holds. */
 static bool find_values_that_matter(drydock_kernel *kernel) {
   bool matters[DD_MAX_SHORTCUT_ARGUMENTS];
   uint32_t count = kernel->counts[DD_ARGUMENTS];
+  dd_shortcuts *table = &kernel->shortcuts;
   memcpy(matters, kernel->value_matters, count);
   for (const drydock_variant *variant = kernel->variants; variant < kernel->variants + kernel->counts[DD_VARIANTS];
        variant++) {
     const dd_guard *guard = dd_guards_of(variant);
     for (uint32_t index = 0; index < count; index++, guard += guard->span) {
       if (guard->kind == DD_IS_POINTER && !sees_only_hints(guard)) return false;
+      table->sees_sizes |= guard->flags & DD_UNDER_2_GIB;
       if (guard->kind == DD_IS_INTEGER)
         matters[index] |= !sees_only_hints(guard) || (guard->dtype != DRYDOCK_I32 && guard->dtype != DRYDOCK_I64);
     }
   }
-  dd_shortcuts *table = &kernel->shortcuts;
   table->value_count = 0;
   for (uint32_t index = 0; index < count; index++) {
     if (matters[index]) table->values[table->value_count++] = (uint8_t)index;
@@ -74,11 +74,9 @@ void dd_start_shortcuts(drydock_kernel *kernel, int backend) {
   atomic_store(&table->entries, calloc(words << bits, sizeof(uint64_t)));
 }
 
-/* As a page's entry says it, less the page. Anything else is no place that a shortcut is kept for. */
+/* Host memory is no place that a shortcut is kept for. */
 static inline uint64_t place_of(const drydock_arg *pointer, const _Atomic uint64_t *pages) {
-  uint64_t page = pointer->as.u >> DD_PAGE_BITS;
-  if (pointer->memory == DRYDOCK_MEMORY_UNKNOWN)
-    return atomic_load_explicit(&pages[page % DD_REMEMBERED_PAGES], memory_order_relaxed) ^ dd_page_entry(page, 0, -1);
+  if (pointer->memory == DRYDOCK_MEMORY_UNKNOWN) return dd_remembered_place(pages, pointer->as.u);
   if (pointer->memory == DRYDOCK_MEMORY_HOST || pointer->device >= DD_MAX_DEVICES) return 0;
   return dd_page_entry(0, pointer->memory - DRYDOCK_MEMORY_CUDA, pointer->device);
 }
@@ -86,7 +84,7 @@ static inline uint64_t place_of(const drydock_arg *pointer, const _Atomic uint64
 /* Fills in the bytes, which start as zeros, and returns where the pointers lie, or 0 if that is no one place. It is
  * apart so that its loop has the registers to itself. */
 static DD_HOT __attribute__((noinline)) uint64_t sign_bytes(const dd_call *call, uint8_t *byte, bool *has_others) {
-  const uint64_t usual_integers = (uint64_t)INT32_MAX & ~(uint64_t)(HINT - 1);
+  const uint64_t usual_integers = (uint64_t)INT32_MAX & ~(uint64_t)(DD_HINT - 1);
   const _Atomic uint64_t *pages = call->kernel->shortcuts.device_pages;
   const drydock_arg *arg = call->args;
   uint64_t anywhere = 0, everywhere = NOWHERE;
@@ -94,12 +92,12 @@ static DD_HOT __attribute__((noinline)) uint64_t sign_bytes(const dd_call *call,
     if (__builtin_expect(arg->kind == DRYDOCK_INT, 1)) {
       if (__builtin_expect(!(arg->as.u & ~usual_integers), 1)) continue;
       *byte = arg->as.u == 1 ? INTEGER_BYTE | IS_ONE
-                             : INTEGER_BYTE | (arg->as.u % HINT ? IS_UNHINTED : 0) |
+                             : INTEGER_BYTE | (arg->as.u % DD_HINT ? IS_UNHINTED : 0) |
                                    (arg->as.i == (int32_t)arg->as.i ? 0 : IS_WIDE);
     } else if (__builtin_expect(arg->kind == DRYDOCK_POINTER && arg->type < DTYPES, 1)) {
       uint32_t seen = POINTER_BYTE | arg->type;
-      if (__builtin_expect(arg->as.u % HINT, 0)) seen |= IS_UNALIGNED;
-      if (arg->size && arg->size <= INT32_MAX) seen |= IS_UNDER_2_GIB;
+      if (__builtin_expect(arg->as.u % DD_HINT, 0)) seen |= IS_UNALIGNED;
+      if (dd_is_under_2_gib(arg)) seen |= IS_UNDER_2_GIB;
       uint64_t place = place_of(arg, pages);
       anywhere |= place;
       everywhere &= place;
@@ -142,8 +140,7 @@ static __attribute__((noinline)) uint64_t *sign_others(const dd_call *call, uint
 }
 
 /* Returns the signature's size, or 0 if the call has none. */
-static inline __attribute__((always_inline)) size_t sign(const dd_call *call, uintptr_t options_name, uint64_t context,
-                                                         uint64_t *signature) {
+DD_INLINE size_t sign(const dd_call *call, uintptr_t options_name, uint64_t context, uint64_t *signature) {
   const dd_shortcuts *table = &call->kernel->shortcuts;
   size_t count = call->arg_count;
   if (count > DD_MAX_SHORTCUT_ARGUMENTS) return 0;
@@ -181,20 +178,17 @@ static inline const dd_module *module_under(const _Atomic uint64_t *entry, const
   return is_whole ? (const dd_module *)(uintptr_t)module : NULL;
 }
 
-DD_HOT const dd_module *dd_find_shortcut(const dd_call *call, uintptr_t options_name, const dd_context *context,
-                                         int backend) {
+DD_HOT const dd_module *dd_module_by_signature(const dd_call *call, uintptr_t options_name, uint64_t context) {
   const dd_shortcuts *table = &call->kernel->shortcuts;
   const _Atomic uint64_t *entries = atomic_load_explicit(&table->entries, memory_order_acquire);
-  if (!entries) return NULL;
-  unsigned long long id = context ? context->id : 0;
-  if (context ? backend != table->backend : table->identify_context(NULL, &id)) return NULL;
   uint64_t signature[MOST_WORDS];
-  size_t size = sign(call, options_name, id, signature);
+  size_t size = sign(call, options_name, context, signature);
   if (!size) return NULL;
   size_t number = entry_number(table, signature, size);
   const dd_module *module = NULL;
   for (size_t way = 0; way < 2 && !module; way++)
     module = module_under(entries + (number ^ way) * table->entry_words, signature, size);
+  if (module) dd_expect_stencil(call->kernel, module);
   return module;
 }
 
@@ -208,6 +202,8 @@ void dd_keep_shortcut(const dd_call *call, uintptr_t options_name, const dd_modu
   /* Pointers that lie elsewhere were allowed as peers, or asked about anew. */
   uint64_t place = signature[PLACE_WORD];
   if (place != NOWHERE && place != dd_page_entry(0, table->backend, module->context.device)) return;
+  if (options_name || !call->given_options) dd_cut_stencil(call, options_name, module);
+  dd_expect_stencil(call->kernel, module);
   size_t number = entry_number(table, signature, size);
   _Atomic uint64_t *entry = entries + number * table->entry_words, *other = entries + (number ^ 1) * table->entry_words;
   if (module_under(entry, signature, size) || module_under(other, signature, size)) return;

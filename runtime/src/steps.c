@@ -1,5 +1,6 @@
 /* Runs a region's steps: chooses among autotune configs, prepares every launch, and then queues them. */
 #include "function.h"
+#include "stencil.h"
 
 static DD_COLD drydock_status failed_at(const dd_function_call *call, const dd_plan_launch *launch,
                                         drydock_status status) {

@@ -23,7 +23,7 @@ and any number that is not the handle of a created stream is a stream of the cur
 
 Work that is captured is logged only when its graph is launched, and on the stream that launches it.
 
-A module must hold one kernel, parameters must come as an array of pointers, and devices have no peer access.
+A module must hold one kernel, only a cubin takes its parameters in a packed buffer, and devices have no peer access.
 """
 
 from recording.arrays import made_up_address

@@ -49,13 +49,14 @@ def program(shared_folder):
 def run_c(program, tmp_path):
     """`run_c(name, *arguments)` runs a program of this folder on the recording drivers, and returns their log."""
 
-    def run(name, *arguments, sanitize="address,undefined", devices="sm_90,sm_90", linking=(), logs=True):
+    def run(name, *arguments, sanitize="address,undefined", devices="sm_90,sm_90", linking=(), logs=True, **driver):
         executable, drivers = program(HERE / f"{name}.c", sanitize, *linking)
         log = tmp_path / "log"
-        env = drivers.environment(devices, log=log if logs else None)
+        env = drivers.environment(devices, log=log if logs else None, **driver)
         # Older sanitizers cannot cope with all the address randomisation of newer kernels, and their leak check may
         # crash on the thread-local data of a library that was loaded late.
         env["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
+        env["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"  # or freed memory would count as in use
         harness.run(["setarch", "-R", executable, *arguments], env=env)
         return recording.read_log(log)
 

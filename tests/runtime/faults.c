@@ -120,9 +120,9 @@ static bool fail_one_call(long nth, int device, bool is_started) {
   bool has_failed = !CLEAR_FAILURES();
   const char *failed = has_failed ? last_failed() : "";
   CHECK(!hip_has_an_error());
-  /* No error comes of tidying up after work that was done, nor of a question that the long way asks again. */
+  /* No error comes of tidying up after work that was done, nor of a question that only a faster way needs. */
   if (status) CHECK((status == DRYDOCK_ERROR_DRIVER || status == DRYDOCK_ERROR_NO_DRIVER) && error_names(failed));
-  else CHECK(!has_failed || NAMES_ONE_OF(failed, "Destroy", "CaptureMode", "cuCtxGetId", "hipGetDevice"));
+  else CHECK(!has_failed || NAMES_ONE_OF(failed, "Destroy", "CaptureMode", "cuCtxGetId", "hipGetDevice", "ParamInfo"));
   if (is_started) {
     CHECK(current_device() == 0 || NAMES_ONE_OF(failed, "cuCtxPopCurrent", "hipSetDevice"));
     CHECK(exchange_mode(CU_STREAM_CAPTURE_MODE_GLOBAL) == CU_STREAM_CAPTURE_MODE_GLOBAL ||
@@ -347,14 +347,14 @@ static size_t heap_bytes(void) {
 }
 
 static void a_million_launches(void) {
-  enum { CACHED_BY_MALLOC = 16 * 1024 };
+  enum { ROUNDED_UP_BY_MALLOC = 1024 };
   server held = opened();
   make_device_0_current();
   for (int round = 0; round < 10; round++) launch_ten_thousand(&held);
   size_t bytes = heap_bytes();
   long objects = live_objects();
   for (int round = 0; round < 100; round++) launch_ten_thousand(&held);
-  CHECK(bytes && heap_bytes() <= bytes + CACHED_BY_MALLOC && live_objects() == objects);
+  CHECK(bytes && heap_bytes() <= bytes + ROUNDED_UP_BY_MALLOC && live_objects() == objects);
   shut(&held);
 }
 

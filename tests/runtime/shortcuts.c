@@ -1,6 +1,7 @@
 /* shortcuts SCENARIO BUNDLE: seeded calls get the same verdict, message and launches with all that the runtime
- * remembers as with none of it. Linked with --wrap=dlsym, to see what reaches the driver. */
+ * remembers as with none of it. Linked with --wrap, to see what reaches the driver and which way it took. */
 #include "seeded.h"
+#include "stencil.h"
 
 #include <cuda.h>
 
@@ -8,8 +9,8 @@ enum { MOST_ARGUMENTS = 8 };
 
 static drydock_bundle *bundle;
 static _Thread_local uint64_t launched; /* a hash */
-static _Thread_local long context_questions;
-static long calls, shortcuts, refusals;
+static _Thread_local long context_questions, signings, blocks;
+static long calls, shortcuts, stencilled, refusals;
 
 static const drydock_variant *variant_of(void *function) {
   for (uint32_t index = 0; index < bundle->index.count; index++) {
@@ -26,12 +27,22 @@ static CUresult seen_launch(const CUlaunchConfig *config, CUfunction function, v
   const drydock_variant *variant = variant_of(function);
   launched = dd_mixed(dd_mixed(launched, (uintptr_t)function), dd_checksum(config, 7 * sizeof(unsigned)));
   launched = dd_mixed(dd_mixed(launched, (uintptr_t)config->hStream), config->numAttrs);
-  for (uint32_t index = 0; index < variant->record->param_count; index++)
-    launched = dd_mixed(launched, dd_checksum(params[index], dd_params_of(variant)[index].size));
+  for (uint32_t index = 0; index < variant->record->param_count; index++) {
+    size_t offset;
+    CHECK(params || !cuFuncGetParamInfo(function, index, &offset, NULL));
+    const void *value = params ? params[index] : (char *)extra[1] + offset;
+    launched = dd_mixed(launched, dd_checksum(value, dd_params_of(variant)[index].size));
+  }
+  blocks += !params;
   return cuLaunchKernelEx(config, function, params, extra);
 }
 
 static CUresult seen_question(CUcontext *context) { return context_questions++, cuCtxGetCurrent(context); }
+
+const dd_module *__real_dd_module_by_signature(const dd_call *call, uintptr_t options_name, uint64_t context);
+const dd_module *__wrap_dd_module_by_signature(const dd_call *call, uintptr_t options_name, uint64_t context) {
+  return signings++, __real_dd_module_by_signature(call, options_name, context);
+}
 
 void *__real_dlsym(void *library, const char *name);
 void *__wrap_dlsym(void *library, const char *name) {
@@ -165,7 +176,10 @@ static void nudge(drydock_arg *arg) {
   static const uint64_t bits[] = {1, 2, 8, 16, 32, 128, 256, 1u << 16, 1u << 31, UINT64_C(1) << 63};
   if (arg->kind == DRYDOCK_STRING || arg->kind == DRYDOCK_SYMBOL) {
     if (arg->size == strlen("relu_and_more") && below(2)) arg->as.text = "relu_and_mare";
+    else if (arg->size && below(2)) arg->size--;
     else arg->type ^= 1;
+  } else if (arg->kind == DRYDOCK_INT && !below(4)) {
+    arg->as.i = 1;
   } else if (arg->kind <= DRYDOCK_FLOAT && below(3)) {
     arg->as.u ^= ANY_OF(bits);
   } else if (arg->kind <= DRYDOCK_FLOAT) {
@@ -203,8 +217,22 @@ static drydock_status make_launch(const drydock_kernel *kernel, launch *call) {
   return drydock_launch(kernel, call->grid, call->args, call->count, (void *)0x5000, &call->settings);
 }
 
-static void tally(drydock_status status, long questions) {
-  calls++, refusals += !!status, shortcuts += !status && questions == context_questions;
+static void tally(drydock_status status, long questions, long signed_before) {
+  bool is_short = !status && questions == context_questions;
+  calls++, refusals += !!status, shortcuts += is_short, stencilled += is_short && signed_before == signings;
+}
+
+/* So that the next call cuts its module's stencil anew. */
+static void forget_stencils(drydock_kernel *kernel) {
+  dd_shortcuts *table = &kernel->shortcuts;
+  if (!table->entries) return;
+  memset(table->entries, 0, (sizeof(uint64_t) * table->entry_words) << (64 - table->hash_shift));
+  table->last_stencil = NULL;
+  for (uint32_t index = 0; index < kernel->counts[DD_VARIANTS]; index++) {
+    for (dd_module *module = kernel->variants[index].modules; module; module = module->next) {
+      if (module->stencil) free(module->stencil), module->stencil = dd_new_stencil(kernel);
+    }
+  }
 }
 
 static void compare_launches(const drydock_kernel *kernel, launch call) {
@@ -212,17 +240,18 @@ static void compare_launches(const drydock_kernel *kernel, launch call) {
   uint64_t slow = verdict(make_launch(kernel, &call));
   swap_memories();
   for (int round = 0; round < 2; round++) {
-    long questions = context_questions;
+    long questions = context_questions, signed_before = signings;
     drydock_status status = make_launch(kernel, &call);
-    if (!round) tally(status, questions);
+    if (!round) tally(status, questions, signed_before);
     CHECK(verdict(status) == slow);
   }
 }
 
 /* Calls that differ in one or two things from one that has just run are the ones that a shortcut could confuse. */
 static void kernels(void) {
-  for (int round = 0; round < 2400; round++) {
-    const drydock_kernel *kernel = bundle->kernels[below(bundle->index.count)];
+  for (int round = 0; round < 4000; round++) {
+    drydock_kernel *kernel = bundle->kernels[below(bundle->index.count)];
+    if (below(4)) forget_stencils(kernel);
     launch usual = launch_of(&kernel->variants[below(kernel->counts[DD_VARIANTS])]);
     if (!below(3)) change_one_thing(&usual);
     compare_launches(kernel, usual);
@@ -230,9 +259,12 @@ static void kernels(void) {
       launch unusual = usual;
       change_one_thing(&unusual);
       compare_launches(kernel, unusual);
+      if (below(4)) make_launch(kernel, &usual), verdict(make_launch(kernel, &usual)); /* to be expected again */
     }
   }
-  CHECK(shortcuts > calls / 20 && refusals > calls / 20);
+  int version;
+  CHECK(!cuDriverGetVersion(&version) && !blocks == (version < 12040));
+  CHECK(stencilled > calls / 50 && shortcuts - stencilled > calls / 50 && refusals > calls / 20);
 }
 
 static void functions(void) {
@@ -249,12 +281,12 @@ static void functions(void) {
     uint64_t slow = verdict(make_call(function, &call));
     swap_memories();
     bundle->functions[index]->choices = choices;
-    long questions = context_questions + 1; /* the call itself asks once */
+    long signed_before = signings, questions = context_questions + 1; /* the call itself asks once */
     drydock_status status = make_call(function, &call);
-    tally(status, questions);
+    tally(status, questions, signed_before);
     CHECK(verdict(status) == slow);
   }
-  CHECK(shortcuts > calls / 2 && refusals);
+  CHECK(shortcuts > calls / 2 && stencilled && refusals);
 }
 
 enum { CROWD = 600 };

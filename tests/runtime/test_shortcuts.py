@@ -5,6 +5,8 @@ import pytest
 from drydock.bundle import write_bundle
 from runtime import handmade
 
+WRAPPED = ["-Wl,--wrap=dlsym,--wrap=dd_module_by_signature"]
+
 
 @pytest.fixture(scope="module")
 def random_guards(plain_kernels, tmp_path_factory):
@@ -24,4 +26,8 @@ def random_guards(plain_kernels, tmp_path_factory):
 )
 def test_seeded_calls_fare_alike_with_and_without_shortcuts(request, run_c, scenario, bundle, sanitize):
     path = request.getfixturevalue(bundle)
-    run_c("shortcuts", scenario, path, sanitize=sanitize, linking=["-Wl,--wrap=dlsym"], logs=False)
+    run_c("shortcuts", scenario, path, sanitize=sanitize, linking=WRAPPED, logs=False)
+
+
+def test_a_driver_that_does_not_say_where_parameters_lie_gets_a_pointer_to_each(run_c, sampler):
+    run_c("shortcuts", "kernels", sampler, linking=WRAPPED, logs=False, driver_version=12030)

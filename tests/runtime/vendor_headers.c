@@ -16,6 +16,7 @@
 
 DD_CUDA_CONSTANTS(SAME_CONSTANT)
 DD_CUDA_FUNCTIONS(IS_DECLARED)
+DD_CUDA_OPTIONAL_FUNCTIONS(IS_DECLARED)
 SAME(sizeof(dd_launch_attribute), sizeof(CUlaunchAttribute))
 SAME(sizeof(dd_launch_config), sizeof(CUlaunchConfig))
 SAME_FIELD(dd_launch_attribute, value, CUlaunchAttribute, value)
@@ -29,6 +30,7 @@ SAME_FIELD(dd_launch_config, attribute_count, CUlaunchConfig, numAttrs)
 #define SPELLING(name) #name
 #define IS_CURRENT(name, ...) _Static_assert(sizeof #name == sizeof SPELLING(name), #name " has a later version");
 DD_CUDA_FUNCTIONS(IS_CURRENT)
+DD_CUDA_OPTIONAL_FUNCTIONS(IS_CURRENT)
 
 DD_HIP_CONSTANTS(SAME_CONSTANT)
 DD_HIP_FUNCTIONS(IS_DECLARED)

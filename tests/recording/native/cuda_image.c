@@ -73,6 +73,9 @@ static bool read_kernel_records(struct image *image, struct section rest) {
     if (record.attribute == KPARAM_INFO || record.attribute == KPARAM_INFO_V2) {
       uint32_t size = record.attribute == KPARAM_INFO ? words[2] >> 18 : words[2] & 0xffff;
       if (!image_set_parameter(image, words[1] & 0xffff, size)) return false;
+      uint16_t *offsets = realloc(image->parameter_offsets, image->parameter_count * sizeof *offsets);
+      if (!offsets) return false;
+      (image->parameter_offsets = offsets)[words[1] & 0xffff] = words[1] >> 16;
     }
     if (record.attribute == MAX_THREADS) image->max_threads = words[0] * words[1] * words[2];
     if (record.attribute == REQNTID) memcpy(image->required_block, words, sizeof record.words);

@@ -78,12 +78,30 @@ static uint64_t capacity(const struct launch *launch) {
   return resident_blocks(&devices[module->context->device], &module->image, volume(launch->block), launch->shared);
 }
 
+/* Only a cubin says where its parameters lie in a packed buffer, which must end where the last one does. */
+static CUresult unpack(const struct image *image, void **extra, void **parameters) {
+  if (image->format != CUBIN) return CUDA_ERROR_NOT_SUPPORTED;
+  char *buffer = NULL;
+  size_t *size = NULL, end = 0;
+  for (; *extra != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = extra[1];
+    else if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE) size = extra[1];
+    else return CUDA_ERROR_INVALID_VALUE;
+  }
+  if (!buffer || !size) return CUDA_ERROR_INVALID_VALUE;
+  for (size_t i = 0; i < image->parameter_count; i++) {
+    parameters[i] = buffer + image->parameter_offsets[i];
+    end = image->parameter_offsets[i] + image->parameter_sizes[i];
+  }
+  return *size == end ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 static CUresult run(const struct context *context, const CUlaunchConfig *config, CUfunction function, void **parameters,
                     void **extra) {
   struct launch launch;
   TRY(check(&launch, context, function, config));
-  /* A packed buffer is refused: its layout differs between architectures. */
-  if (extra) return parameters ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_SUPPORTED;
+  void *unpacked[launch.module->image.parameter_count + 1];
+  if (extra) TRY(parameters ? CUDA_ERROR_INVALID_VALUE : unpack(&launch.module->image, extra, parameters = unpacked));
   if (launch.cooperative && volume(launch.grid) > capacity(&launch)) return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
   launch.parameters = parameters;
   return graph_queue_launch(&launch);

@@ -89,6 +89,17 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
   }
 }
 
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
+  ENTER(READS);
+  const struct module *module = module_of_function(function);
+  if (!module) return CUDA_ERROR_INVALID_HANDLE;
+  if (driver_version < 12040 || module->image.format != CUBIN) return CUDA_ERROR_NOT_SUPPORTED;
+  if (!offset || index >= module->image.parameter_count) return CUDA_ERROR_INVALID_VALUE;
+  *offset = module->image.parameter_offsets[index];
+  if (size) *size = module->image.parameter_sizes[index];
+  return CUDA_SUCCESS;
+}
+
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   ENTER(WRITES);
   struct module *module = module_of_function(function);

@@ -58,5 +58,6 @@ bool image_set_parameter(struct image *image, size_t ordinal, uint32_t size) {
 void image_free(struct image *image) {
   free(image->symbol);
   free(image->parameter_sizes);
+  free(image->parameter_offsets);
   *image = (struct image){0};
 }

@@ -10,6 +10,7 @@ struct image {
   enum { CUBIN, PTX, HSACO } format;
   char *symbol;
   uint32_t *parameter_sizes;
+  uint16_t *parameter_offsets; /* of a cubin */
   size_t parameter_count;
   uint32_t required_block[3], required_cluster[3], max_threads; /* 0 where the image does not say */
   uint32_t registers, local_size, static_shared, text_hash;
