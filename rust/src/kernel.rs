@@ -139,7 +139,8 @@ impl Kernel {
         constants: impl FnOnce(Variant) -> Result<C>,
     ) -> Result<()> {
         // Dropped after the launch is queued, which is when cudarc must record its events.
-        let mut held = args.hold_all(&settings)?;
+        let mut held = Default::default();
+        args.hold_in(&mut held, &settings)?;
         held.with_args(|args| {
             let [x, y, z] = grid.resolve(|| constants(self.select_for(&settings, args)?))?;
             settings.stream.make_current()?;

@@ -21,13 +21,23 @@ pub trait Held {
 }
 
 pub trait HoldList {
-    type List<'s>: HeldList
+    type List<'s>: HeldList + Default
     where
         Self: 's;
 
-    fn hold_all<'s>(self, settings: &Settings<'s>) -> Result<Self::List<'s>>
+    /// Fills the list where it lies, since a long one would be copied several times on its way out of a `Result`.
+    fn hold_in<'s>(self, list: &mut Self::List<'s>, settings: &Settings<'s>) -> Result<()>
     where
         Self: 's;
+
+    #[inline(always)]
+    fn hold_all<'s>(self, settings: &Settings<'s>) -> Result<Self::List<'s>>
+    where
+        Self: Sized + 's,
+    {
+        let mut list = Self::List::default();
+        self.hold_in(&mut list, settings).map(|()| list)
+    }
 }
 
 pub trait HeldList {
@@ -47,8 +57,8 @@ pub fn widened<const RANK: usize, const MOST: usize>(sizes: [usize; RANK]) -> [i
     array::from_fn(|axis| sizes.get(axis).map_or(0, |&size| size.try_into().unwrap_or(i64::MAX)))
 }
 
-/// Makes an argument of a type that needs no guard, by way of its `Into<Arg>`. It is held as it is, since held
-/// lists are moved and an `Arg` is larger.
+/// Makes an argument of a type that needs no guard, by way of its `Into<Arg>`. It is held as it is, which is
+/// smaller.
 macro_rules! plain_argument {
     ($([$($generics:tt)*] $type:ty),*) => {$(
         impl<$($generics)*> $crate::Argument for $type {}

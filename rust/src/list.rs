@@ -20,7 +20,7 @@ macro_rules! args {
 }
 
 /// Two lists of arguments, one after the other.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Join<A, B>(pub A, pub B);
 
@@ -48,11 +48,11 @@ impl<R: Row> HeldList for R {
 
 /// Arguments that are held as a [`Row`], and so can be joined.
 pub trait HoldRow {
-    type Row<'s>: Row
+    type Row<'s>: Row + Default
     where
         Self: 's;
 
-    fn hold_row<'s>(self, settings: &Settings<'s>) -> Result<Self::Row<'s>>
+    fn hold_row<'s>(self, row: &mut Self::Row<'s>, settings: &Settings<'s>) -> Result<()>
     where
         Self: 's;
 }
@@ -64,11 +64,11 @@ impl<R: HoldRow> HoldList for R {
         Self: 's;
 
     #[inline(always)]
-    fn hold_all<'s>(self, settings: &Settings<'s>) -> Result<Self::List<'s>>
+    fn hold_in<'s>(self, list: &mut Self::List<'s>, settings: &Settings<'s>) -> Result<()>
     where
         Self: 's,
     {
-        self.hold_row(settings)
+        self.hold_row(list, settings)
     }
 }
 
@@ -80,11 +80,12 @@ impl<A: HoldRow, B: HoldRow> HoldRow for Join<A, B> {
         Self: 's;
 
     #[inline(always)]
-    fn hold_row<'s>(self, settings: &Settings<'s>) -> Result<Self::Row<'s>>
+    fn hold_row<'s>(self, row: &mut Self::Row<'s>, settings: &Settings<'s>) -> Result<()>
     where
         Self: 's,
     {
-        Ok(Join(self.0.hold_row(settings)?, self.1.hold_row(settings)?))
+        self.0.hold_row(&mut row.0, settings)?;
+        self.1.hold_row(&mut row.1, settings)
     }
 }
 
@@ -109,11 +110,12 @@ impl HoldList for &[Arg<'_>] {
         Self: 's;
 
     #[inline(always)]
-    fn hold_all<'s>(self, _: &Settings<'s>) -> Result<Self>
+    fn hold_in<'s>(self, list: &mut Self, _: &Settings<'s>) -> Result<()>
     where
         Self: 's,
     {
-        Ok(self)
+        *list = self;
+        Ok(())
     }
 }
 
@@ -137,6 +139,12 @@ impl<R: Row, const N: usize> Held for Items<R, N> {
     }
 }
 
+/// The slot is empty, so this leaves out the code that would drop what it held.
+#[inline(always)]
+fn fill<H>(slot: &mut Option<H>, held: H) {
+    mem::forget(slot.replace(held));
+}
+
 macro_rules! tuples {
     ($($count:literal: ($($item:ident $at:tt)*))*) => {$(
         // SAFETY: `Args` is an array.
@@ -151,11 +159,12 @@ macro_rules! tuples {
 
         impl<$($item: Argument),*> Arguments for ($($item,)*) {}
         impl<$($item: Argument),*> HoldRow for ($($item,)*) {
-            type Row<'s> = ($($item::Held<'s>,)*) where Self: 's;
+            type Row<'s> = ($(Option<$item::Held<'s>>,)*) where Self: 's;
 
             #[inline(always)]
-            fn hold_row<'s>(self, _settings: &Settings<'s>) -> Result<Self::Row<'s>> where Self: 's {
-                Ok(($(self.$at.hold(_settings)?,)*))
+            fn hold_row<'s>(self, _row: &mut Self::Row<'s>, _settings: &Settings<'s>) -> Result<()> where Self: 's {
+                $(fill(&mut _row.$at, self.$at.hold(_settings)?);)*
+                Ok(())
             }
         }
 
@@ -165,7 +174,7 @@ macro_rules! tuples {
 
             #[inline(always)]
             fn hold<'s>(self, settings: &Settings<'s>) -> Result<Self::Held<'s>> where Self: 's {
-                Ok(Items(self.hold_row(settings)?, [Arg::OMITTED; $count]))
+                Ok(Items(self.hold_all(settings)?, [Arg::OMITTED; $count]))
             }
         }
     )*};
