@@ -117,7 +117,7 @@ def efficiency(options):
             print(f"efficiency: {rounds[-1]:.0%}, or until written {ideal / cold['written']:.0%}")
             if "pool" not in options.skip:
                 pool = measure("triton", count, other, jobs)
-                print(f"bare pool: {pool['phase']:.2f}, efficiency {ideal / pool['phase']:.0%}")
+                print(f"bare pool: {pool['phase']:.2f}, CPU {pool['cpu']:.2f}, efficiency {ideal / pool['phase']:.0%}")
             if "rebuild" not in options.skip:
                 warm = measure("drydock", count, folder, jobs)
                 print(f"rebuild: {describe(warm)}; the same bundle: {warm['bundle'] == cold['bundle']}")

@@ -15,6 +15,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from operator import sub, truediv
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -26,7 +27,7 @@ GROUPS = {
     "function": "A function of 20 launches, for each launch",
     "pieces": "Pieces alone, with warm caches",
 }
-ROUNDS, TIMEOUT = 101, 20
+ROUNDS, TIMEOUT = 301, 20
 LAST_SUM = "3070"
 
 
@@ -60,13 +61,15 @@ def rounds_within(seconds, most):
 
 
 def print_rows(rows, unit):
-    """Each row is a name, its peer's name or "", and its samples."""
-    medians = {name: statistics.median(samples) for name, _, samples in rows}
+    """Each row is a name, its peer's name or "", and its samples. A machine drifts, so they are compared by round."""
+    samples_of = {name: samples for name, _, samples in rows}
     for name, peer, samples in rows:
-        ordered, median = sorted(samples), medians[name]
+        ordered, against = sorted(samples), ""
         quartiles = f"({ordered[len(ordered) // 4]:.1f} to {ordered[3 * len(ordered) // 4]:.1f})"
-        against = f"{median - medians[peer]:+10.1f} {unit}{median / medians[peer]:8.3f} x" if peer in medians else ""
-        print(f"  {name:42}{median:9.1f} {unit} {quartiles:22}{against}")
+        if peer in samples_of:
+            more, ratio = (statistics.median(map(compare, samples, samples_of[peer])) for compare in (sub, truediv))
+            against = f"{more:+10.1f} {unit}{ratio:8.3f} x"
+        print(f"  {name:42}{statistics.median(samples):9.1f} {unit} {quartiles:22}{against}")
 
 
 def bursts(group, **where):

@@ -10,7 +10,7 @@
 enum { BURST = 500, STEPS = 20, MOST_ROUNDS = 1001, MANY = 1000 };
 
 static void *add_function, *wide_function, *own_stream, *bare_graph;
-static const drydock_kernel *add, *wide, *two, *thousand;
+static const drydock_kernel *add, *wide, *other_wide, *two, *thousand;
 static const drydock_function *twenty;
 static drydock_graph *graph;
 static uint64_t workspace;
@@ -31,7 +31,7 @@ static int bare_40(void) {
 }
 
 #define SEVEN(item) item, item, item, item, item, item, item
-static int ours_40(void) {
+static int launch_40(const drydock_kernel *kernel, uint8_t memory) {
   drydock_arg args[] = {FLOATS(x),
                         FLOATS(y),
                         FLOATS(out),
@@ -42,8 +42,12 @@ static int ours_40(void) {
                         SEVEN(drydock_int(N)),
                         SEVEN(drydock_int(N)),
                         SEVEN(drydock_int(N))};
-  return drydock_launch(wide, ONE, args, 40, NULL, NULL);
+  args[0].memory = memory;
+  return drydock_launch(kernel, ONE, args, 40, NULL, NULL);
 }
+
+static int ours_40(void) { return launch_40(wide, DRYDOCK_MEMORY_UNKNOWN); }
+static int ours_40_off_stencil(void) { return launch_40(other_wide, DRYDOCK_MEMORY_UNKNOWN); }
 
 /* Each takes the variant that is tried last. */
 static int launch_among_2(void) { return our_add(two, N, NULL); }
@@ -127,6 +131,7 @@ static row rows[] = {
     ROW("4", "drydock_launch on a created stream", "bare on a created stream", ours_4_on_a_stream, 1),
     ROW("40", "bare cuLaunchKernelEx", "", bare_40, 1),
     ROW("40", "drydock_launch", "bare cuLaunchKernelEx", ours_40, 1),
+    ROW("40", "the same, unlike the variant's first call", "bare cuLaunchKernelEx", ours_40_off_stencil, 1),
     ROW("variants", "launch among 2", "", launch_among_2, 1),
     ROW("variants", "launch among 1,000", "launch among 2", launch_among_1000, 1),
     ROW("variants", "select among 2", "", select_among_2, 0),
@@ -184,6 +189,7 @@ static void prepare(const char *group) {
   check(drydock_find_kernel(bundle, "add", &add));
   check(drydock_find_kernel(bundle, "wide", &wide));
   check(drydock_find_function(bundle, "twenty", &twenty));
+  check(launch_40(other_wide = open_kernel("kernels.dock", "wide"), DRYDOCK_MEMORY_CUDA));
   two = open_kernel("variants.dock", "two"), thousand = open_kernel("variants.dock", "thousand");
   if (!strcmp(group, "pieces")) take_out_the_driver(add), take_out_the_driver(wide);
 }

@@ -10,7 +10,7 @@ use std::hint::black_box;
 use std::time::Instant;
 use std::{array, mem, ptr};
 
-use cudarc::driver::{result, sys, CudaContext, CudaStream, DevicePtr};
+use cudarc::driver::{result, sys, CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut};
 use drydock::{Ptr, Stream, Variant};
 
 mod kernels {
@@ -18,7 +18,8 @@ mod kernels {
 }
 
 const BURST: usize = 500;
-const ROUNDS: usize = 101;
+const ROUNDS: usize = 301;
+const PATHS: [&str; 4] = ["cuLaunchKernelEx", "drydock, Ptr", "bare, with cudarc's guards", "drydock, cudarc"];
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 type Launch = unsafe extern "C" fn(&sys::CUlaunchConfig, sys::CUfunction, *mut *mut c_void, *mut c_void) -> u32;
@@ -73,20 +74,36 @@ fn burst<E: Into<Box<dyn Error>>>(stream: &CudaStream, mut launch: impl FnMut() 
     Ok(start.elapsed().as_nanos() as f64 / BURST as f64)
 }
 
-/// Each round starts with another path, so that none always follows the same one.
-fn compare(title: &str, paths: [(&str, &mut dyn FnMut() -> Outcome<f64>); 3]) -> Outcome {
-    let mut times = [const { Vec::new() }; 3];
+fn median(of_round: impl Fn(usize) -> f64) -> f64 {
+    *array::from_fn::<_, ROUNDS, _>(of_round).select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
+}
+
+/// Each round starts with another path. A machine drifts, so a path is compared with the first of its own round.
+fn compare(title: &str, paths: [&mut dyn FnMut() -> Outcome<f64>; PATHS.len()]) -> Outcome {
+    let mut times = [const { Vec::new() }; PATHS.len()];
     for round in 0..ROUNDS {
-        for turn in (0..paths.len()).map(|turn| (round + turn) % 3) {
-            times[turn].push((paths[turn].1)()?);
+        for turn in (0..PATHS.len()).map(|turn| (round + turn) % PATHS.len()) {
+            times[turn].push(paths[turn]()?);
         }
     }
-    let medians = times.map(|mut times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
     println!("{title}");
-    for ((name, _), median) in paths.iter().zip(medians) {
-        println!("  {name:24}{median:7.0} ns{:+7.0} ns{:8.3} x", median - medians[0], median / medians[0]);
+    for (name, own) in PATHS.iter().zip(&times) {
+        let (more, ratio) = (median(|at| own[at] - times[0][at]), median(|at| own[at] / times[0][at]));
+        println!("  {name:32}{:7.0} ns{more:+7.0} ns{ratio:8.3} x", median(|at| own[at]));
     }
     Ok(())
+}
+
+/// What cudarc asks of any launch that reads `N` slices and writes one.
+fn guarded<const N: usize>(
+    stream: &CudaStream,
+    x: &CudaSlice<f32>,
+    out: &mut CudaSlice<f32>,
+    launch: impl FnOnce() -> Outcome,
+) -> Outcome {
+    let _guards = (out.device_ptr_mut(stream), array::from_fn::<_, N, _>(|_| x.device_ptr(stream)));
+    stream.context().bind_to_thread()?;
+    launch()
 }
 
 macro_rules! wide {
@@ -102,6 +119,7 @@ macro_rules! wide {
 fn main() -> Outcome {
     let stream = CudaContext::new(0)?.default_stream();
     let (x, mut out) = (stream.alloc_zeros::<f32>(1024)?, stream.alloc_zeros::<f32>(1024)?);
+    let mut other = stream.alloc_zeros::<f32>(1024)?;
     let (source, target) = (x.device_ptr(&stream).0, out.device_ptr(&stream).0);
     let (on, p, q) = (Stream::DEFAULT, Ptr::<f32>::new(source), Ptr::<f32>::new(target));
     let add = Bare::of(&kernels::add::select(on, p, p, q, 1024)?.variant)?;
@@ -119,11 +137,14 @@ fn main() -> Outcome {
         let bare = &mut || burst(&stream, || add.launch([source, source, target, 1024, 0, 0]));
         let pointers = &mut || burst(&stream, || kernels::add(on, 1, black_box(p), p, q, black_box(1024)));
         let slices = &mut || burst(&stream, || kernels::add(&stream, 1, &x, &x, &mut out, black_box(1024)));
-        compare("4 arguments", [("cuLaunchKernelEx", bare), ("drydock, Ptr", pointers), ("drydock, cudarc", slices)])?;
+        let launch = || add.launch([source, source, target, 1024, 0, 0]);
+        let guards = &mut || burst(&stream, || guarded::<2>(&stream, &x, &mut other, launch));
+        compare("4 arguments", [bare, pointers, guards, slices])?;
 
         let bare = &mut || burst(&stream, || wide.launch(values));
         let pointers = &mut || burst(&stream, || wide!(kernels::wide, (on, 1), q, p, 48));
         let slices = &mut || burst(&stream, || wide!(kernels::wide, (&stream, 1), &mut out, &x, 48));
-        compare("40 arguments", [("cuLaunchKernelEx", bare), ("drydock, Ptr", pointers), ("drydock, cudarc", slices)])
+        let guards = &mut || burst(&stream, || guarded::<9>(&stream, &x, &mut other, || wide.launch(values)));
+        compare("40 arguments", [bare, pointers, guards, slices])
     }
 }
