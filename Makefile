@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 UV := $(BIN)/uv
 export PATH := $(BIN):$(PATH)
+# uv installs no bytecode, so with this set every process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 # One more than the cores, since tests wait for builds that they share.
 WORKERS := $(shell echo $$(($$(nproc) + 1)))
 NATIVE := pyproject.toml CMakeLists.txt runtime/CMakeLists.txt $(wildcard runtime/*/*.[ch])
