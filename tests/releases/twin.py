@@ -78,7 +78,11 @@ class Twin:
         return self._attempt
 
     def _from_bundle(self, name, grid, args, kwargs):
-        return self._record(lambda: self.bundle[name][grid](*args, **kwargs), drydock.DrydockError)
+        """Twice, since a warm launch takes another way to the driver."""
+        launch = self.bundle[name][grid]
+        first, warm = (self._record(lambda: launch(*args, **kwargs), drydock.DrydockError) for _ in range(2))
+        assert warm == first
+        return warm
 
     def probe(self, name, args):
         attempt = self._from_bundle(name, (1,), args, {})

@@ -53,9 +53,11 @@ def run(function, *args, grid, warmup, tuned=(), **kwargs):
     compiled = stock_run(
         function, *[twin_of(value, pairs) for value in args], grid=grid, warmup=False, **kwargs, **config
     )
-    kernel[grid](*args, **kwargs)
+    cold = {}
+    kernel[grid](*[twin_of(value, cold) for value in args], **kwargs)
+    kernel[grid](*args, **kwargs)  # which takes another way to the driver
     assert read_binary(compiled.asm["cubin"]).text == read_binary(variant.binary.read()).text
-    assert all(torch.equal(as_bytes(ours), as_bytes(theirs)) for ours, theirs in pairs.values())
+    assert all(torch.equal(as_bytes(ours), as_bytes(theirs)) for ours, theirs in (*pairs.values(), *cold.values()))
     compared.append(function.__name__)
 
 
