@@ -6,6 +6,7 @@ import zlib
 import harness
 import pytest
 from samples import PLAIN, constant, small_contents, small_kernel
+from views import forked
 
 import drydock
 from drydock import _native
@@ -108,7 +109,7 @@ def test_what_is_no_bundle_is_named(tmp_path):
         ("script.py", "is not a Drydock bundle"),
         ("absent", "No such file"),
     ]:
-        done = harness.drydock("inspect", tmp_path / name, status=1)
+        done = forked.drydock("inspect", tmp_path / name, status=1)
         assert fault in done.stderr and "Traceback" not in done.stderr
 
 

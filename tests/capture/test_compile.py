@@ -5,6 +5,7 @@ import os
 import harness
 import pytest
 import recording
+from views import forked
 
 from drydock.bundle import read_bundle
 
@@ -25,7 +26,7 @@ def build(shared_folder):
 
 @pytest.fixture(scope="module")
 def variants(build):
-    return [variant for kernel in harness.inspect(build[0])["kernels"] for variant in kernel["variants"]]
+    return [variant for kernel in forked.inspect(build[0])["kernels"] for variant in kernel["variants"]]
 
 
 def line_of(text):

@@ -2,6 +2,7 @@
 
 import harness
 import pytest
+from views import forked
 
 SCALE = """
 import triton
@@ -29,7 +30,7 @@ def build(tmp_path):
         script, bundle = tmp_path / "script.py", tmp_path / "script.dock"
         script.write_text(SCALE + body)
         done = harness.drydock("build", script, "-o", bundle, "--target", "sm_90", "-j", "1", *flags, **options)
-        kernels = harness.inspect(bundle)["kernels"] if bundle.exists() else []
+        kernels = forked.inspect(bundle)["kernels"] if bundle.exists() else []
         return done, [variant for kernel in kernels for variant in kernel["variants"]]
 
     return build

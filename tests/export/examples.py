@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import recording
-from harness import C_FLAGS, CASES, ROOT, drydock, run
+from harness import C_FLAGS, CASES, ROOT, run
+from views.forked import drydock
 
 EXAMPLES = ROOT / "examples"
 C_EXAMPLES = {"matmul": ["matmul_tuned"], "descriptors": ["host_descriptor", "device_descriptor"]}
+UNOPTIMISED_CC = """sh -c 'exec cc "$@" -O0' cc"""  # optimising the runtime takes seconds
 
 
 def export(bundle, host, folder, name):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import recording
+from export.examples import UNOPTIMISED_CC
 from harness import C_FLAGS, SCRIPTS, run, write
 
 from drydock.binary import read_binary
@@ -60,6 +61,6 @@ def test_c_reaches_a_variant_with_or_without_fallbacks(launches, tmp_path):
 
 
 def test_tvm_ffi_reaches_the_general_variant(launches, tmp_path, monkeypatch):
-    monkeypatch.setenv("CC", """sh -c 'exec cc "$@" -O0' cc""")  # optimising takes seconds
+    monkeypatch.setenv("CC", UNOPTIMISED_CC)
     export(tmp_path / "amd.dock", "tvm-ffi", tmp_path)
     assert launches(sys.executable, write(tmp_path / "main.py", SCRIPT)) == ["general"]

@@ -8,7 +8,8 @@ import pytest
 import recording
 from export import zoo_launches
 from export.examples import export
-from harness import RUNTIME, drydock, run, write
+from harness import RUNTIME, run, write
+from views.forked import drydock
 
 from drydock.bundle import read_bundle, write_bundle
 from drydock.export.api import export as export_here

@@ -36,7 +36,7 @@ def test_cmake_and_cpp(drivers, log, tmp_path):
     assert (launch.parameters[0], launch.parameters[3]) == (struct.pack("<f", 0.5), struct.pack("<i", 1001))
 
 
-def test_tvm_ffi_takes_torch_tensors(built, drivers, log, tmp_path):
+def test_tvm_ffi_takes_torch_tensors(built, drivers, log, tmp_path, monkeypatch):
     """Without a GPU, torch's only tensors that a kernel may take are those over pinned memory."""
     code = """
         import ctypes, runpy, sys, pytest, torch, tvm_ffi
@@ -53,6 +53,7 @@ def test_tvm_ffi_takes_torch_tensors(built, drivers, log, tmp_path):
             square(module, x.view(torch.float16), y, 8)
         print(x.data_ptr(), y[1:].data_ptr())
     """
+    monkeypatch.setenv("CC", examples.UNOPTIMISED_CC)
     library = examples.square_library(tmp_path, built)
     done = python(code, examples.EXAMPLES / "tvm_ffi/launch.py", library, env=drivers.environment(log=log))
     (launch,) = recording.read_launches(log)

@@ -17,6 +17,12 @@ from serving import library
 from serving.library import *
 BUNDLE = sys.argv[1]
 """
+WITHOUT_TRITON = """
+import sys
+import drydock
+from recording.arrays import ExchangeArray as Array
+BUNDLE = sys.argv[1]
+"""
 
 
 @pytest.fixture
@@ -42,9 +48,9 @@ def host(drivers, tmp_path):
             variables = {"TRITON_CACHE_DIR": str(self.cache), "DRYDOCK_MISSES": str(self.misses)}
             return drivers.environment(devices, log=self.log) | variables | ({} if compiler else {"CC": "/bin/false"})
 
-        def python(self, code, bundle, **settings):
+        def python(self, code, bundle, prelude=PRELUDE, **settings):
             self.log.unlink(missing_ok=True)
-            return harness.python(PRELUDE + textwrap.dedent(code), bundle, env=self.environment(**settings))
+            return harness.python(prelude + textwrap.dedent(code), bundle, env=self.environment(**settings))
 
         def drydock(self, *arguments, status=0, **settings):
             self.log.unlink(missing_ok=True)

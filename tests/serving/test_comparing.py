@@ -3,11 +3,12 @@
 import harness
 
 
-def test_a_mask_does_not_widen_the_tolerance():
+def test_a_mask_does_not_widen_the_tolerance_and_a_sum_may_be_reordered_but_lose_no_term():
+    """In one process, since to import torch takes longer than all the rest."""
     harness.python(
         """
         import torch
-        from drydock.launch.comparing import _difference
+        from drydock.launch.comparing import Outcome, _difference, compare
 
         def difference(ours, theirs, exact=False):
             data = [tensor.flatten().view(torch.uint8) for tensor in (ours, theirs, torch.zeros_like(theirs))]
@@ -20,15 +21,6 @@ def test_a_mask_does_not_widen_the_tolerance():
         assert "4096 elements differ" in difference(scores * 1.0001, scores, exact=True)
         assert difference((scores + 0.1).where(kept, -1e9), scores).startswith("2080 elements differ")
         assert "element 3 is 4" in difference(torch.tensor([0, 1, 2, 4]), torch.arange(4))
-        """
-    )
-
-
-def test_a_sum_in_any_order_passes_and_a_lost_term_does_not():
-    harness.python(
-        """
-        import torch
-        from drydock.launch.comparing import Outcome, compare
 
         torch.cuda.synchronize = lambda: None
         torch.cuda.is_current_stream_capturing = lambda: False

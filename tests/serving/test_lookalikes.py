@@ -2,6 +2,7 @@
 
 import harness
 import pytest
+from views import forked
 
 SCRIPT = """
     import os
@@ -94,13 +95,13 @@ def test_a_logged_string_stays_a_string(host, built, script, tmp_path):
     )
     assert (
         "constant 1.110000e+02"
-        in harness.drydock("show", tmp_path / "b.dock", "--stage", "ttir", "--variant", "1").stdout
+        in forked.drydock("show", tmp_path / "b.dock", "--stage", "ttir", "--variant", "1").stdout
     )
 
 
 def test_each_call_of_one_key_has_every_config_and_keeps_one_when_losers_are_dropped(host, built, script, tmp_path):
     def constants(bundle):
-        (kernel,) = [kernel for kernel in harness.inspect(bundle)["kernels"] if kernel["name"] == "plain"]
+        (kernel,) = [kernel for kernel in forked.inspect(bundle)["kernels"] if kernel["name"] == "plain"]
         return {tuple(variant["constants"].values()) for variant in kernel["variants"] if variant["target"] == "sm_90"}
 
     assert constants(built(script, *FLAGS)) == {(0, 32), (0, 64), (1, 32), (1, 64), (0, 128)}

@@ -2,7 +2,7 @@
 
 import harness
 import pytest
-from serving.conftest import LIBRARY
+from serving.conftest import LIBRARY, WITHOUT_TRITON
 
 CALLS = """
     kernels, x = drydock.load(BUNDLE), Array(2048)
@@ -71,7 +71,10 @@ def test_vary_gives_every_value_an_exact_variant(host, built):
         for n in (1, 1001):
             kernels.scale[(1,)](x, n, 128)
     """
-    assert host.python(code, built(LIBRARY, "--vary", "n", "--kernel", "scale")).stdout == "[0, 1, 1, 2, 2, 2]\n"
+    assert (
+        host.python(code, built(LIBRARY, "--vary", "n", "--kernel", "scale"), WITHOUT_TRITON).stdout
+        == "[0, 1, 1, 2, 2, 2]\n"
+    )
     assert [len(launch.parameters) for launch in host.launches] == [3, 4]
     assert not host.misses.exists()
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import harness
 import pytest
-from serving.conftest import LIBRARY
+from serving.conftest import LIBRARY, WITHOUT_TRITON
+from views import forked
 
 from drydock.bundle import read_bundle, write_bundle
 from drydock.model.constants import to_value
@@ -21,7 +22,7 @@ NEAREST_WINNERS = [32, 128, 32, 128, 32, 32, 128] * 2
 
 
 def blocks_of(bundle, name):
-    (kernel,) = [kernel for kernel in harness.inspect(bundle)["kernels"] if kernel["name"] == name]
+    (kernel,) = [kernel for kernel in forked.inspect(bundle)["kernels"] if kernel["name"] == name]
     return {variant["constants"]["BLOCK"] for variant in kernel["variants"]}
 
 
@@ -31,15 +32,15 @@ def bundle(all_configs, tmp_path):
 
 
 def test_tuning_compiles_nothing_and_every_host_takes_the_nearest_winner(host, bundle):
-    host.python(COUNT_BLOCKS, bundle)
+    host.python(COUNT_BLOCKS, bundle, WITHOUT_TRITON)
     assert {launch.grid[0] for launch in host.launches} == {64}
     output = host.drydock("tune", bundle, LIBRARY).stdout
     assert output.startswith("8\n")  # reset before each of three configs and the real launch, for two keys
     assert ["count", "n=8192", "BLOCK=128", "num_warps=4", "num_stages=3", "3"] in [
         line.split()[:6] for line in output.splitlines()
     ]
-    assert not host.cache.exists() and "untuned" not in harness.drydock("inspect", bundle).stdout
-    host.python(COUNT_BLOCKS, bundle)
+    assert not host.cache.exists() and "untuned" not in forked.drydock("inspect", bundle).stdout
+    host.python(COUNT_BLOCKS, bundle, WITHOUT_TRITON)
     assert [launch.grid[0] for launch in host.launches] == NEAREST_WINNERS
     assert [launch.block[0] for launch in host.launches] == NEAREST_WINNERS
     host.python(
@@ -66,7 +67,7 @@ def test_tuning_again_replaces_the_winners_and_can_drop_the_losers(host, bundle,
     assert (blocks_of(bundle, "count"), blocks_of(tmp_path / "small.dock", "count")) == ({32, 64, 128}, {32, 128})
     for slowness in ("1", "-1"):  # which turns the order round
         harness.drydock("tune", bundle, LIBRARY, env=host.environment() | {"SLOWNESS": slowness})
-    host.python(COUNT_BLOCKS, bundle)
+    host.python(COUNT_BLOCKS, bundle, WITHOUT_TRITON)
     assert [launch.grid[0] for launch in host.launches] == [160 - block for block in NEAREST_WINNERS]
 
 
@@ -89,7 +90,7 @@ def test_this_gpu_models_winners_come_before_anothers(host, bundle):
         write_bundle(
             bundle, replace(contents, kernels=(replace(count, variants=tuple(map(with_wins, count.variants))),))
         )
-        host.python(COUNT_BLOCKS, bundle)
+        host.python(COUNT_BLOCKS, bundle, WITHOUT_TRITON)
         return {launch.grid[0] for launch in host.launches}
 
     assert blocks_with([("another GPU", 256, 32), (model, 2**20, 128)]) == {128}
@@ -108,5 +109,5 @@ def test_a_build_on_the_gpu_launches_for_real_and_keeps_the_winners(host, tmp_pa
     assert "not checked" not in done.stdout and "untuned" not in done.stdout and not host.cache.exists()
     assert [launch.symbol for launch in host.launches].count("count") == 8
     assert blocks_of(tmp_path / "real.dock", "count") == {32, 128}
-    host.python(COUNT_BLOCKS, tmp_path / "real.dock")
+    host.python(COUNT_BLOCKS, tmp_path / "real.dock", WITHOUT_TRITON)
     assert [launch.grid[0] for launch in host.launches] == NEAREST_WINNERS

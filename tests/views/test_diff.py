@@ -2,7 +2,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from harness import drydock
+from views.forked import drydock
 from views.support import AMD, GENERAL, KERNELS, changed, each_variant, kernel_in, rewritten
 
 from drydock.model.constants import to_value

@@ -6,6 +6,7 @@ from pathlib import Path
 import harness
 import pytest
 import triton
+from views import forked
 from views.support import AMD, GENERAL, each_variant, kernel_in, rewritten
 
 from drydock.model.target import TARGETS
@@ -40,7 +41,7 @@ def sized(variant, target, registers, threads, shared):
 
 
 def facts_of(bundle, name):
-    return next(kernel for kernel in harness.inspect(bundle)["kernels"] if kernel["name"] == name)["variants"]
+    return next(kernel for kernel in forked.inspect(bundle)["kernels"] if kernel["name"] == name)["variants"]
 
 
 def test_occupancy_agrees_with_nvidias_calculator(bundle, tmp_path):
@@ -110,15 +111,15 @@ def test_a_stripped_bundle_says_what_it_cannot_know(bundle, stripped):
     for whole, bare in zip(facts_of(bundle, "matmul"), facts_of(stripped, "matmul"), strict=True):
         assert bare["occupancy"] == whole["occupancy"] > 0
         assert bare["widest_load_bits"] is bare["matrix_instructions"] is bare["tma_instructions"] is None
-    assert re.search(r"% +(unknown +){4}a=", harness.drydock("inspect", stripped).stdout)
+    assert re.search(r"% +(unknown +){4}a=", forked.drydock("inspect", stripped).stdout)
 
 
 def test_warnings(bundle, tmp_path):
-    assert harness.drydock("inspect", bundle).stderr == ""
+    assert forked.drydock("inspect", bundle).stderr == ""
     worse = each_variant(
         lambda one: replace(sized(one, one.target, 32, 256, 100_000), spill_bytes=24 * (one.tier == "general"))
     )
-    warnings = harness.drydock("inspect", rewritten(bundle, tmp_path / "b.dock", worse)).stderr
+    warnings = forked.drydock("inspect", rewritten(bundle, tmp_path / "b.dock", worse)).stderr
     assert "triple, variants 2, 5: spills 24 bytes" in warnings
     assert "triple, variants 3, 4, 5: cannot run on gfx942: it needs 100000 bytes of shared memory" in warnings
     assert "cannot run on sm_90" not in warnings

@@ -5,7 +5,7 @@ from dataclasses import replace
 import harness
 import pytest
 import recording
-from harness import drydock
+from views.forked import drydock
 from views.support import AMD, GENERAL, changed, kernel_in
 
 from drydock import DrydockError
@@ -40,7 +40,7 @@ def test_only_edited_code_is_launched(bundle, drivers, tmp_path):
     text = changed(text, HINT, HINT.replace("16", "64"))
     (tmp_path / "k.ttir").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     out = tmp_path / "edited.dock"
-    done = drydock("resume", bundle, "triple", tmp_path / "k.ttir", "-o", out)
+    done = harness.drydock("resume", bundle, "triple", tmp_path / "k.ttir", "-o", out)
     assert "variant 0" in done.stderr and "5 unedited" in done.stderr and "x=*fp32:64" in done.stdout
     (variant,) = kernel_in(out, "triple").variants
     assert variant.tier == "edited"
@@ -104,9 +104,11 @@ def test_less_shared_memory_warns_and_goes_with_the_edit_that_it_was_for(bundle,
 
 
 def test_the_fallback_ptx_is_edited_too(built, tmp_path):
-    older = built(harness.SCRIPTS / "vector_add.py", "--target", "sm_80", "--exact-only", "-j", "1")
-    text = text_of(older, "add", 0, "ptx").replace("add.f32", "sub.f32")
-    assert b"sub.f32" in resumed(older, "add", 0, tmp_path / "k.ptx", text).ptx.read()
+    targets = [word for target in ("sm_80", "sm_86", "sm_90", "gfx942") for word in ("--target", target)]
+    several = built(harness.SCRIPTS / "vector_add.py", *targets)  # which other tests build too
+    number = [variant.target for variant in kernel_in(several, "add").variants].index("sm_80")
+    text = text_of(several, "add", number, "ptx").replace("add.f32", "sub.f32")
+    assert b"sub.f32" in resumed(several, "add", number, tmp_path / "k.ptx", text).ptx.read()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from harness import drydock
+from views.forked import drydock
 from views.support import AMD, GENERAL, each_variant, kernel_in, line_of, on_terminal, rewritten
 
 from drydock.builder.passes import passes_of
