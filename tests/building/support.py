@@ -1,13 +1,18 @@
 """Builds in this process, which saves the start of the command, and a ptxas that fails on request."""
 
 import importlib.util
+import signal
+import sys
 import textwrap
 from pathlib import Path
 from types import SimpleNamespace
 
 import harness
+import pytest
 
-from drydock.builder.api import Recipe, build_contents
+from drydock import cli
+from drydock.builder.api import build_contents
+from drydock.builder.recipe import Recipe
 from drydock.bundle.writer import encode_bundle
 
 TRITON = Path(importlib.util.find_spec("triton").origin).parent
@@ -36,6 +41,23 @@ def build(script, **settings):
         kernels=built.contents.kernels,
         notes="\n".join(notes),
     )
+
+
+def command_in_process(monkeypatch, capfd, folder):
+    """`drydock ...` in the folder, without the start of a Python for each."""
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+    monkeypatch.setenv("PYTHONPATH", harness.with_tests_on_path()["PYTHONPATH"])
+
+    def command(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["drydock", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        out, err = capfd.readouterr()
+        assert status is None or ended.value.code == status, out + err
+        return SimpleNamespace(status=ended.value.code, stdout=out, stderr=err)
+
+    return command
 
 
 def ptxas_on_a_full_disk(folder, whole):

@@ -12,6 +12,7 @@ import pytest
 from harness import CASES, SCRIPTS
 
 from drydock.bundle import read_bundle
+from drydock.views.facts import bundle_facts
 
 LAUNCHED = json.loads((CASES / "launched-on-h200.json").read_text())
 
@@ -26,7 +27,7 @@ def test_the_exact_variants_are_those_that_the_jit_launched_on_an_h200(built, ca
             "threads": variant["threads"],
             "shared": variant["shared"],
         }
-        for kernel in harness.inspect(built(CASES / f"{case}.py"))["kernels"]
+        for kernel in bundle_facts(read_bundle(built(CASES / f"{case}.py")))["kernels"]
         for variant in kernel["variants"]
         if variant["tier"] == "exact"
     ]
@@ -36,7 +37,7 @@ def test_the_exact_variants_are_those_that_the_jit_launched_on_an_h200(built, ca
 
 
 def guards_by_tier(bundle, name):
-    (kernel,) = [kernel for kernel in harness.inspect(bundle)["kernels"] if kernel["name"] == name]
+    (kernel,) = [kernel for kernel in bundle_facts(read_bundle(bundle))["kernels"] if kernel["name"] == name]
     return [(variant["tier"], " ".join(variant["guards"].values())) for variant in kernel["variants"]]
 
 

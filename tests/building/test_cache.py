@@ -1,10 +1,12 @@
 """The cache saves compiling, and never changes a bundle."""
 
 import os
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import harness
 import pytest
@@ -95,6 +97,7 @@ def test_configs_that_do_not_fit_are_remembered_and_crashes_are_not(tmp_path, mo
 
 
 def test_a_cache_that_cannot_be_written_costs_a_warning(tmp_path, own_cache):
+    shutil.rmtree(own_cache)
     own_cache.write_text("a file")
     built = build(script_in(tmp_path, TWO_KERNELS))
     assert len(built.kernels) == 2
@@ -188,10 +191,9 @@ def test_tools_are_known_by_content_and_read_once(tmp_path, own_cache, monkeypat
     assert not identity(here).items() & first.items()
 
 
-def test_the_command_shows_and_prunes_only_what_is_its_own(own_cache):
-    def command(*arguments, **options):
-        return harness.drydock("cache", *arguments, **options)
-
+def test_the_command_shows_and_prunes_only_what_is_its_own(own_cache, command):
+    (own_cache / "notes").unlink()
+    command = partial(command, "cache")
     store, ages = results_store(own_cache), (0, 5, 40)
     for age in ages:
         known = {item.path for item in store.items()}

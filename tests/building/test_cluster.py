@@ -176,9 +176,9 @@ def test_a_scheduler_that_dies_ends_the_build(tmp_path, own_cache, impatient):
         cluster.stop()
 
 
-def test_no_scheduler_no_address_or_no_dask_is_said_before_the_script_runs(tmp_path, monkeypatch, impatient):
+def test_no_scheduler_no_address_or_no_dask_is_said_before_the_script_runs(tmp_path, monkeypatch):
     script = harness.write(tmp_path / "script.py", "raise SystemExit('it ran')")
-    with socket.socket() as ours:
+    with socket.socket() as ours, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         ours.bind(("127.0.0.1", 0))  # and refuses connections, as it does not listen
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         with pytest.raises(DrydockError, match=f"no Dask scheduler answered at {address}"):

@@ -3,7 +3,6 @@
 import textwrap
 from dataclasses import replace
 
-import harness
 import pytest
 
 from drydock import DrydockError
@@ -30,15 +29,13 @@ put[(1,)](x, 16)
 
 
 @pytest.fixture
-def build(tmp_path):
+def build(command, tmp_path):
     """Builds HEAD and the text, which starts on line 7, over an old bundle."""
 
     def run(text, *flags, status=1):
         (tmp_path / "script.py").write_text(HEAD + textwrap.dedent(text).lstrip("\n"))
         (tmp_path / "out.dock").write_text("old")
-        done = harness.drydock(
-            "build", "script.py", "-o", "out.dock", "--target", "sm_90", *flags, cwd=tmp_path, status=status
-        )
+        done = command("build", "script.py", "-o", "out.dock", "--target", "sm_90", *flags, status=status)
         assert ((tmp_path / "out.dock").read_bytes() == b"old") == bool(status)
         assert sorted(path.name for path in tmp_path.iterdir()) == ["out.dock", "script.py"]
         assert "src/drydock" not in done.stderr
@@ -89,7 +86,7 @@ def test_a_kernel_error_is_at_its_true_line_and_column(build):
     ],
 )
 def test_errors_of_each_stage_are_located(build, body, message):
-    assert build(f"@triton.jit\ndef kernel(x):\n    {body}\n\nkernel[(1,)](x)\n").startswith(message)
+    assert build(f"@triton.jit\ndef kernel(x):\n    {body}\n\nkernel[(1,)](x)\n", "--exact-only").startswith(message)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +106,7 @@ def test_errors_of_each_stage_are_located(build, body, message):
     ],
 )
 def test_a_script_that_fails(build, text, message):
-    assert message in build(text)
+    assert message in build(text, "--exact-only")
 
 
 def test_a_fallback_that_cannot_compile_is_a_warning(build, tmp_path):
@@ -159,9 +156,9 @@ def test_a_crash_of_the_front_end_costs_one_job(build, tmp_path):
         (["script.py", "--signature", "i32"], "--signature needs --kernel"),
     ],
 )
-def test_a_wrong_command_line_exits_with_2(tmp_path, flags, message):
+def test_a_wrong_command_line_exits_with_2(command, tmp_path, flags, message):
     (tmp_path / "script.py").write_text(HEAD)
-    assert message in harness.drydock("build", *flags, cwd=tmp_path, status=2).stderr
+    assert message in command("build", *flags, status=2).stderr
     assert (tmp_path / "script.py").read_text() == HEAD
 
 
@@ -181,7 +178,7 @@ def test_a_contract_that_the_binary_contradicts_is_refused(sampler):
             check_contract(wrong, facts, release)
 
 
-def test_a_hint_that_triton_misplaces_costs_the_variants_that_have_it(tmp_path):
+def test_a_hint_that_triton_misplaces_costs_the_variants_that_have_it(command, tmp_path):
     text = """
         from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -192,7 +189,7 @@ def test_a_hint_that_triton_misplaces_costs_the_variants_that_have_it(tmp_path):
         read[(1,)](TensorDescriptor.from_tensor(x, [32]), x, 32)
     """
     (tmp_path / "script.py").write_text(HEAD + textwrap.dedent(text))
-    warnings = harness.drydock("build", "script.py", "--triton", "3.4", "--target", "sm_80", cwd=tmp_path).stderr
+    warnings = command("build", "script.py", "--triton", "3.4", "--target", "sm_80").stderr
     assert (
         "the exact variant of read is left out: Triton 3.4.0 moves another argument's hint onto source.shape[0]"
         in warnings

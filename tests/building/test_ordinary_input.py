@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import harness
@@ -139,10 +140,11 @@ def test_a_mistyped_kernel_to_build_gets_a_suggestion(tmp_path):
         ("run BUNDLE LONG.py", 1, "cannot use LONG.py: File name too long."),
     ],
 )
-def test_a_wrong_path_is_one_line(sampler, tmp_path, words, status, message):
+def test_a_wrong_path_is_one_line(command, sampler, tmp_path, words, status, message):
     (tmp_path / "s.py").touch()
     arguments = [sampler if word == "BUNDLE" else word for word in words.replace("LONG", "n" * 300).split()]
-    (line,) = harness.drydock(*arguments, cwd=tmp_path, status=status).stderr.splitlines()
+    run = partial(harness.drydock, cwd=tmp_path) if arguments[0] == "run" else command  # which patches its process
+    (line,) = run(*arguments, status=status).stderr.splitlines()
     assert line.replace("n" * 300, "LONG").startswith(f"error: {message}")
 
 

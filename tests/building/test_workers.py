@@ -68,8 +68,8 @@ def test_an_llvm_flag_that_one_job_sets_does_not_reach_the_next(tmp_path, monkey
     text = """
         @triton.jit
         def square(x, n):
-            at = tl.arange(0, 64)[:, None] * n + tl.arange(0, 64)[None, :]
-            total = tl.zeros((64, 64), tl.float32)
+            at = tl.arange(0, 32)[:, None] * n + tl.arange(0, 32)[None, :]
+            total = tl.zeros((32, 32), tl.float32)
             for step in range(n):
                 tile = tl.load(x + at + step, at < n * step).to(tl.float16)
                 total = tl.dot(tile, tile, total * 0.5)

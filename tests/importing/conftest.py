@@ -1,14 +1,13 @@
+import functools
 import json
 import shutil
-import signal
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import harness
 import pytest
-
-from drydock import cli
+from building.support import command_in_process
 
 
 @pytest.fixture(scope="session")
@@ -30,17 +29,5 @@ def entry(rivals, tmp_path):
 
 
 @pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """`drydock import` in this process, since hundreds of them would take minutes to start."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
-
-    def command(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["drydock", "import", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        out, err = capsys.readouterr()
-        assert status is None or ended.value.code == status, out + err
-        return SimpleNamespace(status=ended.value.code, stdout=out, stderr=err)
-
-    return command
+def command(monkeypatch, capfd, tmp_path):
+    return functools.partial(command_in_process(monkeypatch, capfd, tmp_path), "import")
