@@ -1,5 +1,6 @@
 """The command in a fork of this process, for calls whose work takes far less than Python's start and imports."""
 
+import contextlib
 import importlib
 import json
 import os
@@ -9,10 +10,13 @@ import tempfile
 import traceback
 import warnings
 
-from drydock.cli import main
+from drydock.cli import app, main
+from drydock.model.errors import DrydockError
 
 for _module in ("builder.passes", "builder.resume", "export.api", "export.c", "views.diff", "views.show"):
     importlib.import_module(f"drydock.{_module}")
+with contextlib.suppress(DrydockError):  # Typer imports more when it first parses a call
+    app(["show", os.devnull], standalone_mode=False)
 
 
 def _exit_status(arguments, files, cwd):
