@@ -27,6 +27,7 @@ static const dd_module *shortcut_for(const dd_function_call *call, const dd_cont
   unread.args = args;
   unread.arg_count = launch->argument_count;
   unread.settings = &call->settings;
+  unread.given_options = 0;
   return dd_find_shortcut(&unread, options_name_of(call, launch), context, call->place.backend);
 }
 
