@@ -64,7 +64,8 @@ def triton_loop(count, folder, jobs):
 
 
 def drydock_build(count, folder, jobs):
-    from drydock.builder.api import Recipe, build_contents
+    from drydock.builder.api import build_contents
+    from drydock.builder.recipe import Recipe
     from drydock.bundle import write_bundle
 
     # Workers that outlive their parent then count towards this process's CPU time.

@@ -20,6 +20,7 @@ RECIPES = {
     "every_config": (harness.CASES / "reset_to_zero.py", "--configs", "all"),
     "square": (harness.SCRIPTS / "square.py",),
     "replay": (harness.TESTS / "gpu/programs/replay.py",),
+    "tuned_function": (harness.TESTS / "gpu/programs/tuned_function.py", "--configs", "all", "--exact-only"),
     "wrappers": (harness.TESTS / "functions/scripts/wrappers.py",),
     "libraries": (harness.TESTS / "functions/scripts/libraries.py",),
     "example": (harness.ROOT / "examples/add/add.py",),

@@ -1,4 +1,4 @@
-"""Functions from Python on a real GPU: with torch, with CuPy and as custom ops."""
+"""Functions from Python on a real GPU: with torch, with CuPy, with JAX and as custom ops."""
 
 import importlib.util
 import os
@@ -10,10 +10,11 @@ import pytest
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("group", ["torch", "cupy", "ops"])
+@pytest.mark.parametrize("group", ["torch", "cupy", "jax", "ops"])
 def test_functions_from_python(bundle, tmp_path, group):
-    if group == "cupy" and not importlib.util.find_spec("cupy"):
-        pytest.skip("CuPy is not installed")
+    if group in ("cupy", "jax") and not importlib.util.find_spec(group):
+        pytest.skip(f"{group} is not installed")
     caches = {"TRITON_CACHE_DIR": str(tmp_path / "triton"), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor")}
     program = harness.TESTS / "gpu/programs/function_ops.py"
-    harness.run([sys.executable, program, bundle("wrappers"), group], env=os.environ | caches)
+    env = os.environ | caches | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # other tests share the GPU
+    harness.run([sys.executable, program, bundle("wrappers"), group], env=env)

@@ -153,6 +153,16 @@ def cupy_streams_are_followed():
     assert cupy.array_equal(graph.result, 32**3 * x)
 
 
+def jax_gets_its_own_arrays():
+    import jax
+
+    x = jax.numpy.arange(100_001, dtype="float32")
+    out = functions.chain(functions.add(x, 2 * x))
+    assert isinstance(out, jax.Array)
+    assert jax.numpy.array_equal(out, 96 * x)
+    assert functions.total(jax.numpy.ones(5000, dtype="int32")).item() == 5000
+
+
 def ops_pass_opcheck():
     arguments = {
         **{name: ARGUMENTS[name] for name in ("chain", "padded_transpose")},
@@ -193,6 +203,7 @@ GROUPS = {
         a_gradient_is_an_error,
     ],
     "cupy": [cupy_gets_its_own_arrays, cupy_streams_are_followed],
+    "jax": [jax_gets_its_own_arrays],
     "ops": [ops_pass_opcheck, ops_compile_once_for_all_sizes],
 }
 
