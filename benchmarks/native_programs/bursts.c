@@ -103,7 +103,7 @@ static int ask_capture(void) { return cuStreamIsCapturing(NULL, &(int){0}); }
 static int ask_id_and_launch(void) { return ask_id() || bare_4(); }
 
 static int queue_nothing(const dd_launch_config *config, void *function, void **params, void **extra) {
-  return !config || !function || !params || extra;
+  return !config || !function || !params == !extra;
 }
 
 /* Leaves the runtime's own work, with warm caches. */

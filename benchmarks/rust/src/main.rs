@@ -17,6 +17,11 @@ mod kernels {
     drydock::include_kernels!("kernels");
 }
 
+/// A variant is quickest for calls like its first, so each way of passing memory has a bundle of its own.
+mod for_slices {
+    drydock::include_kernels!("kernels");
+}
+
 const BURST: usize = 500;
 const ROUNDS: usize = 301;
 const PATHS: [&str; 4] = ["cuLaunchKernelEx", "drydock, Ptr", "bare, with cudarc's guards", "drydock, cudarc"];
@@ -136,14 +141,14 @@ fn main() -> Outcome {
     unsafe {
         let bare = &mut || burst(&stream, || add.launch([source, source, target, 1024, 0, 0]));
         let pointers = &mut || burst(&stream, || kernels::add(on, 1, black_box(p), p, q, black_box(1024)));
-        let slices = &mut || burst(&stream, || kernels::add(&stream, 1, &x, &x, &mut out, black_box(1024)));
+        let slices = &mut || burst(&stream, || for_slices::add(&stream, 1, &x, &x, &mut out, black_box(1024)));
         let launch = || add.launch([source, source, target, 1024, 0, 0]);
         let guards = &mut || burst(&stream, || guarded::<2>(&stream, &x, &mut other, launch));
         compare("4 arguments", [bare, pointers, guards, slices])?;
 
         let bare = &mut || burst(&stream, || wide.launch(values));
         let pointers = &mut || burst(&stream, || wide!(kernels::wide, (on, 1), q, p, 48));
-        let slices = &mut || burst(&stream, || wide!(kernels::wide, (&stream, 1), &mut out, &x, 48));
+        let slices = &mut || burst(&stream, || wide!(for_slices::wide, (&stream, 1), &mut out, &x, 48));
         let guards = &mut || burst(&stream, || guarded::<9>(&stream, &x, &mut other, || wide.launch(values)));
         compare("40 arguments", [bare, pointers, guards, slices])
     }

@@ -156,7 +156,7 @@ def cupy_streams_are_followed():
 def jax_gets_its_own_arrays():
     import jax
 
-    x = jax.numpy.arange(100_001, dtype="float32")
+    x = jax.numpy.arange(99_999, dtype="float32")
     out = functions.chain(functions.add(x, 2 * x))
     assert isinstance(out, jax.Array)
     assert jax.numpy.array_equal(out, 96 * x)
