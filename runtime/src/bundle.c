@@ -53,13 +53,12 @@ static drydock_status bad_piece(const drydock_bundle *bundle, const char *what, 
 
 extern int madvise(void *address, size_t size, int advice); /* which strict POSIX hides */
 
-/* One call maps a large buffer much faster than a fault for each page. Linux before 5.14 refuses, which does no harm.
- */
-static void map_pages_now(char *bytes, size_t size) {
+/* Linux before 5.14 refuses, which does no harm. */
+void dd_map_pages_now(void *bytes, size_t size) {
   enum { POPULATE_WRITE = 23, WORTH_A_CALL = 1 << 18 };
   if (size < WORTH_A_CALL) return;
   size_t before_page = -(uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
-  madvise(bytes + before_page, size - before_page, POPULATE_WRITE);
+  madvise((char *)bytes + before_page, size - before_page, POPULATE_WRITE);
 }
 
 drydock_status dd_read_piece(const drydock_bundle *bundle, int section, dd_piece piece, const char *what, char **data) {
@@ -69,7 +68,7 @@ drydock_status dd_read_piece(const drydock_bundle *bundle, int section, dd_piece
   if (!lies_within(piece.offset, piece.size, within->size)) return bad_piece(bundle, what, "lies outside its section");
   char *bytes = malloc((size_t)piece.size + 1);
   if (!bytes) return dd_out_of_memory();
-  map_pages_now(bytes, piece.size);
+  dd_map_pages_now(bytes, piece.size);
   drydock_status status = read_bytes(bundle, within->offset + piece.offset, piece.size, bytes);
   if (!status && dd_checksum(bytes, piece.size) != piece.checksum)
     status = bad_piece(bundle, what, "fails its checksum");

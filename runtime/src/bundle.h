@@ -115,6 +115,8 @@ static inline uint32_t dd_dtype_size(uint32_t dtype) {
 DD_PRIVATE uint32_t dd_checksum(const void *data, size_t size);
 DD_PRIVATE drydock_status dd_damaged(const drydock_bundle *bundle, const char *what);
 DD_PRIVATE drydock_status dd_out_of_memory(void);
+/* For new memory that is about to be filled: one call maps it much faster than a fault for each page. */
+DD_PRIVATE void dd_map_pages_now(void *bytes, size_t size);
 
 /* Reads and checks a piece into new memory, followed by a zero byte. The caller frees it. */
 DD_PRIVATE drydock_status dd_read_piece(const drydock_bundle *bundle, int section, dd_piece piece, const char *what,

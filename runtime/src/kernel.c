@@ -35,6 +35,8 @@ static bool starts_group(const dd_variant *records, uint32_t index) {
          record->capability != previous->capability || (record->flags ^ previous->flags) & DD_ARCH_SPECIFIC;
 }
 
+static bool is_fallback(const char *tier) { return !strcmp(tier, "aligned") || !strcmp(tier, "general"); }
+
 static drydock_status group_variants(drydock_kernel *kernel) {
   const dd_variant *records = table_of(kernel, DD_VARIANTS);
   uint32_t count = kernel->counts[DD_VARIANTS], group_count = 0;
@@ -42,13 +44,14 @@ static drydock_status group_variants(drydock_kernel *kernel) {
   kernel->variants = calloc(count, sizeof *kernel->variants);
   kernel->groups = calloc(group_count, sizeof *kernel->groups);
   if (!kernel->variants || !kernel->groups) return dd_out_of_memory();
+  dd_map_pages_now(kernel->variants, count * sizeof *kernel->variants);
   const dd_win *win = kernel->wins;
   for (uint32_t index = 0; index < count; index++) {
     drydock_variant *variant = &kernel->variants[index];
     variant->record = &records[index];
     variant->kernel = kernel;
-    const char *tier = kernel->strings + variant->record->tier;
-    variant->is_fallback = !strcmp(tier, "aligned") || !strcmp(tier, "general");
+    bool is_same_tier = index && records[index - 1].tier == records[index].tier;
+    variant->is_fallback = is_same_tier ? variant[-1].is_fallback : is_fallback(kernel->strings + records[index].tier);
     for (variant->wins = win; win < kernel->wins + kernel->counts[DD_WINS] && win->variant == index; win++)
       variant->win_count++;
     if (starts_group(records, index))
