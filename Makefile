@@ -31,7 +31,10 @@ test-installs: .venv/.dev system-tools
 test-gpu: .venv/.dev .venv/.workloads
 	pytest -n 4 -m gpu tests/gpu
 
-lint: .venv/.dev lint-rust
+lint: lint-python lint-rust
+
+.PHONY: lint-python
+lint-python: .venv/.dev
 	ruff check .
 	ruff format --check .
 	mypy

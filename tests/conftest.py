@@ -38,19 +38,20 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """To keep `make test` short, what runs on a long row of releases leaves out some between its ends."""
+    """To keep `make test` short, what runs on a long row of releases meets only a few of them."""
     rows = collections.defaultdict(list)
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         target = parameters.get("target", "sm_90")
-        # These hold Drydock's driver calls against each release's own, which is the promise that matters most.
-        is_oracle = item.originalname in ("test_same_driver_calls", "test_drawn_calls") and target == "sm_90"
+        # This holds Drydock's driver calls against each release's own, which is the promise that matters most.
+        is_oracle = item.originalname == "test_same_driver_calls" and target == "sm_90"
         if "release" in parameters and not is_oracle and not item.get_closest_marker("gpu"):
             rows[item.path, item.originalname, target].append((str(parameters["release"])[:3], item))
-    for row in rows.values():
+    for (_, _, target), row in rows.items():
         releases = sorted({release for release, _ in row})
-        for release, item in row if len(releases) >= 6 and len(releases) == len(row) else ():
-            if release not in (releases[0], "3.2", "3.6", releases[-1]):
+        kept = (releases[0], "3.2", "3.6", releases[-1]) if target == "sm_90" else ("3.2", releases[-1])
+        for release, item in row if len(releases) >= 4 and len(releases) == len(row) else ():
+            if release not in kept:
                 item.add_marker(pytest.mark.slow)
 
 

@@ -39,7 +39,7 @@ PROJECT = """
 """
 
 
-@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
+@pytest.mark.parametrize("generator", ["Unix Makefiles", pytest.param("Ninja", marks=pytest.mark.slow)])
 def test_rebuilds_when_the_script_or_an_import_changes_and_only_then(generator, tmp_path):
     source, folder = tmp_path / "the source", tmp_path / "the build"
     files = {"CMakeLists.txt": PROJECT, "main.c": MAIN, "my-kernels.py": SCRIPT, "sizes.py": "BLOCK = 16"}

@@ -69,7 +69,7 @@ add.warmup(torch.float16, torch.float16, torch.float16, 64, BLOCK=64, grid=(1,))
 """
 
 
-@pytest.mark.parametrize("release", span("2.2", "3.0"))
+@pytest.mark.parametrize("release", ["2.2", *(pytest.param(one, marks=pytest.mark.slow) for one in ("2.3", "3.0"))])
 def test_old_releases_build_beside_a_new_torch(release, tmp_path):
     first = "import torch._dynamo\n" if release == "2.2" else "import triton, torch\n"
     script = harness.write(tmp_path / "train.py", first + HEADER + ADD + TRAINING)

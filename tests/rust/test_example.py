@@ -15,7 +15,7 @@ def build_script(messages, package):
     return next(one for one in messages if "out_dir" in one and f"#{package}@" in one["package_id"])
 
 
-@pytest.mark.parametrize("name", tools.PROGRAMS)
+@pytest.mark.parametrize("name", ["add-from-script", pytest.param("add-from-cache", marks=pytest.mark.slow)])
 def test_example_launches_a_variant_that_is_right_for_any_n(drivers, tmp_path, name):
     env = drivers.environment("sm_90") | {"TRITON_CACHE_DIR": str(tmp_path / "cache")}
     flags = tools.PROGRAMS[name]

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import harness
+import pytest
 
 from rust import tools
 
@@ -39,6 +40,7 @@ def test_a_docstring_stays_text(workspace):
     assert "Built with" in block
 
 
+@pytest.mark.slow
 def test_a_wheel_exports_the_same_crate_and_it_builds_alone(bundles, tmp_path):
     installed = tmp_path / "site"
     options = ["--no-deps", "--target", installed, "--python", sys.executable, "-Ccmake.build-type=Debug"]

@@ -8,18 +8,8 @@ import pytest
 
 FOLDER = Path(__file__).parent
 LAUNCHED = json.loads((FOLDER / "launched-on-h200.json").read_text())
-# `make test` runs these, which cover every library and Inductor. `make test-workloads` runs all.
-QUICK = {
-    "cce_linear_ce_bwd.py",
-    "conch_paged_attention.py",
-    "fla_recurrent_gdn.py",
-    "fla_short_conv.py",
-    "liger_cross_entropy_bwd.py",
-    "liger_layer_norm_bwd.py",
-    "liger_rope.py",
-    "torch_compile.py",
-    "torchao_fp8_gemm.py",
-}
+# `make test` runs one for each library but cut-cross-entropy, the slowest. `make test-workloads` runs all.
+QUICK = {"conch_paged_attention.py", "fla_short_conv.py", "liger_layer_norm_bwd.py", "torchao_fp8_gemm.py"}
 
 
 def as_launch(variant):
