@@ -1,5 +1,6 @@
 /* A stencil shows, with no branch for each argument, that a call has the signature (see shortcut.c) of the call that it
- * was cut from. It may fail a call that has, but never passes one that has not. Each module has one, cut once. */
+ * was cut from. It may fail a call that has, but never passes one that a guard could tell from it. Each module has
+ * one, cut once. */
 #ifndef DD_STENCIL_H
 #define DD_STENCIL_H
 

@@ -5,7 +5,7 @@
 
 #include <cuda.h>
 
-enum { MOST_ARGUMENTS = 8 };
+enum { USUAL_ARGUMENTS = 8, MOST_ARGUMENTS = DD_MAX_SHORTCUT_ARGUMENTS + 1 };
 
 static drydock_bundle *bundle;
 static _Thread_local uint64_t launched; /* a hash */
@@ -191,7 +191,7 @@ static void change_one_thing(launch *call) {
   static const int64_t programs[] = {0, -1, 7, 65535, 65536, INT32_MAX, INT64_C(1) << 31, (INT64_C(1) << 32) + 1};
   drydock_arg *arg = &call->args[below(call->count + !call->count)];
   switch (below(18)) {
-  case 0: call->count = below(MOST_ARGUMENTS); break;
+  case 0: call->count = below(USUAL_ARGUMENTS); break;
   case 1: call->settings.flags = below(9); break;
   case 2:
     call->settings.option_count = 1, call->option.value = below(4) ? drydock_int(1 << below(4)) : any_value();
@@ -267,6 +267,25 @@ static void kernels(void) {
   CHECK(stencilled > calls / 50 && shortcuts - stencilled > calls / 50 && refusals > calls / 20);
 }
 
+/* Each argument changes in turn, in kernels at the most that a shortcut holds and just past it. */
+static void widest(void) {
+  for (uint32_t index = 0; index < bundle->index.count; index++) {
+    drydock_kernel *kernel = bundle->kernels[index];
+    launch usual = launch_of(kernel->variants);
+    usual.settings.option_count = 0;
+    stencilled = 0;
+    for (size_t change = 0; change < 4 * usual.count; change++) {
+      launch unusual = usual;
+      drydock_arg *arg = &unusual.args[change / 4];
+      if (change % 2) nudge(arg);
+      else *arg = any_value();
+      compare_launches(kernel, usual);
+      compare_launches(kernel, unusual);
+    }
+    CHECK(!stencilled == !strncmp(kernel->name, "past_", 5));
+  }
+}
+
 static void functions(void) {
   static _Atomic uint64_t no_choices[DD_REMEMBERED_CHOICES];
   for (int round = 0; round < 2000; round++) {
@@ -323,7 +342,7 @@ static void threads(void) {
 }
 
 int main(int argc, char **argv) {
-  static const scenario scenarios[] = {SCENARIO(kernels), SCENARIO(functions), SCENARIO(threads)};
+  static const scenario scenarios[] = {SCENARIO(kernels), SCENARIO(widest), SCENARIO(functions), SCENARIO(threads)};
   CHECK(argc == 3 && !drydock_open(argv[2], &bundle));
   load_everywhere();
   run_scenario(scenarios, COUNT(scenarios), argv[1]);
