@@ -18,8 +18,8 @@ from drydock.model.function import Nest
 from drydock.model.kernel import Contents
 from drydock.views import instructions
 from drydock.views.code_lines import code_lines
-from drydock.views.folder import distinct_names
 from drydock.views.source_lines import source_lines
+from drydock.views.stage_files import distinct_names
 
 ODD_TEXTS = ("\ud800", "\0", "")
 

@@ -11,6 +11,7 @@ from views.support import AMD, GENERAL, each_variant, kernel_in, line_of, on_ter
 from drydock.builder.passes import passes_of
 from drydock.model.stages import TEXT_STAGES
 from drydock.views.highlighting import highlighted
+from drydock.views.stage_folder import MANIFEST
 from drydock.views.stages import stage_texts, stages_of
 
 HOSTILE = "\x1b]0;owned\x07[red]\x9b2J"
@@ -79,7 +80,7 @@ def test_passes_warn_of_a_compile_that_differs(bundle):
 
 def test_out_writes_every_stage_of_every_variant(bundle, tmp_path):
     printed = drydock("show", bundle, "--out", tmp_path / "out").stdout.splitlines()
-    assert len(printed) == len(set(printed)) == sum(path.is_file() for path in tmp_path.rglob("*"))
+    assert len(printed) == len(set(printed)) == sum(path.is_file() for path in tmp_path.rglob("[!.]*"))
     for name in ("triple", "matmul"):
         for number, variant in enumerate(kernel_in(bundle, name).variants):
             assert (tmp_path / f"out/{name}.{number}.ttgir").read_bytes() == variant.stages["ttgir"]
@@ -87,6 +88,24 @@ def test_out_writes_every_stage_of_every_variant(bundle, tmp_path):
     assert (tmp_path / "out/triple.0.python/scaling.py").exists()
     drydock("show", bundle, "triple", "--variant", 0, "--stage", "ttir", "--passes", "--out", tmp_path / "passes")
     assert "tt.call" not in (tmp_path / "passes/triple.0.passes/001-inline.mlir").read_text()
+
+
+def test_out_replaces_its_own_files_and_keeps_edited_ones(bundle, tmp_path):
+    def rebuilt(kernel):
+        return replace(kernel, variants=(replace(kernel.variants[0], stages={"ttir": b"rebuilt"}),))
+
+    out, file = tmp_path / "out", tmp_path / "out/triple.0.ttir"
+    words = ("triple", "--variant", 0, "--stage", "ttir", "--out", out)
+    drydock("show", bundle, *words)
+    assert not drydock("show", rewritten(bundle, tmp_path / "b.dock", rebuilt), *words).stderr
+    assert file.read_text() == "rebuilt"
+    for number in (1, 2):
+        file.write_text(f"edit {number}")
+        assert f"kept as {out}/edited-{number}/triple.0.ttir" in drydock("show", bundle, *words).stderr
+        (out / MANIFEST).write_text("[")
+    assert not drydock("show", bundle, *words).stderr
+    assert [path.read_text() for path in sorted(out.glob("edited-*/*"))] == ["edit 1", "edit 2"]
+    assert file.read_bytes() == kernel_in(bundle, "triple").variants[0].stages["ttir"]
 
 
 def test_out_stays_in_its_folder(bundle, tmp_path):
@@ -97,7 +116,7 @@ def test_out_stays_in_its_folder(bundle, tmp_path):
 
     path, out = rewritten(bundle, tmp_path / "b.dock", hostile), tmp_path / "a/b/out"
     drydock("show", path, "--out", out)
-    written = [file for file in tmp_path.rglob("*") if file.is_file() and file != path]
+    written = [file for file in tmp_path.rglob("*") if file.is_file() and file not in (path, out / MANIFEST)]
     assert all(out in file.parents for file in written)
     assert len({str(file).lower() for file in written}) == len(written) == 8
     link = next(out.glob("*.ttir"))

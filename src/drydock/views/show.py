@@ -9,11 +9,12 @@ from pathlib import Path
 from drydock.model.errors import DrydockError, UsageError
 from drydock.model.kernel import Contents, Kernel, Variant
 from drydock.model.stages import TEXT_STAGES, Pass
-from drydock.views import folder, stages
+from drydock.views import stage_files, stages
 from drydock.views.pass_listing import chosen_passes, pass_listing
 from drydock.views.printing import one_line, print_code, warn
 from drydock.views.selection import find_kernel, find_variants, kernel_labels, listed
 from drydock.views.source_lines import source_lines
+from drydock.views.stage_folder import write_files
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _having(label: str, kernel: Kernel, numbers: list[int], stage: str | None) -
 def _write(contents: Contents, wanted: Wanted, stage: str | None, out: Path, compiler: Compiler) -> None:
     if wanted.line:
         raise UsageError("--out writes whole stages, so it does not go with --line.")
-    names = dict(zip(contents.kernels, folder.distinct_names(kernel_labels(contents)), strict=True))
+    names = dict(zip(contents.kernels, stage_files.distinct_names(kernel_labels(contents)), strict=True))
     chosen, errors = [], []
     for label, kernel in _kernels(contents, wanted):
         try:
@@ -68,14 +69,14 @@ def _write(contents: Contents, wanted: Wanted, stage: str | None, out: Path, com
             chosen += [(f"{names[kernel]}.{number}", kernel, number) for number in numbers]
     if not chosen:
         raise errors[0]
-    files = [folder.stage_files(chosen, stage, compiler.tools)]
+    files = [stage_files.variant_files(chosen, stage, compiler.tools)]
     if wanted.passes or wanted.one_pass:
         passes = compiler.passes_of([kernel.variants[number] for _, kernel, number in chosen])
         for (stem, _, _), own in zip(chosen, passes, strict=True):
-            files += [folder.pass_files(stem, chosen_passes(own, stage, wanted.one_pass))] if own else []
+            files += [stage_files.pass_files(stem, chosen_passes(own, stage, wanted.one_pass))] if own else []
     if not any(kernel.variants[number].stages for _, kernel, number in chosen) and stage is None:
         warn("warning: the bundle is stripped, so only what comes from its binaries is written.")
-    for path in folder.write_files(out, chain(*files)):
+    for path in write_files(out, chain(*files)):
         print(one_line(path))
 
 

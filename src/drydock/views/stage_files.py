@@ -1,11 +1,9 @@
-"""Writes stages as files, each named for its kernel and variant."""
+"""Stages as files, each named for its kernel and variant."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 
-from drydock.model.errors import DrydockError
 from drydock.model.kernel import Kernel
 from drydock.model.stages import Pass
 from drydock.views.stages import Tools, sass_of, source_files, stage_bytes, stages_of
@@ -33,7 +31,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     return list(taken.values())
 
 
-def stage_files(chosen: Sequence[tuple[str, Kernel, int]], only: str | None, tools: Tools) -> Iterator[File]:
+def variant_files(chosen: Sequence[tuple[str, Kernel, int]], only: str | None, tools: Tools) -> Iterator[File]:
     """`chosen` holds each variant's file stem, kernel and number."""
     with_sass = []
     for stem, kernel, number in chosen:
@@ -57,18 +55,3 @@ def pass_files(stem: str, passes: Mapping[int, Pass]) -> Iterator[File]:
     for number, one in passes.items():
         if one.changed and not one.leaves_mlir:
             yield f"{stem}.passes/{number:03}-{_safe(one.name)}.mlir", one.after.encode()
-
-
-def write_files(folder: Path, files: Iterable[File]) -> list[Path]:
-    written = []
-    for name, content in files:
-        path = folder / name
-        if path.is_symlink() or (path.parent != folder and path.parent.is_symlink()):
-            raise DrydockError(f"cannot write {path}: a link there may lead out of {folder}. Remove the link.")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        except OSError as error:
-            raise DrydockError(f"cannot write {path}: {error.strerror}. Name another folder.") from None
-        written.append(path)
-    return written
