@@ -1,6 +1,9 @@
 """`drydock.install` and `drydock run`."""
 
+import signal
+
 import harness
+import pytest
 from serving.conftest import LIBRARY
 
 
@@ -147,6 +150,32 @@ def test_run_passes_on_the_scripts_arguments_status_and_traceback(host, first_co
     host.drydock("run", first_configs, script, "--", "--status", "7", status=7)
     errors = host.drydock("run", first_configs, script, status=1).stderr
     assert "IndexError" in errors and "drydock" not in errors and "runpy" not in errors
+
+
+def test_a_thread_that_outlives_the_scripts_body_still_has_its_module(host, first_configs, tmp_path):
+    script = """
+        import pickle, sys, threading
+        class Own: pass
+        def late():
+            threading.main_thread().join()
+            print(type(pickle.loads(pickle.dumps(Own()))).__name__, sys.argv[0])
+        threading.Thread(target=late).start()
+    """
+    harness.write(tmp_path / "script.py", script)
+    done = harness.drydock("run", first_configs, "script.py", cwd=tmp_path, env=host.environment())
+    assert done.stdout == "Own script.py\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "number"), [("run", signal.SIGTERM), ("verify", signal.SIGHUP), ("tune", signal.SIGTERM)]
+)
+def test_a_signal_ends_a_threaded_script_as_under_python(host, first_configs, tmp_path, command, number):
+    script = f"""
+        import os, threading
+        threading.Thread(target=threading.Event().wait, args=[30]).start()
+        os.kill(os.getpid(), {number:d})
+    """
+    host.drydock(command, first_configs, harness.write(tmp_path / "script.py", script), status=-number)
 
 
 def test_a_script_has_ended_only_once_its_threads_have(tmp_path):

@@ -1,12 +1,10 @@
 """Runs a script as `python script.py` would."""
 
-import builtins
 import os
 import random
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,6 +15,7 @@ from drydock.capture.checks.waivers import install_waivers
 from drydock.capture.failure import describe_failure
 from drydock.capture.files import is_drydock, is_standard
 from drydock.capture.journal import journal
+from drydock.capture.main_module import become_script, read_script
 from drydock.model.errors import DrydockError
 from drydock.model.target import Target
 
@@ -44,15 +43,11 @@ def run_script(
 
     Without `data`, large tensors hold none. Without `tracebacks`, a failure reads `file:line:column: error:`.
     """
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise DrydockError(f"cannot read {path}: {error.strerror}") from None
-    filename = os.path.abspath(path)
+    source, filename = read_script(path), os.path.abspath(path)
     modules_before, sources_before = set(sys.modules), len(imports.loaded_sources)
     if target:
         _prepare_process(target, data)
-    module = _become_script(path, arguments, run_name)
+    module = become_script(path, arguments, run_name)
     try:
         _execute(source, filename, module, waives=target is not None)
     except (DrydockError, KeyboardInterrupt):
@@ -87,19 +82,6 @@ def _seed_numpy(module: ModuleType) -> None:
     module.seed(0)
     # Generators made without a seed, as by `default_rng()`, draw their entropy from here.
     vars(module.bit_generator)["randbits"] = random.Random(0).getrandbits
-
-
-def _become_script(path: Path, arguments: Sequence[str], run_name: str) -> ModuleType:
-    launcher = getattr(sys.modules.get("__main__"), "__file__", None) or ""
-    if sys.path and sys.path[0] in ("", os.getcwd(), os.path.dirname(launcher)):
-        del sys.path[0]
-    sys.path.insert(0, str(path.resolve().parent))
-    sys.argv = [str(path), *arguments]
-    module, filename = ModuleType(run_name), os.path.abspath(path)
-    loader = SourceFileLoader(run_name, filename)
-    vars(module).update(__file__=filename, __cached__=None, __loader__=loader, __builtins__=builtins)
-    sys.modules[run_name] = module
-    return module
 
 
 def _execute(source: bytes, filename: str, module: ModuleType, waives: bool) -> None:

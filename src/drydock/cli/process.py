@@ -1,5 +1,6 @@
 """The command as a process: its signals, its standard streams and its exit status."""
 
+import codecs
 import contextlib
 import io
 import os
@@ -8,10 +9,12 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from drydock.model.errors import DrydockError, UsageError
 from drydock.views.printing import warn
+
+_STOPPING = (signal.SIGTERM, signal.SIGHUP)
 
 
 class _Signalled(SystemExit):
@@ -25,6 +28,13 @@ def _exit_on_signal(number: int, _frame: object) -> None:
     raise _Signalled(number)  # so that clean-ups run
 
 
+def leave_signals_to_script() -> None:
+    """An exit would wait for the script's threads, and its forks would inherit a handler that C code never runs."""
+    for number in _STOPPING:
+        if signal.getsignal(number) is _exit_on_signal:
+            signal.signal(number, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def saying_if_stopped(output: Path) -> Iterator[None]:
     try:
@@ -35,13 +45,22 @@ def saying_if_stopped(output: Path) -> Iterator[None]:
         raise
 
 
+def _bytes_or_escapes(error: Any) -> tuple[str | bytes, int]:
+    """A path keeps its own bytes, and a name that the locale cannot spell is escaped."""
+    try:
+        return codecs.lookup_error("surrogateescape")(error)
+    except UnicodeError:
+        return codecs.lookup_error("backslashreplace")(error)
+
+
 def _prepare_streams() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # closed, and the next pipe or socket would take its number
             setattr(sys, name, stream := open(os.devnull, mode))  # noqa: SIM115
             os.set_inheritable(stream.fileno(), True)
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale cannot spell
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        codecs.register_error("drydock", _bytes_or_escapes)
+        sys.stdout.reconfigure(errors="backslashreplace" if sys.stdout.errors == "strict" else "drydock")
 
 
 def _discard(stream: TextIO) -> None:
@@ -66,7 +85,7 @@ def _flush_results() -> None:
 
 
 def run_as_process(command: Callable[[], object]) -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in _STOPPING:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _exit_on_signal)
     _prepare_streams()

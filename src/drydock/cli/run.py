@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from drydock.cli.process import leave_signals_to_script
+
 BundlePath = Annotated[Path, Argument(metavar="BUNDLE")]
 ScriptPath = Annotated[Path, Argument(metavar="SCRIPT", help="An ordinary script that launches Triton kernels.")]
 ScriptArguments = Annotated[list[str] | None, Argument(metavar="[-- ARGS]", help="The script's own arguments.")]
@@ -20,5 +22,6 @@ def command(
     from drydock.launch.scripts import run_for_real
     from drydock.launch.serving import install
 
+    leave_signals_to_script()
     install(bundle, strict=strict)
     raise Exit(run_for_real(script, arguments or ()))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from drydock.cli.process import leave_signals_to_script
 from drydock.cli.run import BundlePath, ScriptArguments, ScriptPath
 
 
@@ -22,6 +23,7 @@ def command(
     from drydock.views.serving import winners
 
     check_output(output or bundle, script)
+    leave_signals_to_script()
     contests = tune(bundle, script, arguments or (), output or bundle, drop_losers)
     console = results()
     console.print(winners((each.kernel, each.winner, each.win, each.milliseconds) for each in contests))

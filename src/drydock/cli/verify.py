@@ -1,5 +1,6 @@
 """`drydock verify`."""
 
+from drydock.cli.process import leave_signals_to_script
 from drydock.cli.run import BundlePath, ScriptArguments, ScriptPath
 from drydock.model.errors import DrydockError
 
@@ -10,6 +11,7 @@ def command(bundle: BundlePath, script: ScriptPath, arguments: ScriptArguments =
     from drydock.launch.verifying import verify
     from drydock.views.serving import outcomes
 
+    leave_signals_to_script()
     verdict = verify(bundle, script, arguments or ())
     results().print(outcomes(verdict.counts.items()))
     if verdict.faults:

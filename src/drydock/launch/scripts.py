@@ -1,7 +1,6 @@
 """Runs a script in this process as `python script.py` would, for `run`, `verify` and `tune`."""
 
 import os
-import runpy
 import subprocess
 import sys
 import threading
@@ -9,9 +8,10 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+from drydock.capture.main_module import become_script, read_script
 from drydock.model.errors import DrydockError, UsageError
 
-_OUR_FILES = (str(Path(__file__).parents[1]) + os.sep, "<frozen runpy>", runpy.__file__)
+_OUR_FILES = str(Path(__file__).parents[1]) + os.sep
 
 
 def require_gpu(command: str) -> None:
@@ -35,11 +35,10 @@ def run_for_real(script: Path, arguments: Sequence[str]) -> int:
     """Return the script's exit status, having printed its traceback if it failed."""
     if not script.is_file():
         raise UsageError(f"there is no script {script}.")
-    sys.argv = [str(script), *arguments]
-    sys.path[0] = str(script.resolve().parent)
+    source, module = read_script(script), become_script(script, arguments)
     try:
         try:
-            runpy.run_path(str(script.absolute()), run_name="__main__")
+            exec(compile(source, os.path.abspath(script), "exec", dont_inherit=True), vars(module))
         except SystemExit as request:
             if request.code not in (None, 0):
                 raise
