@@ -73,6 +73,17 @@ def test_the_manual_and_the_writer_have_the_runtimes_limits():
     assert all(getattr(limits, name, value) == value for name, value in BOUNDS.items())
 
 
+def test_the_tvm_ffi_export_has_them_too():
+    source = (harness.ROOT / "src/drydock/export/templates/tvm_ffi/tvm_call.c").read_text()
+    copies = {name: int(value) for name, value in re.findall(r"(MAX_\w+) = (\d+)", source)}
+    assert (
+        f"TVM-FFI call, constants included | {copies['MAX_VALUES']:,} |"
+        in (harness.ROOT / "docs/limits.md").read_text()
+    )
+    assert copies.pop("MAX_VALUES") >= BOUNDS["MAX_GUARDS"] + BOUNDS["MAX_OPTIONS"]
+    assert copies == {name: BOUNDS[name] for name in ("MAX_DESCRIPTORS", "MAX_OPTIONS", "MAX_NESTING")}
+
+
 # Through the writer
 
 
@@ -134,11 +145,6 @@ WRITTEN = [
         "guards are nested",
         lambda depth: kernel_with([nested(depth, constant(0), lambda one: Guard(GuardKind.TUPLE, items=(one,)))]),
     ),
-    (
-        "MAX_NESTING",
-        "signature of f is malformed",
-        lambda depth: returning(nested(depth, Nest("fixed", "null"), lambda one: Nest("list", items=(one,)))),
-    ),
     ("MAX_PORTS", "many inputs", lambda count: function_with(inputs=count)),
     ("MAX_DIMENSIONS", "many dimensions", lambda count: function_with(inputs=1, dimensions=count)),
     ("MAX_REGISTERS", "many operations", lambda count: function_with(operations=count)),
@@ -163,6 +169,22 @@ def test_the_writer_and_the_reader_stop_at_the_same_count(path, monkeypatch, nam
     monkeypatch.setattr(blocks.BlockWriter, "limit", lambda *arguments: None)
     write_bundle(path, contents(LIMITS[name] + 1))
     with pytest.raises(DrydockError, match=fault):
+        capped(decode, path)
+
+
+def test_a_result_opens_one_level_deeper_than_it_is_written(path, monkeypatch):
+    def contents(depth):
+        return returning(nested(depth, Nest("fixed", "null"), lambda one: Nest("list", items=(one,))))
+
+    most = LIMITS["MAX_NESTING"]
+    write_bundle(path, contents(most))
+    with pytest.raises(DrydockError, match=f"a bundle holds at most {most}"):
+        write_bundle(path, contents(most + 1))
+    monkeypatch.setattr(blocks.BlockWriter, "limit", lambda *arguments: None)
+    write_bundle(path, contents(most + 1))
+    capped(decode, path)
+    write_bundle(path, contents(most + 2))
+    with pytest.raises(DrydockError, match="signature of f is malformed"):
         capped(decode, path)
 
 

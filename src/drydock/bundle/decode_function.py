@@ -64,7 +64,8 @@ def _signature(text: str) -> tuple[Nest, int, Nest, str]:
         case [["dict", _, list(items), _] as parameters, result, int(positional), str(doc)] if (
             0 <= positional <= len(items)
         ):
-            return _nest(parameters, 0), positional, _nest(result, 1), doc
+            # Format 1 allows a result one level more than the writer does, and such bundles must keep opening.
+            return _nest(parameters, 0), positional, _nest(result, 0), doc
     raise ValueError(text)
 
 
