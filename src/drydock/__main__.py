@@ -5,9 +5,12 @@ import sys
 def main() -> None:
     if not all(map(importlib.util.find_spec, ("typer", "rich"))):
         sys.exit("error: the command needs Drydock's dependencies. Install it again without --no-deps.")
-    from drydock import cli
+    try:
+        from drydock import cli
 
-    cli.main()
+        cli.main()
+    except KeyboardInterrupt:  # before the command has begun
+        sys.exit(130)
 
 
 if __name__ == "__main__":

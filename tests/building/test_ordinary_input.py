@@ -3,18 +3,22 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import harness
 import pytest
 from building.support import HEAD, build, script_in
+from samples import small_kernel
 
 import drydock
 from drydock import DrydockError
 from drydock.builder.misses import read_misses
 from drydock.builder.resume_files import read_edited
+from drydock.bundle import write_bundle
 from drydock.compiler.signature import Fixed, parse_signature
+from drydock.model.kernel import Contents
 from drydock.model.target import parse_target
 from drydock.views.explorer.parts import source_part
 from drydock.views.stages import stage_texts
@@ -96,6 +100,7 @@ def test_the_spellings_of_a_target():
     [
         (parse_target, "gfx924", "Did you mean gfx942?"),
         (parse_target, "H10", "Did you mean H100?"),
+        (parse_target, "sm_75", "unknown target 'sm_75'. The targets are"),
         (parse_target, "sm_80,sm_90", "Give each its own --target"),
         (parse_signature, "*FP32:16", "Did you mean fp32?"),
         (parse_signature, "{[]: 1}", "neither a type nor a constant"),
@@ -107,7 +112,10 @@ def test_a_mistyped_word_gets_a_remedy(parse, text, message):
     assert message in str(caught.value)
 
 
-@pytest.mark.parametrize(("args", "argv"), [("--fast", ["--fast"]), (["-n", 3, Path("a b")], ["-n", "3", "a b"])])
+@pytest.mark.parametrize(
+    ("args", "argv"),
+    [("--fast", ["--fast"]), (3, ["3"]), (Path("a"), ["a"]), (["-n", 3, Path("a b")], ["-n", "3", "a b"])],
+)
 def test_a_scripts_arguments_from_python_are_words(tmp_path, monkeypatch, args, argv):
     def stop(recipe, reporter):
         raise DrydockError(recipe.arguments)
@@ -116,6 +124,37 @@ def test_a_scripts_arguments_from_python_are_words(tmp_path, monkeypatch, args, 
     with pytest.raises(DrydockError) as caught:
         drydock.build("script.py", tmp_path / "out.dock", args=args)
     assert caught.value.args == (argv,)
+
+
+def test_logs_from_python_may_be_several_and_a_release_is_text(tmp_path):
+    with pytest.raises(DrydockError, match=r"b\.log would overwrite"):
+        drydock.build("script.py", tmp_path / "b.log", misses=["a.log", tmp_path / "b.log"])
+    with pytest.raises(DrydockError, match="Write it as a string"):
+        drydock.build("script.py", tmp_path / "out.dock", triton=3.6)
+
+
+def test_an_output_in_a_read_only_folder_is_refused_before_the_build(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, *arguments, **flags: path != tmp_path)  # root may write anywhere
+    with pytest.raises(DrydockError, match="is read-only"):
+        drydock.build("script.py", tmp_path / "out.dock")
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_a_kernel_in_a_folder_whose_name_is_not_utf_8(tmp_path):
+    (folder := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
+    with pytest.raises(DrydockError, match="only UTF-8 in the path"):
+        build(script_in(folder, "@triton.jit\ndef put(x):\n    pass\nput[(1,)](x)"))
+
+
+def test_a_locale_that_cannot_spell_a_source_gets_escapes(tmp_path):
+    write_bundle(tmp_path / "a.dock", with_stage("größe"))
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert harness.drydock("show", tmp_path / "a.dock", "--stage", "ttir", env=env).stdout == "gr\\xf6\\xdfe\n"
+
+
+def with_stage(text):
+    kernel = small_kernel()
+    return Contents((replace(kernel, variants=(replace(kernel.variants[1], stages={"ttir": text.encode()}),)),))
 
 
 def test_a_list_in_a_signature_is_one_item():
@@ -137,11 +176,18 @@ def test_a_mistyped_kernel_to_build_gets_a_suggestion(tmp_path):
         ("build s.py -o LONG.dock", 2, "cannot write LONG.dock: File name too long."),
         ("build s.py -o new --depfile ./new", 2, "the output new would overwrite"),
         ("build s.py -o log --misses log", 2, "the output log would overwrite"),
+        ("build s.py --depfile other.dock", 2, "the depfile other.dock would overwrite a bundle."),
+        ("build s.py -o dangling", 2, "cannot write dangling: there is no folder"),
+        ("build wide.py --target sm_90", 1, "wide.py is UTF-16, which Python does not read."),
+        ("run BUNDLE b.dock", 2, "b.dock is a bundle. Name a Python script."),
         ("run BUNDLE LONG.py", 1, "cannot use LONG.py: File name too long."),
     ],
 )
 def test_a_wrong_path_is_one_line(command, sampler, tmp_path, words, status, message):
     (tmp_path / "s.py").touch()
+    (tmp_path / "wide.py").write_text("pass", encoding="utf-16")
+    (tmp_path / "b.dock").symlink_to(sampler)
+    (tmp_path / "dangling").symlink_to("absent/file")
     arguments = [sampler if word == "BUNDLE" else word for word in words.replace("LONG", "n" * 300).split()]
     run = partial(harness.drydock, cwd=tmp_path) if arguments[0] == "run" else command  # which patches its process
     (line,) = run(*arguments, status=status).stderr.splitlines()

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -116,9 +116,11 @@ def build_contents(recipe: Recipe, reporter: Reporter) -> Built:
     )
 
 
-def _listed(words: str | Sequence[str]) -> list[str]:
-    """A lone string is one word, and a number or a path is what a command line would make of it."""
-    return [words] if isinstance(words, str) else list(map(str, words or ()))
+def _listed(words: object) -> list[str]:
+    """A lone value is one word, and a number or a path is what a command line would make of it."""
+    if isinstance(words, Iterable) and not isinstance(words, str):
+        return list(map(str, words))
+    return [] if words is None else [os.fsdecode(words) if isinstance(words, os.PathLike) else str(words)]
 
 
 def build(
@@ -134,7 +136,7 @@ def build(
     configs: Literal["first", "all"] = "first",
     data: bool = True,
     vary: str | Sequence[str] = (),
-    misses: str | os.PathLike[str] | None = None,
+    misses: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     on_gpu: bool = False,
     kernel: str | None = None,
     signatures: str | Sequence[str] = (),
@@ -147,7 +149,10 @@ def build(
 ) -> Path:
     """Do what `drydock build` does, and return the bundle's path. The script runs in a child process."""
     path = Path(output) if output else Path(f"{Path(script).stem}.dock")
-    check_output(path, Path(script), *([Path(misses)] if misses else []))
+    logs = list(map(Path, _listed(misses or None)))
+    check_output(path, Path(script), *logs)
+    if not isinstance(triton, str | None):
+        raise UsageError(f"triton is {triton!r}. Write it as a string, since 3.1 and 3.10 are one number.")
     if configs not in ("first", "all"):
         raise UsageError(f"configs is {configs!r}, and must be 'first' or 'all'.")
     recipe = Recipe(
@@ -161,7 +166,7 @@ def build(
         all_configs=configs == "all",
         data=data,
         vary=_listed(vary),
-        misses=[Path(misses)] if misses else (),
+        misses=logs,
         on_gpu=on_gpu,
         kernel=kernel,
         signatures=_listed(signatures),

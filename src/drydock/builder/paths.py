@@ -34,7 +34,10 @@ def _is_same(one: Path, other: Path) -> bool:
 def check_output(output: Path, *inputs: Path) -> None:
     if stat.S_ISDIR(_mode_of(output, "write")):
         raise UsageError(f"cannot write {output}: it is a folder. Name a file.")
-    if not output.absolute().parent.is_dir():
-        raise UsageError(f"cannot write {output}: there is no folder {output.parent}.")
+    folder = Path(os.path.realpath(output)).parent if output.is_symlink() else output.parent
+    if not folder.is_dir():
+        raise UsageError(f"cannot write {output}: there is no folder {folder}.")
+    if not os.access(folder, os.W_OK | os.X_OK, effective_ids=True):
+        raise UsageError(f"cannot write {output}: the folder {folder} is read-only. Name another.")
     if output.suffix == ".py" or any(_is_same(output, given) for given in inputs):
         raise UsageError(f"the output {output} would overwrite a script or an input. Name a .dock file.")

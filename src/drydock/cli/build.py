@@ -8,6 +8,7 @@ from typer import Argument, Context, Option
 
 from drydock.cli import recipe as shared
 from drydock.cli.process import saying_if_stopped
+from drydock.model.errors import UsageError
 
 
 def command(
@@ -54,6 +55,8 @@ def command(
     output = output or Path(f"{script.stem}.dock")
     check_output(output, script, *misses or ())
     if depfile:
+        if depfile.suffix == ".dock":
+            raise UsageError(f"the depfile {depfile} would overwrite a bundle. Name a .d file.")
         check_output(depfile, script, output, *misses or ())
     recipe = replace(
         shared.recipe_for(script, context.params),

@@ -120,6 +120,8 @@ def _plain_message(error: BaseException) -> str:
     message = getattr(root, "error_message", None) if hasattr(root, "node") else f"{type(root).__name__}: {root}"
     if illegal := re.fullmatch(r"invalid function identifier: (\S+)", str(getattr(root, "src", ""))):
         return f"Triton takes only ASCII in a kernel's name. Rename {illegal[1]}."
+    if isinstance(root, TypeError) and re.search(r"incompatible function arguments.*\\udc", str(root), re.DOTALL):
+        return "Triton takes only UTF-8 in the path of a kernel's file. Rename the file or its folder."
     if type(root).__name__ == "CompileTimeAssertionFailure":
         return f"static assertion failed: {message}".removesuffix(": ").removesuffix(": None")
     # Triton keeps only the repr of the exception that it wraps.

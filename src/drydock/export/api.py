@@ -16,6 +16,7 @@ _MODULES = {"c": "c", "rust": "rust", "tvm-ffi": "tvm_ffi"}
 
 def export(bundle: Path, host: str, folder: Path, *, name: str | None = None, keep_stages: bool = False) -> str:
     """Write the export, and return a line that says what it is."""
+    host = host.lower()
     if host not in _MODULES:
         raise UsageError(f"--to {host} is not one of {', '.join(_MODULES)}.{suggestion(host, _MODULES)}")
     name = export_name(name, bundle.stem, C_HEADERS if host == "c" else None)

@@ -100,6 +100,8 @@ def parse_target(text: str) -> Target:
     if len(parts) > 1 and all(part in TARGETS for part in parts):
         raise UsageError(f"{text!r} names several targets. Give each its own --target.")
     hint = suggestion(word, TARGETS) or suggestion(word.upper(), map(str.upper, _TARGET_OF_PRODUCT))
+    if re.fullmatch(r"sm_1?\d\d", word):  # another GPU, and no slip
+        hint = ""
     raise UsageError(f"unknown target {text!r}.{hint} The targets are {', '.join(TARGETS)}.")
 
 
