@@ -6,8 +6,6 @@ The same loop spread over a bare process pool shows what the machine's cores all
 """
 
 import argparse
-import contextlib
-import ctypes
 import hashlib
 import json
 import multiprocessing
@@ -22,8 +20,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+from cpu_time import adopt_orphans, cpu_seconds, reap_orphans
+
 SCRIPT = Path(__file__).with_name("build_kernels.py")
-PR_SET_CHILD_SUBREAPER = 36
 
 
 def code_of(binaries):
@@ -31,10 +30,6 @@ def code_of(binaries):
     from drydock.binary import read_binary
 
     return hashlib.sha256(b"".join(sorted(read_binary(binary).text for binary in binaries))).hexdigest()
-
-
-def cpu_seconds():
-    return sum(os.times()[:4])
 
 
 def compile_one(variant):
@@ -68,18 +63,13 @@ def drydock_build(count, folder, jobs):
     from drydock.builder.recipe import Recipe
     from drydock.bundle import write_bundle
 
-    # Workers that outlive their parent then count towards this process's CPU time.
-    with contextlib.suppress(OSError, AttributeError):
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     began, mark, bundle, steps = time.time(), folder / "began", folder / "kernels.dock", []
     recipe = Recipe(SCRIPT, ["sm_90"], jobs=jobs, arguments=[str(count), str(mark)], exact_only=True)
     built = build_contents(recipe, SimpleNamespace(note=print, progress=lambda *_: steps.append(time.time())))
     write_bundle(bundle, built.contents)
     ended, launched = time.time(), float(mark.read_text())
-    time.sleep(0.2)  # for those that were killed to end
-    with contextlib.suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+    reap_orphans()
     found = {"phase": steps[-1] - launched, "written": ended - launched, "whole": ended - began, "cpu": cpu_seconds()}
     for name, who in (("builder", resource.RUSAGE_SELF), ("capture", resource.RUSAGE_CHILDREN)):
         found[name] = resource.getrusage(who).ru_maxrss / 1024

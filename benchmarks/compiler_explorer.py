@@ -7,13 +7,14 @@ Exits with status 1 if Drydock is not faster by a case's goal on the clock.
 
 import argparse
 import importlib.util
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from cpu_time import adopt_orphans, cpu_seconds, reap_orphans
 
 KERNEL = """\
 import torch
@@ -39,20 +40,17 @@ for block in (16, 32, 64, 128, 256, 512, 1024, 2048):
 """
 
 
-def children_cpu():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def measure(wrapper, source):
     """Seconds on the clock, seconds of CPU, kernels in the main pane, and SASS files."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "example.py").write_text(source)
         flags = ["--output_file", folder / "output.s", "--backend", "cuda", "--arch", "90", "--warp_size", "32"]
-        start, cpu = time.perf_counter(), children_cpu()
+        start, cpu = time.perf_counter(), cpu_seconds()
         done = subprocess.run([sys.executable, "-I", wrapper, *flags, folder / "example.py"], cwd=folder, check=False)
-        spent = time.perf_counter() - start, children_cpu() - cpu
+        clock = time.perf_counter() - start
+        reap_orphans()
+        spent = clock, cpu_seconds() - cpu
         if done.returncode:
             sys.exit(f"{wrapper} exited with status {done.returncode}")
         return *spent, (folder / "output.s").read_text().count(".visible .entry"), len(list(folder.glob("*.sass")))
@@ -77,6 +75,7 @@ def main():
     parser.add_argument("--example", type=Path, help="its examples/triton/default.py; by default a script like it")
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
+    adopt_orphans()
     wrappers = [given.wrapper.resolve(), importlib.util.find_spec("drydock.compiler_explorer").origin]
     example = given.example.read_text() if given.example else ONE_VARIANT
     for wrapper in wrappers:  # fills the page cache and `__pycache__`
