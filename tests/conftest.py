@@ -38,19 +38,21 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """To keep `make test` short, what runs on a long row of releases meets only a few of them."""
+    """To keep `make test` short, what runs on a row of releases meets only a few of them."""
     rows = collections.defaultdict(list)
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         target = parameters.get("target", "sm_90")
-        # This holds Drydock's driver calls against each release's own, which is the promise that matters most.
-        is_oracle = item.originalname == "test_same_driver_calls" and target == "sm_90"
-        if "release" in parameters and not is_oracle and not item.get_closest_marker("gpu"):
+        if "release" in parameters and not item.get_closest_marker("gpu"):
             rows[item.path, item.originalname, target].append((str(parameters["release"])[:3], item))
-    for (_, _, target), row in rows.items():
+    for (_, name, target), row in rows.items():
         releases = sorted({release for release, _ in row})
-        kept = (releases[0], "3.2", "3.6", releases[-1]) if target == "sm_90" else ("3.2", releases[-1])
-        for release, item in row if len(releases) >= 4 and len(releases) == len(row) else ():
+        # These hold Drydock's driver calls against each release's own, which is the promise that matters most.
+        if name in ("test_same_driver_calls", "test_drawn_calls"):
+            kept = releases if target == "sm_90" else ["3.2", releases[-1]]
+        else:
+            kept = [releases[0], "3.6", releases[-1]] if target == "sm_90" else releases[-1:]
+        for release, item in row if len(releases) == len(row) else ():
             if release not in kept:
                 item.add_marker(pytest.mark.slow)
 

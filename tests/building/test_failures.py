@@ -147,7 +147,7 @@ def test_a_crash_of_the_front_end_costs_one_job(build, tmp_path):
     ("flags", "message"),
     [
         (["absent.py"], "there is no script absent.py"),
-        (["script.py", "--target", "sm_91"], "unknown target 'sm_91'. Did you mean sm_90?"),
+        (["script.py", "--target", "sm_9O"], "unknown target 'sm_9O'. Did you mean sm_90?"),
         (["script.py", "-o", "script.py"], "would overwrite a script"),
         (["script.py", "-o", "absent/out.dock"], "there is no folder absent"),
         (["script.py", "-j", "0"], "must be at least 1"),

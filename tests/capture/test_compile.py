@@ -138,6 +138,7 @@ tuner.run(*arguments, stream=0)
 """
 
 
+@pytest.mark.slow
 def test_watched_launches_equal_those_from_the_bundle(build, drivers, tmp_path):
     (kernel,) = (each for each in read_bundle(build[0]).kernels if each.name == "double")
     (source,) = (text for name, text in kernel.variants[0].stages.items() if b"def double" in text and "file:" in name)

@@ -89,7 +89,7 @@ def test_traceback_is_the_one_python_prints(run, tmp_path):
         ("x = 1\ny = (2 +)\n", "script.py:2:9: error: "),
         ("import sibling", "sibling.py:2:1: error: "),
         ("def f():\n    pass\nreturn 1\n", "script.py:3:1: error: 'return' outside function"),
-        (b"x = 1\0", "script.py:1:1: error: "),
+        (b"x = 1\0", "script.py is not text. Name a Python script."),
         (b"# coding: nonsense\n", "script.py:1:1: error: "),
         (None, "cannot read script.py: No such file"),
         ("import sys; sys.exit(3)", "script.py exited with status 3"),

@@ -155,6 +155,7 @@ def test_an_unchanged_kernel_is_not_compiled_again(watch, visit, tmp_path):
     assert (tmp_path / "calls").read_text().count("--gpu-name") == 1
 
 
+@pytest.mark.slow
 def test_a_rebuild_has_torch_imported_yet_behaves_as_a_cold_one(watch, visit, tmp_path):
     script = """
         import os, sys

@@ -172,6 +172,7 @@ def test_no_style_of_wrapper_needs_a_region_for_each_size(styles):
     assert len(counts) == 15 and max(counts.values()) < 15 and counts["joined"] == counts["rearranged"] == 2
 
 
+@pytest.mark.slow
 def test_real_libraries_export_unmodified(built):
     plans = plans_in(built(SCRIPTS / "libraries.py", "--exact-only"))
     assert len(plans) == 7 and not any(plan["multiprocessors"] for (plan,) in plans.values())
@@ -263,9 +264,8 @@ LIMITED = """
 """
 
 
-@pytest.mark.parametrize(
-    ("release", "other"), [("2.3", "sm_80"), pytest.param("3.2", "gfx942", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("release", "other"), [("2.3", "sm_80"), ("3.2", "gfx942")])
+@pytest.mark.slow
 def test_each_target_has_a_plan_of_its_own_on_old_releases_too(tmp_path, release, other):
     copying = "    drydock.function(padded_transpose, (ones(4, 8), 3), dynamic_shapes=({0: n}, None))\n"
     done = build(

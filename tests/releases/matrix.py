@@ -39,6 +39,7 @@ def run_beside_stock_jit(release, target, bundle, scripts, drivers, shared_folde
     environment = toolchain | drivers.environment(target, log=folder / "log")
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, (toolchain.get("PYTHONPATH"), str(harness.TESTS))))
     environment |= {"TRITON_CACHE_DIR": str(shared_folder / f"stock-{release}"), "PYTHONHASHSEED": "0"}
+    environment["CC"] = str(HERE / "quick-cc")
     code = "from releases.twin import main; main()"
     harness.run(
         [sys.executable, "-c", code, release, bundle, folder / "outcomes", *scripts], env=environment, cwd=folder

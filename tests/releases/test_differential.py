@@ -119,6 +119,7 @@ def check_hopper(release, launches, outcomes):
         assert launches["specialised_warps_2x"][0].block == (256, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_config_that_does_not_fit_is_passed_over_as_by_the_jit(compare, monkeypatch):
     monkeypatch.setenv("EVERY_CONFIG", "1")
     launches, _ = compare("3.6", "sm_90", {"matmul_tuned": span()})

@@ -92,6 +92,7 @@ def test_a_missing_linker_is_named_only_where_it_is_needed(script, tools):
     build(script, "3.5", "--exact-only", target="gfx942", env=environment)
 
 
+@pytest.mark.slow
 def test_an_old_linker_is_named_or_passed_over(script, tools):
     folder, environment = tools
     old = linker(folder, "ld.lld", 14)

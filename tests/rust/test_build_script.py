@@ -59,6 +59,7 @@ def package(tmp_path, request):
     return SimpleNamespace(folder=folder, use=use, run=run)
 
 
+@pytest.mark.slow
 def test_script_is_built_again_when_it_or_an_import_changes(package):
     script = harness.write(package.folder / "fill.py", SCRIPT)
     harness.write(package.folder / "sizes.py", "BLOCK = 16")

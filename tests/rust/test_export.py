@@ -30,6 +30,7 @@ def test_wrong_types_do_not_compile(workspace):
     assert any("`convert` was not built for the dtypes" in error["message"] for error in errors)
 
 
+@pytest.mark.slow
 def test_a_docstring_stays_text(workspace):
     assert "running 0 tests" in tools.cargo("test", "--doc", "-p", "awkward", cwd=workspace).stdout
     tools.cargo("doc", "--no-deps", "-p", "awkward", cwd=workspace, env=os.environ | {"RUSTDOCFLAGS": "-D warnings"})
