@@ -38,21 +38,21 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """To keep `make test` short, what runs on a row of releases meets only a few of them."""
+    """To keep `make test` short, what runs on a row of releases meets only its ends."""
     rows = collections.defaultdict(list)
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         target = parameters.get("target", "sm_90")
-        if "release" in parameters and not item.get_closest_marker("gpu"):
+        if parameters.get("release") and not item.get_closest_marker("gpu"):
             rows[item.path, item.originalname, target].append((str(parameters["release"])[:3], item))
     for (_, name, target), row in rows.items():
         releases = sorted({release for release, _ in row})
         # These hold Drydock's driver calls against each release's own, which is the promise that matters most.
         if name in ("test_same_driver_calls", "test_drawn_calls"):
-            kept = releases if target == "sm_90" else ["3.2", releases[-1]]
+            kept = releases if target == "sm_90" else releases[-1:]
         else:
-            kept = [releases[0], "3.6", releases[-1]] if target == "sm_90" else releases[-1:]
-        for release, item in row if len(releases) == len(row) else ():
+            kept = [releases[0], releases[-1]] if target == "sm_90" else releases[-1:]
+        for release, item in row:
             if release not in kept:
                 item.add_marker(pytest.mark.slow)
 

@@ -17,7 +17,12 @@ from drydock.views.facts import bundle_facts
 LAUNCHED = json.loads((CASES / "launched-on-h200.json").read_text())
 
 
-@pytest.mark.parametrize("case", LAUNCHED)
+QUICK = ("add_sizes", "host_descriptor", "scalars")  # every case meets the stock JIT in tests/releases
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=() if case in QUICK else pytest.mark.slow) for case in LAUNCHED]
+)
 def test_the_exact_variants_are_those_that_the_jit_launched_on_an_h200(built, case):
     found = [
         {

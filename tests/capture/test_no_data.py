@@ -137,6 +137,7 @@ def test_mistakes_still_fail(run):
     assert "script.py:4: note: the script had read made-up" in run("1 / torch.ones(N).sum().item()").error
 
 
+@pytest.mark.slow
 def test_the_bundle_is_the_same(tmp_path):
     script = harness.write(
         tmp_path / "views.py",

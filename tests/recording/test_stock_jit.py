@@ -48,7 +48,11 @@ def launches(tmp_path, tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("devices", "threads", "first"),
-    [("sm_80,sm_90", 128, ""), ("gfx1100,gfx942", 256, ""), ("sm_90,sm_80", 128, "import torch")],
+    [
+        ("sm_80,sm_90", 128, ""),
+        ("gfx1100,gfx942", 256, ""),
+        pytest.param("sm_90,sm_80", 128, "import torch", marks=pytest.mark.slow),
+    ],
 )
 def test_vector_add(launches, tmp_path, devices, threads, first):
     body = "open('binary', 'wb').write(add[(4,)](x, y, out, 1001, BLOCK=256).kernel)"

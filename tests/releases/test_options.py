@@ -123,6 +123,7 @@ def test_extern_libs_are_linked(release, tmp_path):
 
 
 @pytest.mark.parametrize("release", ["3.4", MINORS[-1]])
+@pytest.mark.slow
 def test_ir_override_replaces_a_stage(release, tmp_path):
     script = harness.write(tmp_path / "add.py", HEADER + ADD + CALL_ADD)
     plain = built_with(script, release, {})["add"]

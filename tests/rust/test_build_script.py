@@ -9,6 +9,8 @@ import pytest
 
 from rust import tools
 
+pytestmark = pytest.mark.slow  # the example's build script runs in `make test`
+
 SCRIPT = """
     import sys
     import triton
@@ -59,7 +61,6 @@ def package(tmp_path, request):
     return SimpleNamespace(folder=folder, use=use, run=run)
 
 
-@pytest.mark.slow
 def test_script_is_built_again_when_it_or_an_import_changes(package):
     script = harness.write(package.folder / "fill.py", SCRIPT)
     harness.write(package.folder / "sizes.py", "BLOCK = 16")

@@ -8,8 +8,8 @@ import pytest
 
 FOLDER = Path(__file__).parent
 LAUNCHED = json.loads((FOLDER / "launched-on-h200.json").read_text())
-# `make test` runs one for each library but cut-cross-entropy, the slowest. `make test-workloads` runs all.
-QUICK = {"conch_paged_attention.py", "fla_short_conv.py", "liger_layer_norm_bwd.py", "torchao_fp8_gemm.py"}
+# `make test` runs these. `make test-workloads` runs all.
+QUICK = {"fla_short_conv.py", "liger_layer_norm_bwd.py"}
 
 
 def as_launch(variant):
