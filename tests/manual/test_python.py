@@ -101,13 +101,17 @@ def test_a_library_function_as_a_custom_op(declaration, op, folder, no_gpu, laun
     harness.drydock("build", "norm.py", cwd=folder, env=no_gpu, timeout=1800)
     # CPU tensors pass for the recording driver's memory.
     on_host = """
-        import drydock, torch
+        import drydock, mmap, torch
         from recording.arrays import lend_as_gpu_memory
         lend_as_gpu_memory(torch.Tensor)
         empty = torch.empty_strided
-        torch.empty_strided = lambda *layout, device=None, **options: empty(
-            *layout, device="cpu" if str(device) == "cuda:0" else device, **options
-        )
+        def as_a_gpu_aligns(*layout, device=None, **options):
+            if str(device) != "cuda:0":
+                return empty(*layout, device=device, **options)
+            made = empty(*layout, **options)
+            pages = mmap.mmap(-1, made.untyped_storage().nbytes() + 1)
+            return made.set_(torch.frombuffer(pages, dtype=torch.uint8).untyped_storage(), 0, *layout)
+        torch.empty_strided = as_a_gpu_aligns
         kernels, x, w = drydock.load("norm.dock"), torch.ones(3, 100), torch.ones(100)
     """
     calls = "assert kernels.rms_norm(x, w).shape == compiled(x, w).shape == x.shape"
