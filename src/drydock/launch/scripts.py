@@ -8,10 +8,9 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+from drydock.capture.files import is_drydock
 from drydock.capture.main_module import become_script, read_script
 from drydock.model.errors import DrydockError, UsageError
-
-_OUR_FILES = str(Path(__file__).parents[1]) + os.sep
 
 
 def require_gpu(command: str) -> None:
@@ -50,7 +49,7 @@ def run_for_real(script: Path, arguments: Sequence[str]) -> int:
         return 1
     except Exception as error:
         report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FILES)]
+        report.stack[:] = [frame for frame in report.stack if not is_drydock(frame.filename)]
         print("".join(report.format()), end="", file=sys.stderr)
         return 1
     return 0
