@@ -19,7 +19,7 @@ extern "C" {
 #endif
 
 /* Grows when functions are added. A program built against one level runs with every later one. */
-#define DRYDOCK_API_LEVEL 2
+#define DRYDOCK_API_LEVEL 3
 DRYDOCK_API uint32_t drydock_api_level(void);
 
 /* ---- Errors ---- */
@@ -36,7 +36,9 @@ enum {
   DRYDOCK_ERROR_NO_DRIVER = 7, /* no GPU driver, or no device */
   DRYDOCK_ERROR_TARGET = 8,    /* nothing was built that this device and driver can run */
   DRYDOCK_ERROR_DRIVER = 9,    /* a driver call failed */
-  DRYDOCK_ERROR_MEMORY = 10
+  DRYDOCK_ERROR_MEMORY = 10,
+  DRYDOCK_ERROR_WEIGHTS = 11, /* a weight is missing or is not as the model was built, or its file is damaged */
+  DRYDOCK_ERROR_FAULT = 12    /* an earlier call of the instance met a bad index on the GPU */
 };
 
 /* The cause of and remedy for this thread's last failure. Valid until its next failure. */
@@ -335,6 +337,75 @@ DRYDOCK_API drydock_status drydock_bind_function(const drydock_function *functio
 DRYDOCK_API drydock_status drydock_replay(const drydock_graph *graph, void *stream);
 /* Replays that are queued still run, but on HIP they must have finished. It does not use the bundle. Takes NULL. */
 DRYDOCK_API void drydock_free_graph(drydock_graph *graph);
+
+/* ---- Models: functions with weights and state. From level 3 ---- */
+
+typedef struct drydock_model drydock_model;       /* what some functions of a bundle share */
+typedef struct drydock_weights drydock_weights;   /* a model's weights and constants on one device */
+typedef struct drydock_instance drydock_instance; /* weights, with state, a workspace and graphs of its own */
+
+enum { DRYDOCK_WEIGHT = 1, DRYDOCK_CONSTANT = 2, DRYDOCK_STATE = 3, DRYDOCK_FAULT = 4 }; /* a model tensor's role */
+
+typedef struct drydock_model_info {
+  const char *name; /* that of its first function */
+  size_t tensor_count;
+  uint64_t weight_bytes; /* of device memory for the weights and constants, which instances share */
+  uint64_t state_bytes;  /* for each instance */
+  uint64_t reserved[4];
+} drydock_model_info;
+
+typedef struct drydock_model_tensor {
+  const char *const *names; /* a tied weight has several */
+  size_t name_count;
+  drydock_tensor tensor; /* `data` is a null pointer of its dtype */
+  uint32_t role;
+  uint32_t is_in_state_dict;
+  uint64_t reserved[3];
+} drydock_model_tensor;
+
+DRYDOCK_API size_t drydock_model_count(const drydock_bundle *bundle);
+DRYDOCK_API drydock_status drydock_model_at(drydock_bundle *bundle, size_t index, const drydock_model **model);
+/* NULL if the function needs no instance. */
+DRYDOCK_API const drydock_model *drydock_function_model(const drydock_function *function);
+DRYDOCK_API drydock_status drydock_describe_model(const drydock_model *model, drydock_model_info *info);
+DRYDOCK_API drydock_status drydock_describe_model_tensor(const drydock_model *model, size_t index,
+                                                         drydock_model_tensor *tensor);
+
+typedef struct drydock_named_tensor {
+  const char *name;
+  drydock_tensor tensor;
+} drydock_named_tensor;
+
+enum { DRYDOCK_CONVERT_WEIGHTS = 1 }; /* flags: a weight may be of another floating-point dtype, and is converted */
+
+/* `path` is a .safetensors file, the index of a sharded one, or a folder with either; or NULL if the model has no
+ * weights. Every weight is checked before any is copied. Device -1 is the current context's, or else device 0. */
+DRYDOCK_API drydock_status drydock_load_weights(const drydock_model *model, const char *path, int device,
+                                                uint64_t flags, drydock_weights **weights);
+/* Names that the model lacks are ignored. A tensor on the device, laid out as at the build, is used where it lies, and
+ * must outlive the weights. Any other is copied, from the host too. Work that writes the tensors must have finished. */
+DRYDOCK_API drydock_status drydock_bind_weights(const drydock_model *model, const drydock_named_tensor *tensors,
+                                                size_t count, int device, uint64_t flags, drydock_weights **weights);
+/* The memory goes with the last instance that has these weights. Takes NULL. */
+DRYDOCK_API void drydock_release_weights(drydock_weights *weights);
+
+/* The bundle must stay open while it has instances or weights. */
+DRYDOCK_API drydock_status drydock_create_instance(drydock_weights *weights, drydock_instance **instance);
+/* Waits for the instance's calls to finish. Takes NULL. */
+DRYDOCK_API void drydock_free_instance(drydock_instance *instance);
+
+/* As drydock_call_function, for any function of the instance's model, or of none; drydock_measure_function gives its
+ * results. Calls of one instance run in the order in which they were made, whatever their threads and streams. Sizes
+ * that repeat are replayed as a graph. A warm call allocates nothing and never waits. */
+DRYDOCK_API drydock_status drydock_call_instance(drydock_instance *instance, const drydock_function *function,
+                                                 const drydock_arg *inputs, size_t input_count,
+                                                 const drydock_arg *outputs, size_t output_count, void *stream,
+                                                 const drydock_settings *settings);
+/* Queues the return of all state to its initial value. */
+DRYDOCK_API drydock_status drydock_reset_instance(drydock_instance *instance, void *stream);
+/* Waits for the instance's calls to finish. A call that meets a bad index fills its results with NaN, or -1. That is
+ * then reported once, as DRYDOCK_ERROR_FAULT: from here or, in place of running, from a later call. */
+DRYDOCK_API drydock_status drydock_synchronize_instance(drydock_instance *instance);
 
 /* ---- Inspecting kernels, and launching them with your own launcher ---- */
 

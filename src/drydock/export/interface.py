@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from drydock import _native
-from drydock.schema.function import COPY_KERNEL_PREFIX
+from drydock.schema.function import PLAN_KERNEL_PREFIX
 from drydock.schema.kernel import Argument, ArgumentFlag, Contents, Guard, GuardFlag, GuardKind, Kernel, Variant
 from drydock.schema.values import NONE, OMITTED, Kind, Value
 
@@ -313,7 +313,7 @@ def _interface(kernel: Kernel, is_unique: bool) -> Interface:
 
 def own_kernels(contents: Contents) -> list[Kernel]:
     """The script's kernels, without the copy kernel."""
-    return [one for one in contents.kernels if not (contents.functions and one.name.startswith(COPY_KERNEL_PREFIX))]
+    return [one for one in contents.kernels if not (contents.functions and one.name.startswith(PLAN_KERNEL_PREFIX))]
 
 
 def interfaces(contents: Contents) -> list[Interface]:

@@ -1,7 +1,7 @@
 """A Python host function as a plan: guards, memory and launches. The numbers are those of the format.
 
 All arithmetic is in registers. The first registers hold the plan's dimensions, and each operation defines the next
-one. Memory is numbered too: the function's inputs, then its outputs, then the workspace.
+one. Memory is numbered too: the function's inputs, its outputs, the workspace, and then its model's tensors.
 """
 
 from collections.abc import Callable
@@ -10,10 +10,11 @@ from enum import IntEnum, IntFlag
 from typing import Literal
 
 from drydock.schema.input_checks import InputCheck
+from drydock.schema.model import Model
 from drydock.schema.values import OMITTED, Value
 
 MAX_RANK = 8
-COPY_KERNEL_PREFIX = "drydock_"  # starts the name of the kernel that does a plan's fills and copies
+PLAN_KERNEL_PREFIX = "drydock_"  # starts the names of the kernels that only plans launch: ours and Inductor's
 
 
 class Opcode(IntEnum):
@@ -168,10 +169,10 @@ class TreeSpec:
     """The pytree structure of a function's parameters or result. Each `port` leaf is the next input or output.
 
     A `fixed` leaf is a constant. Among parameters its `text` is `str(to_value(constant))`, and in a result it is
-    JSON. A `tuple` with `keys` is a named tuple.
+    JSON. A `tuple` with `keys` is a named tuple. A `record` is a result that was a dataclass, as a ModelOutput is.
     """
 
-    kind: Literal["port", "fixed", "tuple", "list", "dict"]
+    kind: Literal["port", "fixed", "tuple", "list", "dict", "record"]
     text: str = ""
     items: tuple["TreeSpec", ...] = ()
     keys: tuple[str, ...] = ()
@@ -194,3 +195,4 @@ class Function:
     doc: str = ""
     required: tuple[str, ...] = ()  # the fixed parameters that a call must pass, since their value is not their default
     input_checks: tuple[InputCheck, ...] = ()
+    model: Model | None = None  # if it has one, it runs only in an instance. No output lies in a model's tensor
