@@ -14,7 +14,6 @@
   DD_CUDA_FUNCTIONS(X)                               \
   X(cuCtxSetCurrent, void *)                         \
   X(cuCtxSynchronize, void)                          \
-  X(cuMemAlloc_v2, uint64_t *, size_t)               \
   X(cuMemcpyHtoD_v2, uint64_t, const void *, size_t) \
   X(cuMemcpyDtoH_v2, void *, uint64_t, size_t)
 

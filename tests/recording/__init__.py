@@ -21,6 +21,9 @@ In the child, which can import this package and needs only the standard library 
 Nothing has to be allocated or created first. The 2**40 addresses from `made_up_address(d)` are memory of device d,
 and any number that is not the handle of a created stream is a stream of the current context.
 
+Allocated memory has bytes, and copies and memsets run at once. `driver.memory(address, size)` gives those bytes. To run
+launches too, call `driver.expose_memory()` first, and pass a function to `driver.on_launch`.
+
 Work that is captured is logged only when its graph is launched, and on the stream that launches it.
 
 A module must hold one kernel, only a cubin takes its parameters in a packed buffer, and devices have no peer access.

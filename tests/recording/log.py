@@ -127,14 +127,15 @@ def text_hash(code: bytes) -> str:
 def read_log(path: Path) -> list[Record]:
     """Every record in order; none if nothing was logged. Deleting the file starts the log afresh."""
     lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-    return [_record(json.loads(line)) for line in lines]
+    return [parse_record(line) for line in lines]
 
 
 def read_launches(path: Path) -> list[Launch]:
     return [record for record in read_log(path) if isinstance(record, Launch)]
 
 
-def _record(line: dict[str, Any]) -> Record:
+def parse_record(text: str | bytes) -> Record:
+    line = json.loads(text)
     values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in line.items()}
     event = values.pop("event")
     if event != "launch":

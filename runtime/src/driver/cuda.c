@@ -255,9 +255,69 @@ static drydock_status cuda_malloc_async(int device, uint64_t size, void *stream,
 
 static drydock_status cuda_free_async(uint64_t address, void *stream) { return CU(cuMemFreeAsync, address, stream); }
 
+static drydock_status cuda_allocated(const char *call, int code) {
+  return code == DD_CUDA_ERROR_OUT_OF_MEMORY ? cuda_failed(DRYDOCK_ERROR_MEMORY, call, code) : cuda_checked(call, code);
+}
+
+static drydock_status cuda_allocate(uint64_t size, uint64_t *address) {
+  return cuda_allocated("cuMemAlloc", cu.cuMemAlloc_v2(address, size));
+}
+
+static drydock_status cuda_allocate_pinned(uint64_t size, void **host, uint64_t *address) {
+  void *memory;
+  DD_TRY(cuda_allocated("cuMemHostAlloc",
+                        cu.cuMemHostAlloc(&memory, size, DD_CU_MEMHOSTALLOC_PORTABLE | DD_CU_MEMHOSTALLOC_DEVICEMAP)));
+  drydock_status status = CU(cuMemHostGetDevicePointer_v2, address, memory, 0);
+  if (status) cu.cuMemFreeHost(memory);
+  else *host = memory;
+  return status;
+}
+
+static drydock_status cuda_copy_to_device(uint64_t to, const void *from, uint64_t size, void *stream) {
+  return CU(cuMemcpyHtoDAsync_v2, to, from, size, stream);
+}
+
+static drydock_status cuda_copy_to_host(void *to, uint64_t from, uint64_t size, void *stream) {
+  return CU(cuMemcpyDtoHAsync_v2, to, from, size, stream);
+}
+
+static drydock_status cuda_copy_on_device(uint64_t to, uint64_t from, uint64_t size, void *stream) {
+  return CU(cuMemcpyDtoDAsync_v2, to, from, size, stream);
+}
+
+static drydock_status cuda_set_bytes(uint64_t to, uint8_t value, uint64_t size, void *stream) {
+  return CU(cuMemsetD8Async, to, value, size, stream);
+}
+
+static drydock_status cuda_create_stream(void **stream) {
+  return CU(cuStreamCreate, stream, DD_CU_STREAM_NON_BLOCKING);
+}
+
+static drydock_status cuda_create_event(void **event) { return CU(cuEventCreate, event, DD_CU_EVENT_DISABLE_TIMING); }
+
+static drydock_status cuda_record_event(void *event, void *stream) { return CU(cuEventRecord, event, stream); }
+
+static drydock_status cuda_stream_wait_event(void *stream, void *event) {
+  return CU(cuStreamWaitEvent, stream, event, 0);
+}
+
+static drydock_status cuda_synchronize_event(void *event) { return CU(cuEventSynchronize, event); }
+
+static int cuda_free(void *address) { return cu.cuMemFree_v2((uintptr_t)address); }
+
+static void cuda_destroy(const dd_context *context, dd_resource kind, void *handle) {
+  int (*const destroyers[])(void *) = {[DD_DEVICE_MEMORY] = cuda_free,      [DD_PINNED_MEMORY] = cu.cuMemFreeHost,
+                                       [DD_STREAM] = cu.cuStreamDestroy_v2, [DD_EVENT] = cu.cuEventDestroy_v2,
+                                       [DD_GRAPH] = cu.cuGraphDestroy,      [DD_EXECUTABLE] = cu.cuGraphExecDestroy};
+  int mode = DD_CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (cu.cuThreadExchangeStreamCaptureMode(&mode)) return;
+  cuda_destroy_in(context, destroyers[kind], handle);
+  cuda_restore_capture_mode(mode);
+}
+
 static drydock_status cuda_stream_wait_stream(void *before, void *after) {
   void *event;
-  DD_TRY(CU(cuEventCreate, &event, DD_CU_EVENT_DISABLE_TIMING));
+  DD_TRY(cuda_create_event(&event));
   drydock_status status = CU(cuEventRecord, event, before);
   if (!status) status = CU(cuStreamWaitEvent, after, event, 0);
   cu.cuEventDestroy_v2(event);
@@ -269,18 +329,19 @@ static drydock_status cuda_synchronize(void *stream) { return CU(cuStreamSynchro
 /* The stream is non-blocking and the capture relaxed, so that other threads may go on using the default stream and
  * allocating. */
 static drydock_status cuda_begin_capture(void **stream) {
-  DD_TRY(CU(cuStreamCreate, stream, DD_CU_STREAM_NON_BLOCKING));
+  DD_TRY(cuda_create_stream(stream));
   drydock_status status = CU(cuStreamBeginCapture_v2, *stream, DD_CU_STREAM_CAPTURE_MODE_RELAXED);
   if (status) cu.cuStreamDestroy_v2(*stream);
   return status;
 }
 
-static drydock_status cuda_end_capture(void *stream, void **executable) {
+static drydock_status cuda_end_capture(void *stream, void **executable, void **kept) {
   void *graph = NULL;
   int code = cu.cuStreamEndCapture(stream, &graph);
   drydock_status status = executable ? cuda_checked("cuStreamEndCapture", code) : DRYDOCK_OK;
   if (executable && !status) status = CU(cuGraphInstantiateWithFlags, executable, graph, 0);
-  if (graph) cu.cuGraphDestroy(graph);
+  if (executable && kept && !status) *kept = graph;
+  else if (graph) cu.cuGraphDestroy(graph);
   cu.cuStreamDestroy_v2(stream);
   return status;
 }
@@ -296,8 +357,25 @@ static drydock_status cuda_launch_graph(void *executable, void *stream) {
   return CU(cuGraphLaunch, executable, stream);
 }
 
-static void cuda_destroy_graph(const dd_context *context, void *executable) {
-  cuda_destroy_in(context, cu.cuGraphExecDestroy, executable);
+static drydock_status cuda_last_node(void *stream, void **node) {
+  int state;
+  void *const *nodes;
+  size_t count = 0;
+  DD_TRY(CU(cuStreamGetCaptureInfo_v2, stream, &state, NULL, NULL, &nodes, &count));
+  if (count != 1) return dd_fail(DRYDOCK_ERROR_DRIVER, "a captured launch left %zu last nodes", count);
+  *node = *nodes;
+  return DRYDOCK_OK;
+}
+
+static drydock_status cuda_update_node(void *executable, void *node, const dd_module *module, const drydock_grid *grid,
+                                       void **params) {
+  dd_kernel_node changed = {.function = module->function,
+                            .grid = {(uint32_t)grid->x * module->cluster[0], (uint32_t)grid->y * module->cluster[1],
+                                     (uint32_t)grid->z * module->cluster[2]},
+                            .block = {module->threads, 1, 1},
+                            .shared = module->shared,
+                            .params = params};
+  return CU(cuGraphExecKernelNodeSetParams_v2, executable, node, &changed);
 }
 
 /* Drivers up to CUDA 13.1 set a bit that lets the copy engine read past a small tensor's end. */
@@ -337,6 +415,8 @@ const dd_driver *dd_cuda_driver(void) {
   static const dd_driver driver = {.name = "CUDA",
                                    .started = &cuda_started,
                                    .context_id = &cu.cuCtxGetId,
+                                   .last_node = cuda_last_node,
+                                   .update_node = cuda_update_node,
                                    .captures_cooperative = true,
                                    DD_DRIVER_FUNCTIONS(cuda)};
   return &driver;

@@ -9,6 +9,7 @@
 #define DD_CUDA_CONSTANTS(X)                                     \
   X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709)                        \
   X(CUDA_ERROR_NOT_INITIALIZED, 3)                               \
+  X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                 \
   X(CU_CLUSTER_SCHEDULING_POLICY_SPREAD, 1)                      \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)            \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)            \
@@ -31,6 +32,8 @@
   X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)    \
   X(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                    \
   X(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)                       \
+  X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                                \
+  X(CU_MEMHOSTALLOC_PORTABLE, 1)                                 \
   X(CU_MEMORYTYPE_DEVICE, 2)                                     \
   X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                        \
   X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                            \
@@ -67,6 +70,13 @@ typedef struct {
   uint64_t rest[9];
 } dd_pool_properties;
 
+typedef struct {
+  void *function;
+  uint32_t grid[3], block[3], shared;
+  void **params, **extra;
+  void *kernel, *context;
+} dd_kernel_node;
+
 #define DD_CUDA_FUNCTIONS(X)                                                                                     \
   X(cuInit, unsigned)                                                                                            \
   X(cuGetErrorName, int, const char **)                                                                          \
@@ -99,6 +109,16 @@ typedef struct {
   X(cuMemPoolDestroy, void *)                                                                                    \
   X(cuMemAllocFromPoolAsync, uint64_t *, size_t, void *, void *)                                                 \
   X(cuMemFreeAsync, uint64_t, void *)                                                                            \
+  X(cuMemAlloc_v2, uint64_t *, size_t)                                                                           \
+  X(cuMemFree_v2, uint64_t)                                                                                      \
+  X(cuMemHostAlloc, void **, size_t, unsigned)                                                                   \
+  X(cuMemHostGetDevicePointer_v2, uint64_t *, void *, unsigned)                                                  \
+  X(cuMemFreeHost, void *)                                                                                       \
+  X(cuMemcpyHtoDAsync_v2, uint64_t, const void *, size_t, void *)                                                \
+  X(cuMemcpyDtoHAsync_v2, void *, uint64_t, size_t, void *)                                                      \
+  X(cuMemcpyDtoDAsync_v2, uint64_t, uint64_t, size_t, void *)                                                    \
+  X(cuMemsetD8Async, uint64_t, unsigned char, size_t, void *)                                                    \
+  X(cuEventSynchronize, void *)                                                                                  \
   X(cuEventCreate, void **, unsigned)                                                                            \
   X(cuEventRecord, void *, void *)                                                                               \
   X(cuEventDestroy_v2, void *)                                                                                   \
@@ -110,6 +130,8 @@ typedef struct {
   X(cuStreamEndCapture, void *, void **)                                                                         \
   X(cuStreamIsCapturing, void *, int *)                                                                          \
   X(cuGraphInstantiateWithFlags, void **, void *, unsigned long long)                                            \
+  X(cuStreamGetCaptureInfo_v2, void *, int *, uint64_t *, void **, void *const **, size_t *)                     \
+  X(cuGraphExecKernelNodeSetParams_v2, void *, void *, const dd_kernel_node *)                                   \
   X(cuGraphLaunch, void *, void *)                                                                               \
   X(cuGraphDestroy, void *)                                                                                      \
   X(cuGraphExecDestroy, void *)                                                                                  \

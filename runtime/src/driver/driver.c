@@ -61,6 +61,29 @@ drydock_status dd_device_at(int backend, int ordinal, const dd_device **device) 
   return status;
 }
 
+void dd_destroy(const dd_driver *driver, const dd_context *context, dd_resource kind, void *handle) {
+  if (handle && atomic_load(driver->started)) driver->destroy(context, kind, handle);
+}
+
+bool dd_is_one_byte(const void *pattern, uint64_t pattern_size) {
+  return pattern_size < 2 || !memcmp(pattern, (const char *)pattern + 1, pattern_size - 1);
+}
+
+drydock_status dd_repeat(const dd_driver *driver, uint64_t to, uint64_t size, uint64_t filled, void *stream) {
+  for (; filled < size; filled *= 2)
+    DD_TRY(driver->copy_on_device(to + filled, to, size - filled < filled ? size - filled : filled, stream));
+  return DRYDOCK_OK;
+}
+
+drydock_status dd_fill(const dd_driver *driver, uint64_t to, uint64_t size, const void *pattern, uint64_t pattern_size,
+                       void *stream) {
+  if (!size) return DRYDOCK_OK;
+  if (dd_is_one_byte(pattern, pattern_size))
+    return driver->set_bytes(to, pattern_size ? *(const uint8_t *)pattern : 0, size, stream);
+  DD_TRY(driver->copy_to_device(to, pattern, pattern_size < size ? pattern_size : size, stream));
+  return dd_repeat(driver, to, size, pattern_size, stream);
+}
+
 drydock_status dd_queue_failed(const dd_module *module, int code) {
   drydock_status status =
       dd_driver_of(module->variant->record->backend)->failed(DRYDOCK_ERROR_DRIVER, module->queue_name, code);

@@ -53,6 +53,10 @@ typedef struct {
 
 enum { DD_ON_HOST = -1, DD_ON_ANY_DEVICE = -2 }; /* pageable; pinned or managed */
 
+/* What `destroy` takes. Device memory's handle is its address, and pinned memory's is its address on the host. */
+typedef enum { DD_DEVICE_MEMORY, DD_PINNED_MEMORY, DD_STREAM, DD_EVENT, DD_GRAPH, DD_EXECUTABLE } dd_resource;
+
+/* A function that takes no context works in the current one. */
 typedef struct {
   const char *name;
   _Atomic bool *started;
@@ -73,6 +77,22 @@ typedef struct {
   void (*unload)(const dd_module *module);
   drydock_status (*malloc_async)(int device, uint64_t size, void *stream, uint64_t *address);
   drydock_status (*free_async)(uint64_t address, void *stream);
+  /* Both give DRYDOCK_ERROR_MEMORY if there is too little, and take no size of 0. Memory is aligned to 256 bytes. */
+  drydock_status (*allocate)(uint64_t size, uint64_t *address);
+  drydock_status (*allocate_pinned)(uint64_t size, void **host, uint64_t *address);
+  /* These queue their work. Host memory must last until it has run. */
+  drydock_status (*copy_to_device)(uint64_t to, const void *from, uint64_t size, void *stream);
+  drydock_status (*copy_to_host)(void *to, uint64_t from, uint64_t size, void *stream);
+  drydock_status (*copy_on_device)(uint64_t to, uint64_t from, uint64_t size, void *stream);
+  drydock_status (*set_bytes)(uint64_t to, uint8_t value, uint64_t size, void *stream);
+  /* The stream does not wait for the default stream. */
+  drydock_status (*create_stream)(void **stream);
+  drydock_status (*create_event)(void **event);
+  drydock_status (*record_event)(void *event, void *stream);
+  drydock_status (*stream_wait_event)(void *stream, void *event);
+  drydock_status (*synchronize_event)(void *event);
+  /* Call it through dd_destroy. It relaxes the capture mode, since a garbage collector may run during a capture. */
+  void (*destroy)(const dd_context *context, dd_resource kind, void *handle);
   /* Work queued later on `after` waits for the work queued so far on `before`. */
   drydock_status (*stream_wait_stream)(void *before, void *after);
   /* Blocks until the stream's work has run. No launch calls this. */
@@ -80,26 +100,37 @@ typedef struct {
   /* Lets this thread do what a capture would forbid, until the earlier mode is restored. */
   drydock_status (*relax_capture_mode)(int *earlier);
   void (*restore_capture_mode)(int earlier);
-  /* Makes a stream and captures it, until `end_capture` destroys it. With no `executable`, the capture is dropped. */
+  /* Makes a stream and captures it, until `end_capture` destroys it. With no `executable`, the capture is dropped.
+   * With `graph`, the caller also owns the graph that has the nodes. */
   drydock_status (*begin_capture)(void **stream);
-  drydock_status (*end_capture)(void *stream, void **executable);
+  drydock_status (*end_capture)(void *stream, void **executable, void **graph);
   drydock_status (*is_capturing)(void *stream, bool *capturing);
   drydock_status (*launch_graph)(void *executable, void *stream);
-  void (*destroy_graph)(const dd_context *context, void *executable);
+  /* Gives the node that the stream captured last. This and `update_node` are NULL if the driver cannot be trusted to
+   * change a node while an earlier launch of its graph is queued. */
+  drydock_status (*last_node)(void *stream, void **node);
+  /* Changes the node's parameters for later launches of the executable. */
+  drydock_status (*update_node)(void *executable, void *node, const dd_module *module, const drydock_grid *grid,
+                                void **params);
   bool captures_cooperative;
 } dd_driver;
 
 /* Initialises each function of a dd_driver to the function of that name with a prefix. */
-#define DD_DRIVER_FUNCTIONS(prefix)                                                                                  \
-  .start = prefix##_start, .describe = prefix##_describe, .pointer_device = prefix##_pointer_device,                 \
-  .device_address = prefix##_device_address, .current_context = prefix##_current_context,                            \
-  .push_context = prefix##_push_context, .pop_context = prefix##_pop_context, .failed = prefix##_failed,             \
-  .load = prefix##_load, .unload = prefix##_unload, .malloc_async = prefix##_malloc_async,                           \
-  .free_async = prefix##_free_async, .stream_wait_stream = prefix##_stream_wait_stream,                              \
-  .synchronize = prefix##_synchronize, .relax_capture_mode = prefix##_relax_capture_mode,                            \
-  .restore_capture_mode = prefix##_restore_capture_mode, .begin_capture = prefix##_begin_capture,                    \
-  .end_capture = prefix##_end_capture, .is_capturing = prefix##_is_capturing, .launch_graph = prefix##_launch_graph, \
-  .destroy_graph = prefix##_destroy_graph
+#define DD_DRIVER_FUNCTIONS(prefix)                                                                                    \
+  .start = prefix##_start, .describe = prefix##_describe, .pointer_device = prefix##_pointer_device,                   \
+  .device_address = prefix##_device_address, .current_context = prefix##_current_context,                              \
+  .push_context = prefix##_push_context, .pop_context = prefix##_pop_context, .failed = prefix##_failed,               \
+  .load = prefix##_load, .unload = prefix##_unload, .malloc_async = prefix##_malloc_async,                             \
+  .free_async = prefix##_free_async, .stream_wait_stream = prefix##_stream_wait_stream,                                \
+  .synchronize = prefix##_synchronize, .relax_capture_mode = prefix##_relax_capture_mode,                              \
+  .restore_capture_mode = prefix##_restore_capture_mode, .begin_capture = prefix##_begin_capture,                      \
+  .end_capture = prefix##_end_capture, .is_capturing = prefix##_is_capturing, .launch_graph = prefix##_launch_graph,   \
+  .allocate = prefix##_allocate, .allocate_pinned = prefix##_allocate_pinned,                                          \
+  .copy_to_device = prefix##_copy_to_device, .copy_to_host = prefix##_copy_to_host,                                    \
+  .copy_on_device = prefix##_copy_on_device, .set_bytes = prefix##_set_bytes, .create_stream = prefix##_create_stream, \
+  .create_event = prefix##_create_event, .record_event = prefix##_record_event,                                        \
+  .stream_wait_event = prefix##_stream_wait_event, .synchronize_event = prefix##_synchronize_event,                    \
+  .destroy = prefix##_destroy
 
 DD_PRIVATE const dd_driver *dd_cuda_driver(void);
 DD_PRIVATE const dd_driver *dd_hip_driver(void);
@@ -125,6 +156,20 @@ DD_PRIVATE const char *dd_bind_symbols(void *library, const dd_symbol *symbols, 
 DD_PRIVATE drydock_status dd_start_driver(const dd_driver *driver);
 /* Describes a device, and caches the answer. A forked child can still read the cache. */
 DD_PRIVATE drydock_status dd_device_at(int backend, int ordinal, const dd_device **device);
+
+/* Works from any context, during any capture and in a forked child. It takes NULL, and sets no error message. */
+DD_PRIVATE void dd_destroy(const dd_driver *driver, const dd_context *context, dd_resource kind, void *handle);
+static inline void dd_free_memory(const dd_driver *driver, const dd_context *context, uint64_t address) {
+  dd_destroy(driver, context, DD_DEVICE_MEMORY, (void *)(uintptr_t)address);
+}
+
+/* Whether `set_bytes` can write the pattern. An empty one counts as zeros. */
+DD_PRIVATE bool dd_is_one_byte(const void *pattern, uint64_t pattern_size);
+/* Queues copies that repeat the first `filled` bytes of device memory until `size` are filled. */
+DD_PRIVATE drydock_status dd_repeat(const dd_driver *driver, uint64_t to, uint64_t size, uint64_t filled, void *stream);
+/* Queues the filling of device memory with a pattern from the host, repeated. */
+DD_PRIVATE drydock_status dd_fill(const dd_driver *driver, uint64_t to, uint64_t size, const void *pattern,
+                                  uint64_t pattern_size, void *stream);
 
 static inline uint32_t dd_max_programs(const dd_variant *record, const dd_device *device, int axis) {
   uint32_t blocks = device->max_grid[axis];

@@ -165,9 +165,67 @@ static drydock_status hip_free_async(uint64_t address, void *stream) {
   return HIP(hipFreeAsync, (void *)(uintptr_t)address, hip_stream(stream));
 }
 
+static inline void *hip_pointer(uint64_t address) { return (void *)(uintptr_t)address; }
+
+static drydock_status hip_allocated(const char *call, int code) {
+  return code == DD_hipErrorOutOfMemory ? hip_failed(DRYDOCK_ERROR_MEMORY, call, code) : hip_checked(call, code);
+}
+
+static drydock_status hip_allocate(uint64_t size, uint64_t *address) {
+  void *pointer;
+  DD_TRY(hip_allocated("hipMalloc", hip.hipMalloc(&pointer, size)));
+  *address = (uintptr_t)pointer;
+  return DRYDOCK_OK;
+}
+
+/* The memory is coherent, so that the host sees a kernel's store without waiting for it. */
+static drydock_status hip_allocate_pinned(uint64_t size, void **host, uint64_t *address) {
+  enum { FLAGS = DD_hipHostMallocPortable | DD_hipHostMallocMapped | DD_hipHostMallocCoherent };
+  void *memory, *mapped;
+  DD_TRY(hip_allocated("hipHostMalloc", hip.hipHostMalloc(&memory, size, FLAGS)));
+  drydock_status status = HIP(hipHostGetDevicePointer, &mapped, memory, 0);
+  if (status) HIP_UNREPORTED(hipHostFree, memory);
+  else *host = memory, *address = (uintptr_t)mapped;
+  return status;
+}
+
+static drydock_status hip_copy_to_device(uint64_t to, const void *from, uint64_t size, void *stream) {
+  return HIP(hipMemcpyHtoDAsync, hip_pointer(to), from, size, hip_stream(stream));
+}
+
+static drydock_status hip_copy_to_host(void *to, uint64_t from, uint64_t size, void *stream) {
+  return HIP(hipMemcpyDtoHAsync, to, hip_pointer(from), size, hip_stream(stream));
+}
+
+static drydock_status hip_copy_on_device(uint64_t to, uint64_t from, uint64_t size, void *stream) {
+  return HIP(hipMemcpyDtoDAsync, hip_pointer(to), hip_pointer(from), size, hip_stream(stream));
+}
+
+static drydock_status hip_set_bytes(uint64_t to, uint8_t value, uint64_t size, void *stream) {
+  return HIP(hipMemsetD8Async, hip_pointer(to), value, size, hip_stream(stream));
+}
+
+static drydock_status hip_create_stream(void **stream) {
+  return HIP(hipStreamCreateWithFlags, stream, DD_hipStreamNonBlocking);
+}
+
+static drydock_status hip_create_event(void **event) {
+  return HIP(hipEventCreateWithFlags, event, DD_hipEventDisableTiming);
+}
+
+static drydock_status hip_record_event(void *event, void *stream) {
+  return HIP(hipEventRecord, event, hip_stream(stream));
+}
+
+static drydock_status hip_stream_wait_event(void *stream, void *event) {
+  return HIP(hipStreamWaitEvent, hip_stream(stream), event, 0);
+}
+
+static drydock_status hip_synchronize_event(void *event) { return HIP(hipEventSynchronize, event); }
+
 static drydock_status hip_stream_wait_stream(void *before, void *after) {
   void *event;
-  DD_TRY(HIP(hipEventCreateWithFlags, &event, DD_hipEventDisableTiming));
+  DD_TRY(hip_create_event(&event));
   drydock_status status = HIP(hipEventRecord, event, hip_stream(before));
   if (!status) status = HIP(hipStreamWaitEvent, hip_stream(after), event, 0);
   HIP_UNREPORTED(hipEventDestroy, event);
@@ -184,18 +242,19 @@ static drydock_status hip_relax_capture_mode(int *earlier) {
 static void hip_restore_capture_mode(int earlier) { HIP_UNREPORTED(hipThreadExchangeStreamCaptureMode, &earlier); }
 
 static drydock_status hip_begin_capture(void **stream) {
-  DD_TRY(HIP(hipStreamCreateWithFlags, stream, DD_hipStreamNonBlocking));
+  DD_TRY(hip_create_stream(stream));
   drydock_status status = HIP(hipStreamBeginCapture, *stream, DD_hipStreamCaptureModeRelaxed);
   if (status) HIP_UNREPORTED(hipStreamDestroy, *stream);
   return status;
 }
 
-static drydock_status hip_end_capture(void *stream, void **executable) {
+static drydock_status hip_end_capture(void *stream, void **executable, void **kept) {
   void *graph = NULL;
   int code = HIP_UNREPORTED(hipStreamEndCapture, stream, &graph);
   drydock_status status = executable ? hip_checked("hipStreamEndCapture", code) : DRYDOCK_OK;
   if (executable && !status) status = HIP(hipGraphInstantiateWithFlags, executable, graph, 0);
-  if (graph) HIP_UNREPORTED(hipGraphDestroy, graph);
+  if (executable && kept && !status) *kept = graph;
+  else if (graph) HIP_UNREPORTED(hipGraphDestroy, graph);
   HIP_UNREPORTED(hipStreamDestroy, stream);
   return status;
 }
@@ -211,8 +270,14 @@ static drydock_status hip_launch_graph(void *executable, void *stream) {
   return HIP(hipGraphLaunch, executable, hip_stream(stream));
 }
 
-static void hip_destroy_graph(const dd_context *context, void *executable) {
-  hip_destroy_in(context, hip.hipGraphExecDestroy, executable);
+static void hip_destroy(const dd_context *context, dd_resource kind, void *handle) {
+  int (*const destroyers[])(void *) = {[DD_DEVICE_MEMORY] = hip.hipFree,   [DD_PINNED_MEMORY] = hip.hipHostFree,
+                                       [DD_STREAM] = hip.hipStreamDestroy, [DD_EVENT] = hip.hipEventDestroy,
+                                       [DD_GRAPH] = hip.hipGraphDestroy,   [DD_EXECUTABLE] = hip.hipGraphExecDestroy};
+  int mode = DD_hipStreamCaptureModeRelaxed;
+  if (HIP_UNREPORTED(hipThreadExchangeStreamCaptureMode, &mode)) return;
+  hip_destroy_in(context, destroyers[kind], handle);
+  hip_restore_capture_mode(mode);
 }
 
 const dd_driver *dd_hip_driver(void) {

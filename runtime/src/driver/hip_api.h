@@ -9,6 +9,10 @@
 #define DD_HIP_CONSTANTS(X)                  \
   X(hipErrorInvalidValue, 1)                 \
   X(hipErrorNotInitialized, 3)               \
+  X(hipErrorOutOfMemory, 2)                  \
+  X(hipHostMallocCoherent, 0x40000000)       \
+  X(hipHostMallocMapped, 2)                  \
+  X(hipHostMallocPortable, 1)                \
   X(hipEventDisableTiming, 2)                \
   X(hipMemoryTypeDevice, 2)                  \
   X(hipMemoryTypeUnregistered, 0)            \
@@ -54,6 +58,16 @@ typedef struct {
   X(hipModuleLaunchCooperativeKernel, DD_HIP_LAUNCH)                   \
   X(hipMallocAsync, void **, size_t, void *)                           \
   X(hipFreeAsync, void *, void *)                                      \
+  X(hipMalloc, void **, size_t)                                        \
+  X(hipFree, void *)                                                   \
+  X(hipHostMalloc, void **, size_t, unsigned)                          \
+  X(hipHostGetDevicePointer, void **, void *, unsigned)                \
+  X(hipHostFree, void *)                                               \
+  X(hipMemcpyHtoDAsync, void *, const void *, size_t, void *)          \
+  X(hipMemcpyDtoHAsync, void *, void *, size_t, void *)                \
+  X(hipMemcpyDtoDAsync, void *, void *, size_t, void *)                \
+  X(hipMemsetD8Async, void *, unsigned char, size_t, void *)           \
+  X(hipEventSynchronize, void *)                                       \
   X(hipEventCreateWithFlags, void **, unsigned)                        \
   X(hipEventRecord, void *, void *)                                    \
   X(hipEventDestroy, void *)                                           \

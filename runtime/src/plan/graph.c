@@ -45,7 +45,7 @@ static drydock_status capture_steps(drydock_graph *graph, const dd_function_call
   DD_TRY(in_function(graph, graph->driver->begin_capture(&stream)));
   drydock_status status = dd_queue_steps(call, prepared, count, stream);
   void *executable = NULL;
-  DD_TRY(in_function(graph, graph->driver->end_capture(stream, status ? NULL : &executable)));
+  DD_TRY(in_function(graph, graph->driver->end_capture(stream, status ? NULL : &executable, NULL)));
   graph->executable = executable;
   return status;
 }
@@ -123,12 +123,7 @@ drydock_status drydock_replay(const drydock_graph *graph, void *stream) {
 
 void drydock_free_graph(drydock_graph *graph) {
   if (!graph) return;
-  int mode;
-  /* The capture mode is relaxed, since a garbage collector may free a graph during a capture. */
-  if (graph->executable && atomic_load(graph->driver->started) && !graph->driver->relax_capture_mode(&mode)) {
-    graph->driver->destroy_graph(&graph->context, graph->executable);
-    graph->driver->restore_capture_mode(mode);
-  }
+  dd_destroy(graph->driver, &graph->context, DD_EXECUTABLE, graph->executable);
   pthread_mutex_destroy(&graph->lock);
   free(graph);
 }

@@ -16,6 +16,7 @@ enum {
   CAPTURE_WAS_INVALIDATED = 901,
   CAPTURE_ISOLATION = 905,
   CAPTURE_IMPLICIT = 906,
+  CAPTURED_EVENT = 907,
   CAPTURE_WRONG_THREAD = 908
 };
 enum { MAX_DEVICES = 72, KIB = 1024 };
@@ -40,6 +41,8 @@ enum access { READS, WRITES };
 
 int entry_begin(struct entry *entry, enum access access);
 void entry_end(const int *unused);
+
+extern atomic_long total_allocations, total_waits;
 
 /* Hold the lock until the function returns, and set `injected` to a failure that is due. */
 #define BEGIN(access)                             \
@@ -124,6 +127,7 @@ int stream_wait(void *stream, const void *event, const struct context *context);
 int event_new(struct context *context, void *handle_out);
 struct event *event_find(const void *handle);
 int event_record(const void *handle, void *stream, const struct context *context);
+int event_synchronize(const void *handle);
 int event_destroy(const void *handle);
 
 long objects_live(const char *kind);
@@ -143,15 +147,31 @@ int memory_allocate(struct context *context, enum memory_kind kind, size_t size,
 /* Kernels know registered host memory by another address, as on some real systems. */
 int memory_register(struct context *context, void *host, size_t size);
 uint64_t memory_device_address(const struct region *region, uint64_t address);
+int memory_mapped_address(const void *host, uint64_t *address);
 int memory_free(uint64_t address, bool pinned);
 int memory_allocate_async(struct context *context, size_t size, void *stream, uint64_t *address);
 int memory_free_async(struct context *context, uint64_t address, void *stream);
 void memory_free_context(const struct context *context);
 bool memory_find(uint64_t address, struct region *region);
-/* With no source, fill with `value`. */
-int memory_write(uint64_t address, const void *source, int value, size_t size);
-int memory_read(void *destination, uint64_t address, size_t size);
+/* Gives NULL for made-up memory, which has no bytes. */
+int memory_bytes(uint64_t address, size_t size, unsigned char **bytes);
+int memory_expose(void);
 long memory_live(void);
+long memory_live_bytes(bool pinned);
+
+/* copy.c */
+
+struct copy {
+  enum { TO_DEVICE, TO_HOST, ON_DEVICE, SET } kind;
+  uint64_t to, from; /* `from` is the byte to set */
+  size_t size;
+};
+
+int copy_run(struct copy copy);
+/* For a call that returns only when the copy is done. */
+int copy_now(struct copy copy);
+/* Runs the copy, or adds it to the graph of its stream. */
+int copy_queue(struct copy copy, void *stream, const struct context *context);
 
 /* log.c */
 
@@ -163,6 +183,8 @@ struct launch {
   bool cooperative, pdl;
   void **parameters;
 };
+
+extern void (*launch_hook)(const char *line);
 
 void log_configure(void);
 /* Reads every parameter even with no log, so that a sanitizer sees one that is too short. */
@@ -194,6 +216,11 @@ struct graph *graph_new(struct context *context);
 /* Logs the launch, or adds it to the graph of its stream. */
 int graph_queue_launch(const struct launch *launch);
 void graph_add_memory(struct graph *graph, bool allocates, const struct region *region);
+void graph_add_copy(struct graph *graph, struct copy copy);
+/* The nodes that the next one to be captured would follow. */
+void graph_last_nodes(struct graph *graph, void *const **nodes, size_t *count);
+/* Replaces the launch of a kernel node, but for its attributes. The graph that has the node must still exist. */
+int graph_update(const void *executable, const void *node, const struct launch *launch);
 /* Whether the graph allocates at this address and does not free it. */
 bool graph_holds(const struct graph *graph, uint64_t address);
 int graph_instantiate(const void *graph, struct context *context, void **executable);

@@ -8,6 +8,7 @@
 #include "recording.h"
 
 bool initialised, forked;
+atomic_long total_allocations, total_waits;
 
 static pthread_once_t configured = PTHREAD_ONCE_INIT;
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -114,7 +115,10 @@ const char *recording_last_failed(void) { return last_failed; }
 
 long recording_live(const char *kind) {
   acquire(READS);
-  long count = strcmp(kind, "allocations") ? objects_live(kind) : memory_live();
+  long count = !strcmp(kind, "allocations")    ? memory_live()
+               : !strcmp(kind, "bytes")        ? memory_live_bytes(false)
+               : !strcmp(kind, "pinned bytes") ? memory_live_bytes(true)
+                                               : objects_live(kind);
   pthread_rwlock_unlock(&lock);
   return count;
 }
@@ -127,4 +131,29 @@ long recording_calls(const char *function) {
   }
   pthread_rwlock_unlock(&lock);
   return count;
+}
+
+long recording_allocations(void) { return total_allocations; }
+
+long recording_waits(void) { return total_waits; }
+
+int recording_expose_memory(void) {
+  acquire(WRITES);
+  int code = memory_expose();
+  pthread_rwlock_unlock(&lock);
+  return code;
+}
+
+void *recording_bytes(unsigned long long address, unsigned long size) {
+  unsigned char *bytes;
+  acquire(WRITES);
+  memory_bytes(address, size, &bytes);
+  pthread_rwlock_unlock(&lock);
+  return bytes;
+}
+
+void recording_on_launch(void (*hook)(const char *line)) {
+  acquire(WRITES);
+  launch_hook = hook;
+  pthread_rwlock_unlock(&lock);
 }

@@ -5,12 +5,13 @@
 #include "core.h"
 
 struct node {
-  enum { KERNEL, ALLOCATION, RELEASE } kind;
+  enum { KERNEL, ALLOCATION, RELEASE, COPY } kind;
   struct launch launch;
   uint64_t module_serial;
   unsigned char *bytes; /* the parameters, one after another */
   size_t size;
   struct region region;
+  struct copy copy;
 };
 
 static struct graph {
@@ -19,14 +20,20 @@ static struct graph {
   long launches; /* not atomic, so that TSan sees threads that share a graph */
   struct node *nodes;
   size_t count;
+  uint64_t serial;            /* never reused; an executable has that of its source */
+  const struct graph *source; /* of an executable */
+  void *last_node;
 } graphs[4096];
+
+/* A node's handle is its graph's serial above its index. */
+enum { INDEX_BITS = 24 };
 
 struct graph *graph_new(struct context *context) {
   static size_t cursor;
   for (size_t tries = 0; tries < COUNT(graphs); tries++) {
     struct graph *graph = &graphs[cursor++ % COUNT(graphs)];
     if (graph->context) continue;
-    *graph = (struct graph){.context = context};
+    *graph = (struct graph){.context = context, .serial = cursor};
     return graph;
   }
   return NULL;
@@ -48,19 +55,55 @@ static void add_node(struct graph *graph, struct node node) {
   graph->nodes[graph->count++] = node;
 }
 
-int graph_queue_launch(const struct launch *launch) {
+enum { MAX_PARAMETER_BYTES = 32 * KIB };
+
+static int gather_parameters(const struct launch *launch, struct node *node) {
   const struct image *image = &launch->module->image;
+  for (size_t i = 0; i < image->parameter_count; node->size += image->parameter_sizes[i++]) {
+    if (!launch->parameters || !launch->parameters[i]) return INVALID_VALUE;
+    if (image->parameter_sizes[i] > MAX_PARAMETER_BYTES - node->size) return INVALID_VALUE;
+    memcpy(node->bytes + node->size, launch->parameters[i], image->parameter_sizes[i]);
+  }
+  return OK;
+}
+
+int graph_queue_launch(const struct launch *launch) {
   struct graph *graph;
   TRY(capture_graph_of(launch->stream, launch->module->context, &graph));
   if (!graph) return log_launch(launch);
-  unsigned char bytes[32 * KIB];
-  struct node node = {KERNEL, *launch, launch->module->serial, bytes, 0, {0}};
-  for (size_t i = 0; i < image->parameter_count; node.size += image->parameter_sizes[i++]) {
-    if (!launch->parameters || !launch->parameters[i]) return INVALID_VALUE;
-    if (image->parameter_sizes[i] > sizeof bytes - node.size) return INVALID_VALUE;
-    memcpy(bytes + node.size, launch->parameters[i], image->parameter_sizes[i]);
-  }
+  unsigned char bytes[MAX_PARAMETER_BYTES];
+  struct node node = {.kind = KERNEL, .launch = *launch, .module_serial = launch->module->serial, .bytes = bytes};
+  TRY(gather_parameters(launch, &node));
   add_node(graph, node);
+  return OK;
+}
+
+void graph_add_copy(struct graph *graph, struct copy copy) {
+  add_node(graph, (struct node){.kind = COPY, .copy = copy});
+}
+
+void graph_last_nodes(struct graph *graph, void *const **nodes, size_t *count) {
+  graph->last_node = (void *)(uintptr_t)(graph->serial << INDEX_BITS | (graph->count - 1));
+  if (nodes) *nodes = &graph->last_node;
+  if (count) *count = graph->count != 0;
+}
+
+/* A driver also takes another function, which nothing here needs. CUDA does not say that a node stays cooperative or
+ * keeps its cluster, so such a node is refused. */
+int graph_update(const void *executable, const void *handle, const struct launch *launch) {
+  struct graph *graph = graph_find(executable, true);
+  size_t index = (uintptr_t)handle & ((1 << INDEX_BITS) - 1);
+  if (!graph || (uintptr_t)handle >> INDEX_BITS != graph->serial || index >= graph->count) return INVALID_VALUE;
+  if (!graph_find(graph->source, false) || graph->source->serial != graph->serial) return INVALID_VALUE;
+  struct node *node = &graph->nodes[index];
+  if (node->kind != KERNEL || node->launch.module != launch->module) return INVALID_VALUE;
+  if (node->launch.cooperative || node->launch.cluster_policy) return INVALID_VALUE;
+  unsigned char bytes[MAX_PARAMETER_BYTES];
+  TRY(gather_parameters(launch, &(struct node){.bytes = bytes}));
+  memcpy(node->bytes, bytes, node->size);
+  memcpy(node->launch.grid, launch->grid, sizeof launch->grid);
+  memcpy(node->launch.block, launch->block, sizeof launch->block);
+  node->launch.shared = launch->shared;
   return OK;
 }
 
@@ -84,17 +127,21 @@ int graph_instantiate(const void *handle, struct context *context, void **execut
   struct graph *copy = graph_new(context);
   if (!copy) return OUT_OF_MEMORY;
   copy->executable = true;
+  copy->serial = graph->serial;
+  copy->source = graph;
   for (size_t i = 0; i < graph->count; i++) add_node(copy, graph->nodes[i]);
   *executable = copy;
   return OK;
 }
 
 static int check_node(const struct graph *graph, const struct node *node) {
+  if (node->kind == COPY) return OK;
   if (node->kind != KERNEL) return graph->launches && graph_holds(graph, node->region.address) ? INVALID_VALUE : OK;
   return module_find(node->launch.module) && node->launch.module->serial == node->module_serial ? OK : INVALID_VALUE;
 }
 
 static int run_node(const struct node *node, void *stream) {
+  if (node->kind == COPY) return copy_run(node->copy);
   if (node->kind != KERNEL) {
     log_memory(node->kind == ALLOCATION ? "alloc" : "free", &node->region, stream);
     return OK;

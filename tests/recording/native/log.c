@@ -3,16 +3,19 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "core.h"
 
 static char path[4096];
+void (*launch_hook)(const char *line);
 
 struct line {
   FILE *file;
   char *text;
   size_t size;
+  bool is_hooked;
 };
 
 void log_configure(void) {
@@ -27,7 +30,8 @@ static void give_up(void) {
 }
 
 static bool line_begin(struct line *line, const char *event) {
-  if (!*path) return false;
+  line->is_hooked = launch_hook && !strcmp(event, "launch");
+  if (!*path && !line->is_hooked) return false;
   if (!(line->file = open_memstream(&line->text, &line->size))) give_up();
   fprintf(line->file, "{\"event\":\"%s\"", event);
   return true;
@@ -37,9 +41,12 @@ static bool line_begin(struct line *line, const char *event) {
 static void line_end(struct line *line) {
   fputs("}\n", line->file);
   if (fclose(line->file)) give_up();
-  int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (file < 0 || write(file, line->text, line->size) != (ssize_t)line->size) give_up();
-  close(file);
+  if (*path) {
+    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (file < 0 || write(file, line->text, line->size) != (ssize_t)line->size) give_up();
+    close(file);
+  }
+  if (line->is_hooked) launch_hook(line->text);
   free(line->text);
 }
 

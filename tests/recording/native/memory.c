@@ -1,4 +1,4 @@
-/* Device addresses are only numbers, so host code that follows one crashes as it would with a GPU. */
+/* Until they are exposed, device addresses are only numbers, so host code that follows one crashes as with a GPU. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -20,6 +20,16 @@ static struct allocation {
   unsigned char *bytes;
 } allocations[65536];
 static size_t allocation_count;
+static bool exposed;
+
+static bool is_exposed(const struct region *region) { return exposed && region->kind <= STREAM_ORDERED; }
+
+/* New and freed memory reads as NaN or -1, so that a result which depends on it is wrong. */
+static void spoil(const struct region *region) {
+  enum { MAX_SPOILED = 16 * KIB * KIB };
+  if (is_exposed(region))
+    memset((void *)(uintptr_t)region->address, 0xFF, region->size < MAX_SPOILED ? region->size : MAX_SPOILED);
+}
 
 static uint64_t round_up(uint64_t size) { return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT; }
 
@@ -71,6 +81,13 @@ uint64_t memory_device_address(const struct region *region, uint64_t address) {
   return region->kind == REGISTERED ? ALIAS_BASE + address : address;
 }
 
+int memory_mapped_address(const void *host, uint64_t *address) {
+  const struct allocation *allocation = containing((uintptr_t)host);
+  if (!allocation || (allocation->region.kind != PINNED && allocation->region.kind != REGISTERED)) return INVALID_VALUE;
+  *address = memory_device_address(&allocation->region, (uintptr_t)host);
+  return OK;
+}
+
 int memory_allocate(struct context *context, enum memory_kind kind, size_t size, uint64_t *address) {
   if (!address || !size) return INVALID_VALUE;
   if (size > DEVICE_MEMORY || allocation_count == COUNT(allocations)) return OUT_OF_MEMORY;
@@ -80,11 +97,15 @@ int memory_allocate(struct context *context, enum memory_kind kind, size_t size,
   if (!start) return OUT_OF_MEMORY;
   /* Stream-ordered memory belongs to the device's pool, and outlives the context. */
   insert((struct region){kind, start, size, context->device, kind == STREAM_ORDERED ? NULL : context}, bytes);
+  if (bytes) *bytes = 0xFF; /* a driver does not clear it */
+  spoil(&containing(start)->region);
+  total_allocations++;
   *address = start;
   return OK;
 }
 
 static void release(struct allocation *allocation) {
+  spoil(&allocation->region);
   free(allocation->bytes);
   memmove(allocation, allocation + 1, (allocations + --allocation_count - allocation) * sizeof *allocation);
 }
@@ -154,35 +175,41 @@ bool memory_find(uint64_t address, struct region *region) {
   return true;
 }
 
-/* Made-up memory has no bytes: it drops what is written, and reads as zero. */
-static int bytes_at(uint64_t address, size_t size, unsigned char **bytes) {
+int memory_bytes(uint64_t address, size_t size, unsigned char **bytes) {
   struct region region;
   *bytes = NULL;
   if (!memory_find(address, &region) || size > region.address + region.size - address) return INVALID_VALUE;
   if (region.kind == MADE_UP) return OK;
   struct allocation *allocation = containing(address);
+  if (region.kind == REGISTERED || address >= ALIAS_BASE || is_exposed(&region)) {
+    *bytes = (unsigned char *)(uintptr_t)(address % ALIAS_BASE);
+    return OK;
+  }
   if (!allocation->bytes && !(allocation->bytes = calloc(1, region.size))) return OUT_OF_MEMORY;
   *bytes = allocation->bytes + (address - region.address);
   return OK;
 }
 
-int memory_write(uint64_t address, const void *source, int value, size_t size) {
-  unsigned char *bytes;
-  if (!size) return OK;
-  TRY(bytes_at(address, size, &bytes));
-  if (bytes && source) memmove(bytes, source, size);
-  if (bytes && !source) memset(bytes, value, size);
-  return OK;
-}
-
-int memory_read(void *destination, uint64_t address, size_t size) {
-  unsigned char *bytes;
-  if (!size) return OK;
-  if (!destination) return INVALID_VALUE;
-  TRY(bytes_at(address, size, &bytes));
-  if (bytes) memmove(destination, bytes, size);
-  if (!bytes) memset(destination, 0, size);
+/* A shared mapping counts against no limit on data, and takes memory only where it is touched. */
+int memory_expose(void) {
+  if (exposed) return OK;
+  if (memory_live_bytes(false)) return ILLEGAL_STATE;
+  for (int device = 0; device < device_count; device++) {
+    void *base = (void *)(uintptr_t)(ALLOCATED_BASE + device * SPAN);
+    if (mmap(base, DEVICE_MEMORY, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != base)
+      return OUT_OF_MEMORY;
+  }
+  exposed = true;
   return OK;
 }
 
 long memory_live(void) { return (long)allocation_count; }
+
+long memory_live_bytes(bool pinned) {
+  long bytes = 0;
+  for (size_t i = 0; i < allocation_count; i++) {
+    const struct region *region = &allocations[i].region;
+    if (pinned ? region->kind == PINNED : region->kind <= STREAM_ORDERED) bytes += (long)region->size;
+  }
+  return bytes;
+}

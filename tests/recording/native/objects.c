@@ -157,6 +157,13 @@ int event_record(const void *handle, void *stream, const struct context *context
   return OK;
 }
 
+int event_synchronize(const void *handle) {
+  const struct event *event = event_find(handle);
+  if (!event) return INVALID_HANDLE;
+  total_waits++;
+  return event->captured ? CAPTURED_EVENT : capture_refuse_unsafe();
+}
+
 int event_destroy(const void *handle) {
   struct event *event = event_find(handle);
   if (!event) return INVALID_HANDLE;

@@ -21,6 +21,16 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   return capture_status(stream, context, (int *)status);
 }
 
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+                                   const CUgraphNode **nodes, size_t *count) {
+  ENTER_CONTEXT(READS);
+  if (id || graph) return CUDA_ERROR_NOT_SUPPORTED;
+  TRY(capture_status(stream, context, (int *)status));
+  if (*status == CU_STREAM_CAPTURE_STATUS_ACTIVE)
+    graph_last_nodes(stream_find(stream)->graph, (void *const **)nodes, count);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
   ENTER_CONTEXT(WRITES);
   return flags ? INVALID_VALUE : graph_instantiate(graph, context, (void **)executable);

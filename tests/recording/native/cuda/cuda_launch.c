@@ -129,6 +129,26 @@ CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigne
   return run(context, &config, function, parameters, NULL);
 }
 
+CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
+                                           const CUDA_KERNEL_NODE_PARAMS *given) {
+  ENTER_CONTEXT(READS);
+  if (!given || given->extra || given->kern) return CUDA_ERROR_INVALID_VALUE;
+  CUlaunchConfig config = {given->gridDimX,
+                           given->gridDimY,
+                           given->gridDimZ,
+                           given->blockDimX,
+                           given->blockDimY,
+                           given->blockDimZ,
+                           given->sharedMemBytes,
+                           NULL,
+                           NULL,
+                           0};
+  struct launch launch;
+  TRY(check(&launch, context, given->func, &config));
+  launch.parameters = given->kernelParams;
+  return graph_update(executable, node, &launch);
+}
+
 CUresult cuOccupancyMaxActiveClusters(int *count, CUfunction function, const CUlaunchConfig *config) {
   ENTER_CONTEXT(READS);
   struct launch launch;

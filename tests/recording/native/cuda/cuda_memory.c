@@ -23,6 +23,20 @@ CUresult cuMemAllocHost_v2(void **address, size_t size) {
   return allocate(context, PINNED, size, address);
 }
 
+CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags) {
+  ENTER_CONTEXT(WRITES);
+  if (flags & ~(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)) return CUDA_ERROR_INVALID_VALUE;
+  return allocate(context, PINNED, size, address);
+}
+
+CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *host, unsigned flags) {
+  ENTER_CONTEXT(READS);
+  uint64_t found;
+  TRY(address && !flags ? memory_mapped_address(host, &found) : INVALID_VALUE);
+  *address = found;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags) {
   ENTER_CONTEXT(WRITES);
   if (flags != CU_MEM_ATTACH_GLOBAL && flags != CU_MEM_ATTACH_HOST) return CUDA_ERROR_INVALID_VALUE;
@@ -38,12 +52,14 @@ CUresult cuMemHostRegister_v2(void *host, size_t size, unsigned flags) {
 CUresult cuMemFree_v2(CUdeviceptr address) {
   ENTER_CONTEXT(WRITES);
   TRY(capture_refuse_unsafe());
+  total_waits++;
   return memory_free(address, false);
 }
 
 CUresult cuMemFreeHost(void *address) {
   ENTER_CONTEXT(WRITES);
   TRY(capture_refuse_unsafe());
+  total_waits++;
   return memory_free((uintptr_t)address, true);
 }
 
@@ -110,37 +126,39 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   return memory_free_async(context, address, stream);
 }
 
-CUresult cuMemcpyHtoD_v2(CUdeviceptr destination, const void *source, size_t size) {
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size) {
   ENTER_CONTEXT(WRITES);
-  return !source && size ? INVALID_VALUE : memory_write(destination, source, 0, size);
+  return copy_now((struct copy){TO_DEVICE, to, (uintptr_t)from, size});
 }
 
-CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr destination, const void *source, size_t size, CUstream stream) {
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
   ENTER_CONTEXT(WRITES);
-  TRY(stream_check(stream, context));
-  return !source && size ? INVALID_VALUE : memory_write(destination, source, 0, size);
+  return copy_queue((struct copy){TO_DEVICE, to, (uintptr_t)from, size}, stream, context);
 }
 
-CUresult cuMemcpyDtoH_v2(void *destination, CUdeviceptr source, size_t size) {
+CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size) {
   ENTER_CONTEXT(WRITES);
-  return memory_read(destination, source, size);
+  return copy_now((struct copy){TO_HOST, (uintptr_t)to, from, size});
 }
 
-CUresult cuMemcpyDtoHAsync_v2(void *destination, CUdeviceptr source, size_t size, CUstream stream) {
+CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream) {
   ENTER_CONTEXT(WRITES);
-  TRY(stream_check(stream, context));
-  return memory_read(destination, source, size);
+  return copy_queue((struct copy){TO_HOST, (uintptr_t)to, from, size}, stream, context);
 }
 
-CUresult cuMemsetD8_v2(CUdeviceptr destination, unsigned char value, size_t size) {
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   ENTER_CONTEXT(WRITES);
-  return memory_write(destination, NULL, value, size);
+  return copy_queue((struct copy){ON_DEVICE, to, from, size}, stream, context);
 }
 
-CUresult cuMemsetD8Async(CUdeviceptr destination, unsigned char value, size_t size, CUstream stream) {
+CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t size) {
   ENTER_CONTEXT(WRITES);
-  TRY(stream_check(stream, context));
-  return memory_write(destination, NULL, value, size);
+  return copy_now((struct copy){SET, to, value, size});
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
+  ENTER_CONTEXT(WRITES);
+  return copy_queue((struct copy){SET, to, value, size}, stream, context);
 }
 
 struct answer {

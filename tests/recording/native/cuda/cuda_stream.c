@@ -3,6 +3,7 @@
 
 CUresult cuCtxSynchronize(void) {
   ENTER_CONTEXT(WRITES);
+  total_waits++;
   return capture_refuse_context(context);
 }
 
@@ -38,6 +39,7 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *out) {
 
 CUresult cuStreamSynchronize(CUstream handle) {
   ENTER_STREAM(WRITES, handle);
+  total_waits++;
   return capture_refuse_stream(handle, context);
 }
 
@@ -64,7 +66,7 @@ CUresult cuEventQuery(CUevent handle) {
 
 CUresult cuEventSynchronize(CUevent handle) {
   ENTER(READS);
-  return event_find(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+  return event_synchronize(handle);
 }
 
 CUresult cuEventDestroy_v2(CUevent handle) {

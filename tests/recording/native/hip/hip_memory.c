@@ -40,7 +40,9 @@ hipError_t hipHostRegister(void *host, size_t size, unsigned flags) {
 
 hipError_t hipFree(void *address) {
   ENTER(WRITES);
-  return finish(memory_free((uintptr_t)address, false));
+  total_waits++;
+  int refused = capture_refuse_unsafe();
+  return finish(refused ? refused : memory_free((uintptr_t)address, false));
 }
 
 hipError_t hipFreeAsync(void *address, hipStream_t stream) {
@@ -50,24 +52,45 @@ hipError_t hipFreeAsync(void *address, hipStream_t stream) {
 
 hipError_t hipHostFree(void *address) {
   ENTER(WRITES);
-  return finish(memory_free((uintptr_t)address, true));
+  total_waits++;
+  int refused = capture_refuse_unsafe();
+  return finish(refused ? refused : memory_free((uintptr_t)address, true));
 }
 
-hipError_t hipMemcpyHtoD(hipDeviceptr_t destination, const void *source, size_t size) {
-  ENTER(WRITES);
-  REQUIRE(source || !size, hipErrorInvalidValue);
-  return finish(memory_write((uintptr_t)destination, source, 0, size));
+hipError_t hipHostGetDevicePointer(void **address, void *host, unsigned flags) {
+  ENTER(READS);
+  REQUIRE(address && !flags, hipErrorInvalidValue);
+  return finish(memory_mapped_address(host, (uint64_t *)address));
 }
 
-hipError_t hipMemcpyDtoH(void *destination, hipDeviceptr_t source, size_t size) {
+hipError_t hipMemcpyHtoD(hipDeviceptr_t to, const void *from, size_t size) {
   ENTER(WRITES);
-  return finish(memory_read(destination, (uintptr_t)source, size));
+  return finish(copy_now((struct copy){TO_DEVICE, (uintptr_t)to, (uintptr_t)from, size}));
 }
 
-hipError_t hipMemsetD8Async(hipDeviceptr_t destination, unsigned char value, size_t size, hipStream_t stream) {
+hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, const void *from, size_t size, hipStream_t stream) {
   ENTER(WRITES);
-  REQUIRE(!stream_check(stream, device_context()), hipErrorInvalidHandle);
-  return finish(memory_write((uintptr_t)destination, NULL, value, size));
+  return finish(copy_queue((struct copy){TO_DEVICE, (uintptr_t)to, (uintptr_t)from, size}, stream, device_context()));
+}
+
+hipError_t hipMemcpyDtoH(void *to, hipDeviceptr_t from, size_t size) {
+  ENTER(WRITES);
+  return finish(copy_now((struct copy){TO_HOST, (uintptr_t)to, (uintptr_t)from, size}));
+}
+
+hipError_t hipMemcpyDtoHAsync(void *to, hipDeviceptr_t from, size_t size, hipStream_t stream) {
+  ENTER(WRITES);
+  return finish(copy_queue((struct copy){TO_HOST, (uintptr_t)to, (uintptr_t)from, size}, stream, device_context()));
+}
+
+hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t size, hipStream_t stream) {
+  ENTER(WRITES);
+  return finish(copy_queue((struct copy){ON_DEVICE, (uintptr_t)to, (uintptr_t)from, size}, stream, device_context()));
+}
+
+hipError_t hipMemsetD8Async(hipDeviceptr_t to, unsigned char value, size_t size, hipStream_t stream) {
+  ENTER(WRITES);
+  return finish(copy_queue((struct copy){SET, (uintptr_t)to, value, size}, stream, device_context()));
 }
 
 hipError_t hipPointerGetAttribute(void *out, hipPointer_attribute attribute, hipDeviceptr_t address) {

@@ -3,6 +3,7 @@
 
 hipError_t hipDeviceSynchronize(void) {
   ENTER(READS);
+  total_waits++;
   return finish(capture_refuse_context(device_context()));
 }
 
@@ -25,6 +26,7 @@ hipError_t hipStreamDestroy(hipStream_t handle) {
 hipError_t hipStreamSynchronize(hipStream_t handle) {
   ENTER(READS);
   REQUIRE(!stream_check(handle, NULL), hipErrorInvalidHandle);
+  total_waits++;
   return finish(capture_refuse_stream(handle, device_context()));
 }
 
@@ -52,7 +54,7 @@ hipError_t hipEventRecord(hipEvent_t handle, hipStream_t stream) {
 
 hipError_t hipEventSynchronize(hipEvent_t handle) {
   ENTER(READS);
-  return finish(event_find(handle) ? hipSuccess : hipErrorInvalidHandle);
+  return finish(event_synchronize(handle));
 }
 
 hipError_t hipEventDestroy(hipEvent_t handle) {
