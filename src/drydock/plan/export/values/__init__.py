@@ -1,0 +1,1 @@
+"""Which tensors a function reaches beside its inputs, what they are called, and what they hold."""

@@ -1,0 +1,73 @@
+"""Notes what a function's objects hold, finds what a trace has changed in them, and puts it back."""
+
+import gc
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch._subclasses.fake_tensor import is_fake
+from torch.utils._pytree import tree_leaves
+
+from drydock.plan.export.values.objects import MISSING, Container, Place, Reachable, built_in_type
+
+
+class Change(NamedTuple):
+    place: Place
+    old: Any
+    new: Any
+
+
+class Snapshot:
+    def __init__(self, reachable: Reachable) -> None:
+        self._containers = [(container, _items_of(container.holder)) for container in reachable.containers]
+        self._places = [(place, place.get()) for place in reachable.places]
+        self._cached = [(function, function.cache_info().misses) for function in reachable.cached_functions]
+
+    def _changed_containers(self) -> Iterator[tuple[Container, dict[Any, Any], dict[Any, Any]]]:
+        for container, old in self._containers:
+            if old or built_in_type(container.holder).__len__(container.holder):
+                new = _items_of(container.holder)
+                if len(old) != len(new) or any(new.get(key, MISSING) is not value for key, value in old.items()):
+                    yield container, old, new
+
+    def changes(self) -> list[Change]:
+        found = [Change(place, old, place.get()) for place, old in self._places]
+        for container, old, new in self._changed_containers():
+            found += [Change(container.place(key), old.get(key, MISSING), new.get(key, MISSING)) for key in old | new]
+        return [change for change in found if change.old is not change.new]
+
+    def restore(self) -> None:
+        for container, old, _ in list(self._changed_containers()):
+            holder, kind = container.holder, built_in_type(container.holder)
+            kind.clear(holder)
+            if isinstance(holder, dict):
+                for key, value in old.items():
+                    kind.__setitem__(holder, key, value)
+            else:
+                (kind.update if isinstance(holder, set) else kind.extend)(holder, old.values())
+        for place, value in self._places:
+            if place.get() is not value:
+                place.set(value)
+        for function, misses in self._cached:
+            # An lru_cache cannot drop one entry.
+            if function.cache_info().misses != misses and any(map(is_traced, cached_results(function))):
+                function.cache_clear()
+
+
+def _items_of(holder: Any) -> dict[Any, Any]:
+    kind = built_in_type(holder)
+    if isinstance(holder, dict):
+        return dict(kind.items(holder))
+    return (
+        {item: item for item in set.__iter__(holder)}
+        if isinstance(holder, set)
+        else dict(enumerate(kind.__iter__(holder)))
+    )
+
+
+def cached_results(function: Any) -> list[Any]:
+    return list(tree_leaves(gc.get_referents(function)))
+
+
+def is_traced(value: object) -> bool:
+    return isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool)) or is_fake(value)
