@@ -75,6 +75,23 @@ static int read_described_input(PyObject *given, uint64_t address, drydock_tenso
   return read_layout(shape, strides, tensor);
 }
 
+/* A model's tensors take the addresses that follow the workspace's. Past the end of those, they get made-up ones. */
+static drydock_arg *place_tensors(const drydock_function *function, PyObject *addresses) {
+  uint32_t count = function->model ? function->model->counts[DD_TENSORS] : 0;
+  drydock_arg *tensors = PyMem_Calloc((size_t)count + 1, sizeof *tensors);
+  if (!tensors) PyErr_NoMemory();
+  for (uint64_t index = 0; tensors && index < count; index++) {
+    Py_ssize_t at = (Py_ssize_t)(function->signature.counts[DD_ARGUMENTS] + index);
+    uint64_t made_up = (UINT64_C(1) << 63) + index * 2 * DD_MAX_TENSOR_BYTES;
+    uint64_t address =
+        at < PyList_GET_SIZE(addresses) ? PyLong_AsUnsignedLongLong(PyList_GET_ITEM(addresses, at)) : made_up;
+    tensors[index] = drydock_pointer(address, DRYDOCK_U8);
+  }
+  if (!PyErr_Occurred()) return tensors;
+  PyMem_Free(tensors);
+  return NULL;
+}
+
 /* Gives (plan, region, outputs, workspace bytes, launches), with the launches of every config. */
 PyObject *dry_run_function(drydock_bundle *bundle, PyObject *args) {
   unsigned position;
@@ -99,8 +116,12 @@ PyObject *dry_run_function(drydock_bundle *bundle, PyObject *args) {
   drydock_status status = dd_read_inputs(&call, inputs, input_count, function->head->output_count, &settings);
   if (!status) status = dd_find_region(&call);
   if (status) return raise_for(status);
-  return Py_BuildValue("nnNLN", (Py_ssize_t)(call.plan - function->plans),
-                       (Py_ssize_t)(call.region - function->regions - call.plan->regions.first),
-                       describe_outputs(&call), (long long)call.registers[call.region->workspace],
-                       describe_launches(&call));
+  drydock_arg *placed = place_tensors(function, addresses);
+  if (!(call.tensors = placed)) return NULL;
+  PyObject *found =
+      Py_BuildValue("nnNLN", (Py_ssize_t)(call.plan - function->plans),
+                    (Py_ssize_t)(call.region - function->regions - call.plan->regions.first), describe_outputs(&call),
+                    (long long)call.registers[call.region->workspace], describe_launches(&call));
+  PyMem_Free(placed);
+  return found;
 }

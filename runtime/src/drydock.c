@@ -12,6 +12,9 @@
 #include "bundle/print.c"
 #include "bundle/validate.c"
 
+#include "model/model.c"
+#include "model/model_validate.c"
+
 #include "driver/cuda.c"
 #include "driver/driver.c"
 #include "driver/hip.c"

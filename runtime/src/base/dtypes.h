@@ -41,4 +41,16 @@ static inline const char *dd_dtype_name(uint32_t dtype) {
 /* Only these can be a scalar argument, so the fp8 types do not count. */
 static inline bool dd_is_float(uint32_t dtype) { return dtype >= DRYDOCK_FP16 && dtype <= DRYDOCK_FP64; }
 
+/* Counts the bytes from the tensor's first element to the end of its last. Returns UINT64_MAX if that overflows. */
+static inline uint64_t dd_bytes_spanned(const drydock_tensor *tensor) {
+  uint64_t elements = 1, reach, bytes;
+  bool overflows = false;
+  for (uint64_t axis = 0; axis < tensor->rank; axis++) {
+    if (!tensor->shape[axis]) return 0;
+    overflows |= __builtin_mul_overflow((uint64_t)tensor->shape[axis] - 1, (uint64_t)tensor->strides[axis], &reach) ||
+                 __builtin_add_overflow(elements, reach, &elements);
+  }
+  return overflows || __builtin_mul_overflow(elements, dd_dtype_size(tensor->data.type), &bytes) ? UINT64_MAX : bytes;
+}
+
 #endif

@@ -1,4 +1,4 @@
-/* Reads a block of tables, which is a kernel or a function. */
+/* Reads a block of tables, which is a kernel, a function or a model. */
 #include "validate.h"
 
 #include <stdlib.h>
@@ -33,8 +33,8 @@ static drydock_status find_tables(const drydock_kernel *owner, uint32_t block_si
 
 drydock_status dd_read_block(drydock_kernel *owner, int section, dd_piece piece, uint32_t table_count,
                              const dd_table_field *fields, dd_table *tables, uint32_t *counts, dd_validator *validate) {
-  DD_TRY(
-      dd_read_piece(owner->bundle, section, piece, section == DD_KERNELS ? "a kernel" : "a function", &owner->block));
+  const char *what = section == DD_KERNELS ? "a kernel" : section == DD_MODELS ? "a model" : "a function";
+  DD_TRY(dd_read_piece(owner->bundle, section, piece, what, &owner->block));
   DD_TRY(find_tables(owner, piece.size, table_count, fields, tables, counts));
   for (uint32_t id = 0; id < table_count; id++)
     memcpy((char *)owner + fields[id].field_offset, &(char *){owner->block + tables[id].offset}, sizeof(char *));

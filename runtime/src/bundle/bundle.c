@@ -11,8 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char *const section_names[DD_KNOWN_SECTIONS] = {"index", "kernels",        "binaries",  "stages",
-                                                             "notes", "function index", "functions", "cards"};
+static const char *const section_names[DD_KNOWN_SECTIONS] = {"index",       "kernels",        "binaries",  "stages",
+                                                             "notes",       "function index", "functions", "cards",
+                                                             "model index", "models",         "patterns"};
 
 uint32_t drydock_api_level(void) { return DRYDOCK_API_LEVEL; }
 
@@ -178,6 +179,7 @@ static drydock_status open_source(const char *path, const void *memory, size_t s
   bundle->file = -1;
   bundle->index.noun = "kernel";
   bundle->function_index.noun = "function";
+  bundle->model_index.noun = "model";
   bundle->memory = memory;
   bundle->size = size;
   bundle->label = strdup(path ? path : "the bundle in memory");
@@ -193,6 +195,8 @@ static drydock_status open_source(const char *path, const void *memory, size_t s
   if (!status) status = read_index(bundle, DD_INDEX, DD_KERNELS, DD_MAX_KERNELS, &bundle->index);
   if (!status && bundle->sections[DD_FUNCTION_INDEX].name[0])
     status = read_index(bundle, DD_FUNCTION_INDEX, DD_FUNCTIONS, DD_MAX_FUNCTIONS, &bundle->function_index);
+  if (!status && bundle->sections[DD_MODEL_INDEX].name[0])
+    status = read_index(bundle, DD_MODEL_INDEX, DD_MODELS, DD_MAX_FUNCTIONS, &bundle->model_index);
   if (!status && bundle->sections[DD_CARDS].name[0]) status = read_cards(bundle);
   if (status) dd_free_bundle(bundle);
   else *out = bundle;
@@ -217,8 +221,10 @@ void dd_free_bundle(drydock_bundle *bundle) {
   pthread_mutex_destroy(&bundle->loading);
   free(bundle->index.loaded);
   free(bundle->function_index.loaded);
+  free(bundle->model_index.loaded);
   free(bundle->index.bytes);
   free(bundle->function_index.bytes);
+  free(bundle->model_index.bytes);
   free(bundle->cards);
   free(bundle->miss_log);
   free(bundle->label);

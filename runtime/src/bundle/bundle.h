@@ -18,17 +18,20 @@ enum {
   DD_FUNCTION_INDEX,
   DD_FUNCTIONS,
   DD_CARDS,
+  DD_MODEL_INDEX,
+  DD_MODELS,
+  DD_PATTERNS,
   DD_KNOWN_SECTIONS
 };
 
-/* The list of a bundle's kernels, or of its functions. */
+/* The list of a bundle's kernels, functions or models. */
 typedef struct {
-  const char *noun; /* "kernel" or "function" */
+  const char *noun; /* "kernel", "function" or "model" */
   char *bytes;
   uint32_t count;
   const dd_index_entry *entries;
   const char *strings;
-  _Atomic(drydock_kernel *) *loaded; /* each kernel, or each function's signature; NULL until its first use */
+  _Atomic(drydock_kernel *) *loaded; /* the owner of each block; NULL until its first use */
 } dd_index;
 
 typedef struct dd_image dd_image;
@@ -40,7 +43,7 @@ struct drydock_bundle {
   const unsigned char *memory;
   uint64_t size;
   dd_section sections[DD_KNOWN_SECTIONS]; /* all zero where absent */
-  dd_index index, function_index;
+  dd_index index, function_index, model_index;
   char *cards;                /* see cards.h; NULL unless the build had several of one architecture */
   _Atomic(dd_image *) images; /* see images.c */
   _Atomic uint64_t image_bytes;
@@ -138,7 +141,8 @@ DD_PRIVATE drydock_status dd_find_function_entry(const drydock_bundle *bundle, c
 DD_PRIVATE drydock_status dd_variant_image(const drydock_variant *variant, bool ptx, const void **image);
 DD_PRIVATE void dd_free_images(dd_image *root);
 
-/* block.c. A block of tables is a kernel or a function. Its `owner` is that kernel, or that function's signature. */
+/* block.c. A block of tables is a kernel, a function or a model. Its `owner` is that kernel, or the first field of
+ * the others. */
 typedef struct {
   size_t size; /* of the struct that starts with the owner */
   drydock_status (*read)(drydock_kernel *owner, dd_piece piece);

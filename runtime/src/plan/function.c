@@ -19,8 +19,21 @@ static drydock_status link_function(drydock_function *function) {
     if (!dd_bisect_kernels(function->signature.bundle, name, &position))
       return dd_damaged_block(&function->signature, "a kernel that it launches is missing");
     DD_TRY(drydock_kernel_at(function->signature.bundle, position, &function->callees[index]));
+    uint32_t divisor = dd_cache_of(function->callees[index])->max_divisor;
+    if (divisor > function->max_divisor) function->max_divisor = divisor;
   }
-  return dd_init_choices(&function->choices, 1024);
+  /* Each step that has several configs takes a slot for each set of sizes, and a model has hundreds of those. */
+  return dd_init_choices(&function->choices, function->max_launches < 128 ? 1024 : 8 * function->max_launches);
+}
+
+static drydock_status find_model(drydock_function *function) {
+  drydock_bundle *bundle = function->signature.bundle;
+  if (function->counts[DD_MODEL] > 1 || *function->model_position >= bundle->model_index.count)
+    return dd_damaged_block(&function->signature, "its model is missing");
+  DD_TRY(drydock_model_at(bundle, *function->model_position, &function->model));
+  if (function->memory_count > function->signature.counts[DD_ARGUMENTS] + function->model->counts[DD_TENSORS])
+    return dd_damaged_block(&function->signature, "a pointer's memory is unknown");
+  return DRYDOCK_OK;
 }
 
 static drydock_status read_function(drydock_kernel *signature, dd_piece piece) {
@@ -38,10 +51,12 @@ static drydock_status read_function(drydock_kernel *signature, dd_piece piece) {
                                                                  FUNCTION_TABLE(operations),
                                                                  FUNCTION_TABLE(launches),
                                                                  FUNCTION_TABLE(operands),
-                                                                 FUNCTION_TABLE(checks)};
+                                                                 FUNCTION_TABLE(checks),
+                                                                 FUNCTION_TABLE(model_position)};
   drydock_function *function = (drydock_function *)signature;
   DD_TRY(dd_read_block(signature, DD_FUNCTIONS, piece, DD_FUNCTION_TABLE_COUNT, fields, function->tables,
                        function->counts, dd_validate_function));
+  if (function->counts[DD_MODEL]) DD_TRY(find_model(function));
   return link_function(function);
 }
 
@@ -77,4 +92,8 @@ drydock_status drydock_describe_function(const drydock_function *function, drydo
   *info =
       (drydock_function_info){function->signature.name, function->head->input_count, function->head->output_count, {0}};
   return DRYDOCK_OK;
+}
+
+const drydock_model *drydock_function_model(const drydock_function *function) {
+  return function ? function->model : NULL;
 }

@@ -3,6 +3,7 @@
 #define DD_FUNCTION_H
 
 #include "../launch/launch.h"
+#include "../model/model.h"
 #include "plan_format.h"
 
 struct drydock_function {
@@ -22,8 +23,13 @@ struct drydock_function {
   const dd_plan_launch *launches;
   const dd_operand *operands;
   const uint32_t *checks;
+  const uint32_t *model_position;
+  const drydock_model *model; /* NULL unless it needs an instance */
   const drydock_kernel **callees;
   uint32_t max_registers; /* at least 1 */
+  uint32_t max_launches;  /* in one region. With a model, they may be too many for the stack */
+  uint32_t memory_count;  /* 1 more than the highest that an operand names */
+  uint32_t max_divisor;   /* that a guard of any callee has */
   bool has_one_target;
   dd_choice_cache choices; /* of the steps that have several configs */
 };
@@ -31,9 +37,10 @@ struct drydock_function {
 typedef struct {
   const drydock_function *function;
   const drydock_arg *inputs;
-  drydock_settings settings; /* as each launch takes them */
-  int64_t *registers;        /* most_registers of them */
-  drydock_arg *memories;     /* one for each of the signature's arguments */
+  drydock_settings settings;  /* as each launch takes them */
+  int64_t *registers;         /* most_registers of them */
+  drydock_arg *memories;      /* one for each of the signature's arguments */
+  const drydock_arg *tensors; /* one for each of the model's tensors. Only its device address is read */
   dd_device_context gpu;
   const dd_plan *plan;
   const dd_region *region;
@@ -66,10 +73,8 @@ DD_PRIVATE drydock_status dd_find_device_of_memories(dd_function_call *call, siz
 DD_PRIVATE drydock_status dd_find_region(dd_function_call *call);
 
 /* function_call.c */
-/* Counts the bytes from the tensor's first element to the end of its last. Returns UINT64_MAX if that overflows. */
-DD_PRIVATE uint64_t dd_bytes_spanned(const drydock_tensor *tensor);
 DD_PRIVATE void dd_measure_output(const dd_function_call *call, size_t index, drydock_output *output);
-/* Checks a whole call, and sets its device context, plan and region. */
+/* Checks a whole call, and sets its device context, plan and region. With a model, `tensors` must be set already. */
 DD_PRIVATE drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, size_t input_count,
                                         const drydock_arg *outputs, size_t output_count, drydock_arg workspace,
                                         const drydock_settings *settings);

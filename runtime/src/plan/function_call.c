@@ -42,17 +42,6 @@ drydock_status drydock_measure_function(const drydock_function *function, const 
   return DRYDOCK_OK;
 }
 
-uint64_t dd_bytes_spanned(const drydock_tensor *tensor) {
-  uint64_t elements = 1, reach, bytes;
-  bool overflows = false;
-  for (uint64_t axis = 0; axis < tensor->rank; axis++) {
-    if (!tensor->shape[axis]) return 0;
-    overflows |= __builtin_mul_overflow((uint64_t)tensor->shape[axis] - 1, (uint64_t)tensor->strides[axis], &reach) ||
-                 __builtin_add_overflow(elements, reach, &elements);
-  }
-  return overflows || __builtin_mul_overflow(elements, dd_dtype_size(tensor->data.type), &bytes) ? UINT64_MAX : bytes;
-}
-
 /* `dtype` may be 0, for any. */
 static drydock_status check_memory(const dd_function_call *call, size_t index, uint64_t bytes, uint32_t dtype,
                                    uint64_t alignment) {
@@ -126,6 +115,11 @@ drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, 
                              const drydock_arg *outputs, size_t output_count, drydock_arg workspace,
                              const drydock_settings *settings) {
   const char *name = call->function->signature.name;
+  if (call->function->model && !call->tensors)
+    return dd_fail(DRYDOCK_ERROR_USAGE,
+                   "%s has weights or state, and so runs only in an instance. Make one with drydock_load_weights and "
+                   "drydock_create_instance, and call it with drydock_call_instance, which replays graphs by itself.",
+                   name);
   if (output_count && !outputs) return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the outputs are a null pointer", name);
   if (settings && settings->target)
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: a call takes its target from the device; leave it unset", name);

@@ -20,7 +20,8 @@ static bool claim(validation *state, int table, dd_run run) {
 
 static const char *check_operations(validation *state, dd_run run, uint32_t dimensions) {
   REQUIRE(claim(state, DD_OPERATIONS, run), "operations are out of order or out of range");
-  REQUIRE(run.count <= DD_MAX_REGISTERS - dimensions, "there are too many operations");
+  uint32_t limit = state->function->counts[DD_MODEL] ? DD_MAX_MODEL_REGISTERS : DD_MAX_REGISTERS;
+  REQUIRE(run.count <= limit - dimensions, "there are too many operations");
   for (state->registers = dimensions; state->registers < dimensions + run.count; state->registers++) {
     const dd_operation *operation = &state->function->operations[run.first + state->registers - dimensions];
     REQUIRE(operation->opcode >= DD_CONSTANT && operation->opcode <= DD_ADDRESS, "an operation is of an unknown kind");
@@ -79,7 +80,8 @@ static const char *check_descriptor_operand(validation *state, const dd_operand 
 
 static const char *check_operands(validation *state, const dd_operand **next, const dd_operand *end, uint32_t count,
                                   int depth) {
-  const drydock_kernel *signature = &state->function->signature;
+  drydock_function *function = state->function;
+  const drydock_kernel *signature = &function->signature;
   REQUIRE(depth <= DD_MAX_NESTING + 1, "operands are nested too deeply");
   for (; count; count--) {
     REQUIRE(*next < end, "operands do not match the arguments");
@@ -91,8 +93,11 @@ static const char *check_operands(validation *state, const dd_operand **next, co
     case DRYDOCK_INT:
     case DRYDOCK_FLOAT: break;
     case DRYDOCK_POINTER:
-      REQUIRE(dd_dtype_size(operand->dtype) && operand->memory < signature->counts[DD_ARGUMENTS],
+      REQUIRE(dd_dtype_size(operand->dtype) &&
+                  (operand->memory < signature->counts[DD_ARGUMENTS] || function->counts[DD_MODEL]),
               "a pointer's dtype or memory is unknown");
+      /* The model has not been read yet. When it is, this is held against its count of tensors. */
+      if (operand->memory >= function->memory_count) function->memory_count = operand->memory + 1u;
       break;
     case DRYDOCK_DESCRIPTOR: REQUIRE_VALID(check_descriptor_operand(state, operand, end)); /* fall through */
     case DRYDOCK_TUPLE: REQUIRE_VALID(check_operands(state, next, end, operand->count, depth + 1)); break;
@@ -124,7 +129,7 @@ static const char *check_launch(validation *state, const dd_plan_launch *launch)
 }
 
 static const char *check_region(validation *state, const dd_plan *plan, const dd_region *region) {
-  const drydock_function *function = state->function;
+  drydock_function *function = state->function;
   REQUIRE(claim(state, DD_BOUNDS, region->bounds) && region->bounds.count == plan->dimensions.count,
           "bounds are out of order or out of range");
   REQUIRE_VALID(check_operations(state, region->operations, plan->dimensions.count));
@@ -134,7 +139,9 @@ static const char *check_region(validation *state, const dd_plan *plan, const dd
   REQUIRE(region->workspace < state->registers, "the workspace's size is unknown");
   REQUIRE_VALID(check_outputs(state, plan, region->outputs));
   REQUIRE(claim(state, DD_LAUNCHES, region->launches), "launches are out of order or out of range");
-  REQUIRE(region->launches.count <= DD_MAX_LAUNCHES, "there are too many launches");
+  REQUIRE(region->launches.count <= (function->counts[DD_MODEL] ? DD_MAX_MODEL_LAUNCHES : DD_MAX_LAUNCHES),
+          "there are too many launches");
+  if (region->launches.count > function->max_launches) function->max_launches = region->launches.count;
   const dd_plan_launch *launch = function->launches + region->launches.first, *end = launch + region->launches.count;
   REQUIRE(launch == end || end[-1].flags & DD_ENDS_STEP, "the last step has no end");
   for (; launch < end; launch++) REQUIRE_VALID(check_launch(state, launch));

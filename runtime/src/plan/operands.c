@@ -10,7 +10,9 @@ typedef struct {
 
 /* Each pointer states the memories' device, so no launch asks the driver and all launches use one device. */
 static inline void point_at(const dd_function_call *call, const dd_operand *operand, drydock_arg *pointer) {
-  const drydock_arg *memory = &call->memories[operand->memory];
+  uint32_t first_tensor = call->function->signature.counts[DD_ARGUMENTS];
+  const drydock_arg *memory = operand->memory < first_tensor ? &call->memories[operand->memory]
+                                                             : &call->tensors[operand->memory - first_tensor];
   bool is_input = operand->memory < call->function->head->input_count;
   uint64_t size = is_input ? memory->size : (uint64_t)call->registers[operand->size];
   pointer->kind = DRYDOCK_POINTER;

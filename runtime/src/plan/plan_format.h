@@ -5,7 +5,7 @@
 #include "../bundle/format.h"
 
 /* The first three tables are as in a kernel. The arguments table names each memory: the inputs, the outputs and the
- * workspace. */
+ * workspace. A model's tensors are numbered after those. */
 enum {
   DD_HEAD = DD_ARGUMENTS + 1,
   DD_CALLEES, /* strings, "name@id" */
@@ -18,6 +18,7 @@ enum {
   DD_LAUNCHES,
   DD_OPERANDS,
   DD_CHECKS, /* none, or one string that only Python reads */
+  DD_MODEL,  /* none, or its model's position in the index */
   DD_FUNCTION_TABLE_COUNT
 };
 

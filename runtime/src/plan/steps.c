@@ -45,6 +45,7 @@ typedef struct {
   const dd_context *context;
   dd_prepared_launch *prepared;
   uint32_t count;
+  uint64_t call_hash; /* 0 until a step needs it */
 } launch_list;
 
 static drydock_status prepare_choice(launch_list *list, const dd_plan_launch *launch) {
@@ -98,19 +99,18 @@ static drydock_status choose_config(const dd_function_call *call, const dd_plan_
   return *chosen ? DRYDOCK_OK : status;
 }
 
-/* Hashes all that a step's choice can depend on: the device, the sizes, and what a guard could see of each memory. */
-static uint64_t hash_step(const dd_function_call *call, const dd_plan_launch *step) {
+/* Hashes all that a step's choice can depend on: the device, the sizes, and what a guard could see of each memory. A
+ * model's tensors are left out, since every instance aligns them alike. */
+static uint64_t hash_function_call(const dd_function_call *call) {
   const drydock_function *function = call->function;
   const dd_dimension *dimensions = function->dimensions + call->plan->dimensions.first;
-  const drydock_kernel *tuned = function->callees[last_of(step, DD_ENDS_CHOICE)->callee];
-  uint64_t hash = dd_hash_combine((uint64_t)(step - function->launches), 1);
-  hash = dd_hash_combine(hash, (uint64_t)call->gpu.ordinal << 1 | (uint64_t)call->gpu.backend);
+  uint64_t hash = dd_hash_combine(1, (uint64_t)call->gpu.ordinal << 2 | (uint64_t)call->gpu.backend << 1);
   for (uint32_t index = 0; index < call->plan->dimensions.count; index++) {
     if (call->inputs[dimensions[index].input].kind != DRYDOCK_FLOAT)
       hash = dd_hash_combine(hash, (uint64_t)call->registers[index]);
   }
   for (uint32_t index = 0; index < function->signature.counts[DD_ARGUMENTS]; index++)
-    hash = dd_hash_memory(hash, tuned, &call->memories[index]);
+    hash = dd_hash_memory(hash, function->max_divisor, &call->memories[index]);
   return hash;
 }
 
@@ -118,7 +118,8 @@ static uint64_t hash_step(const dd_function_call *call, const dd_plan_launch *st
  * collision of hashes cannot make a launch wrong. */
 static drydock_status prepare_best_choice(launch_list *list, const dd_plan_launch *step, const dd_plan_launch *end) {
   const dd_choice_cache *cache = &list->call->function->choices;
-  uint64_t hash = hash_step(list->call, step);
+  if (!list->call_hash) list->call_hash = hash_function_call(list->call);
+  uint64_t hash = dd_hash_combine(list->call_hash, (uint64_t)(step - list->call->function->launches));
   uint32_t index;
   if (dd_find_choice(cache, hash, &index) && index < end - step && (!index || step[index - 1].flags & DD_ENDS_CHOICE)) {
     uint32_t count = list->count;
@@ -137,7 +138,7 @@ drydock_status dd_prepare_steps(const dd_function_call *call, const dd_context *
   for (uint32_t index = 0; call->gpu.has_pinned_memory && index < call->function->signature.counts[DD_ARGUMENTS];
        index++)
     DD_TRY(dd_device_address(&call->gpu, &call->memories[index], &call->memories[index].as.u));
-  launch_list list = {call, context, prepared, 0};
+  launch_list list = {call, context, prepared, 0, 0};
   const dd_plan_launch *step = call->function->launches + call->region->launches.first;
   for (const dd_plan_launch *end = step + call->region->launches.count, *next; step < end; step = next) {
     next = last_of(step, DD_ENDS_STEP) + 1;

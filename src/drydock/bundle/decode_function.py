@@ -36,10 +36,10 @@ def _tree_spec(found: Any, depth: int) -> TreeSpec:
     match found:
         case ["port" | "fixed" as kind, str(text), [], []]:
             return TreeSpec(kind, text)
-        case ["tuple" | "list" | "dict" as kind, "", list(items), list(keys)] if (
+        case ["tuple" | "list" | "dict" | "record" as kind, "", list(items), list(keys)] if (
             depth <= _native.MAX_NESTING
             and all(isinstance(key, str) for key in keys)
-            and (len(set(keys)) == len(keys) == len(items) or (kind != "dict" and not keys))
+            and (len(set(keys)) == len(keys) == len(items) or (kind in ("tuple", "list") and not keys))
         ):
             return TreeSpec(kind, "", tuple(_tree_spec(item, depth + 1) for item in items), tuple(keys))
     raise ValueError(found)
@@ -110,6 +110,10 @@ class FunctionDecoder(BlockReader):
         required, checks = _checks(texts[0], parameters) if texts else ((), ())
         inputs, outputs = names[:input_count], names[input_count:-1]
         return Function(name, origin, inputs, outputs, parameters, positional, result, plans, doc, required, checks)
+
+    @property
+    def model_position(self) -> int | None:
+        return next((position for (position,) in records.CALLEE.iter_unpack(self._tables[Table.MODEL])), None)
 
     def _charge_for_names(self, *names: str) -> None:
         """A view may print a name for each register or memory that a record refers to, and each takes two bytes."""

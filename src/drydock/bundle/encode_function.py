@@ -39,6 +39,11 @@ def _launches_with_flags(steps: Sequence[Step]) -> Iterator[tuple[Launch, int]]:
 
 
 class _Encoder(BlockWriter):
+    def __init__(self, function: Function) -> None:
+        super().__init__(f"function {function.name}", len(Table))
+        self._max_registers = _native.MAX_MODEL_REGISTERS if function.model else _native.MAX_REGISTERS
+        self._max_launches = _native.MAX_MODEL_LAUNCHES if function.model else _native.MAX_LAUNCHES
+
     def span(self, table: Table, rows: Sequence[bytes]) -> tuple[int, int]:
         return self.append(table, rows), len(rows)
 
@@ -49,7 +54,7 @@ class _Encoder(BlockWriter):
         return records.IO_SPEC.pack(*head, *spec.shape, *padding, *spec.strides, *padding)
 
     def operations(self, plan: Plan, operations: Sequence[Operation]) -> tuple[int, int]:
-        self.limit(len(plan.dimensions) + len(operations), _native.MAX_REGISTERS, "operations on one path")
+        self.limit(len(plan.dimensions) + len(operations), self._max_registers, "operations on one path")
         rows = [records.OPERATION.pack(one.code, one.left, one.right, one.constant) for one in operations]
         return self.span(Table.OPERATIONS, rows)
 
@@ -84,7 +89,7 @@ class _Encoder(BlockWriter):
 
     def region_row(self, plan: Plan, region: Region) -> bytes:
         launches = [self.launch_row(launch, flags) for launch, flags in _launches_with_flags(region.steps)]
-        self.limit(len(launches), _native.MAX_LAUNCHES, "launches on one path")
+        self.limit(len(launches), self._max_launches, "launches on one path")
         return records.REGION.pack(
             *self.span(Table.BOUNDS, [records.BOUND.pack(*bound) for bound in region.bounds]),
             *self.operations(plan, region.operations),
@@ -121,8 +126,8 @@ def check_signature(name: str, io_count: int, dimension_count: int, specs: Seque
     within_limit(owner, max(map(_depth, specs), default=0), _native.MAX_NESTING, "levels of tuples, lists and dicts")
 
 
-def encode_function(function: Function) -> bytes:
-    encoder = _Encoder(f"function {function.name}", len(Table))
+def encode_function(function: Function, model_position: int = 0) -> bytes:
+    encoder = _Encoder(function)
     dimension_count = max((len(plan.dimensions) for plan in function.plans), default=0)
     io_count = len(function.inputs) + len(function.outputs)
     check_signature(function.name, io_count, dimension_count, (*function.parameters.items, function.result))
@@ -140,6 +145,8 @@ def encode_function(function: Function) -> bytes:
         checks = json.dumps([function.required, function.input_checks], separators=(",", ":"))
         encoder.limit(len(checks), limits.MAX_JSON_BYTES, "bytes of checks")
         encoder.append(Table.CHECKS, [records.CALLEE.pack(encoder.strings.add(checks))])
-    else:
-        del encoder.rows[Table.CHECKS]  # so that a runtime which lacks this table can still run the function
+    if function.model:
+        encoder.append(Table.MODEL, [records.CALLEE.pack(model_position)])
+    else:  # a runtime that lacks these tables can still run a function that needs neither
+        del encoder.rows[Table.MODEL if encoder.rows[Table.CHECKS] else Table.CHECKS :]
     return encoder.block()

@@ -6,6 +6,7 @@ import math
 import os
 import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from drydock import _native
@@ -13,10 +14,12 @@ from drydock.bundle import limits
 from drydock.bundle.bases import with_bases
 from drydock.bundle.decode import KernelDecoder
 from drydock.bundle.decode_function import FunctionDecoder
+from drydock.bundle.models import ModelDecoder
 from drydock.bundle.records import Piece
 from drydock.schema.errors import DrydockError
 from drydock.schema.function import Function
 from drydock.schema.kernel import Blob, Contents, Kernel, qualified_name
+from drydock.schema.model import Model
 
 _JSON_GROWTH = 16  # parsed JSON takes about this many times the size of its text
 
@@ -26,6 +29,8 @@ class BundleReader:
         self.native = native
         self.label = label
         self.budget = limits.read_budget(label, file_size)
+        self._models: dict[tuple[int, bool], Model] = {}
+        self._patterns: dict[Piece, bytes] = {}
 
     def damaged(self, what: str) -> DrydockError:
         return DrydockError(f"{self.label} is damaged: {what}. Copy or build it again.")
@@ -124,21 +129,42 @@ class BundleReader:
     def _function_entries(self) -> list[tuple[str, str, str]]:
         return self.native.function_entries()
 
+    @functools.cached_property
+    def _model_entries(self) -> list[tuple[str, str, str]]:
+        return self.native.model_entries()
+
+    def _pattern(self, piece: Piece) -> bytes:
+        if piece not in self._patterns:
+            self.budget.spend(piece.size)
+            self._patterns[piece] = self.native.pattern(*piece)
+        return self._patterns[piece]
+
+    def model(self, index: int, budget: limits.Budget | None = None, *, with_patterns: bool = True) -> Model:
+        if (index, with_patterns) not in self._models:
+            decoder = ModelDecoder(self.native.model_tables(index), budget or limits.table_budget(self.label))
+            pattern_at = self._pattern if with_patterns else lambda piece: b""
+            self._models[index, with_patterns] = decoder.model(self._model_entries[index][0], pattern_at)
+        return self._models[index, with_patterns]
+
     def function(self, index: int, budget: limits.Budget | None = None, *, with_regions: bool = True) -> Function:
-        """Regions take most of the time to decode, and a caller that only launches the function needs none."""
+        """Regions and a model's patterns take most of the time, and a caller that only launches needs neither."""
         name, _, origin = self._function_entries[index]
-        decoder = FunctionDecoder(
-            self.native.function_tables(index), budget or limits.table_budget(self.label), with_regions
-        )
+        budget = budget or limits.table_budget(self.label)
+        decoder = FunctionDecoder(self.native.function_tables(index), budget, with_regions)
         try:
-            return decoder.function(name, origin)
+            function = decoder.function(name, origin)
         except ValueError:
             raise self.damaged(f"the Python signature of {name} is malformed") from None
+        if (position := decoder.model_position) is None:
+            return function
+        return replace(function, model=self.model(position, budget, with_patterns=with_regions))
 
     def contents(self) -> Contents:
         budget = limits.table_budget(self.label)
         kernels = tuple(self.kernel(index, budget) for index in range(len(self._entries)))
         functions = tuple(self.function(index, budget) for index in range(len(self._function_entries)))
+        if len({name for name, _, _ in self._model_entries}) < len(self._model_entries):
+            raise self.damaged("two of its models have one name")
         return Contents(kernels, self._note("profiles", dict), functions)
 
 

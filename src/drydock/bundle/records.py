@@ -36,6 +36,9 @@ LAUNCH = Struct("<5I4HI")
 OPERAND = Struct("<BB5HI")
 ENDS_CHOICE, ENDS_STEP = 1, 2
 
+TENSOR = Struct("<4BII4xQII16q")
+FAULT = Struct("<II")
+
 
 class Table(IntEnum):
     STRINGS = 0
@@ -67,6 +70,16 @@ class FunctionTable(IntEnum):
     LAUNCHES = 11
     OPERANDS = 12
     CHECKS = 13
+    MODEL = 14
+
+
+class ModelTable(IntEnum):
+    STRINGS = 0
+    VALUES = 1
+    ARGUMENTS = 2
+    TENSORS = 3
+    NAMES = 4
+    FAULTS = 5
 
 
 class VariantFlag(IntFlag):

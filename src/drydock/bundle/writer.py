@@ -17,10 +17,12 @@ from drydock.bundle.blocks import Strings, within_limit
 from drydock.bundle.cards import card_sections
 from drydock.bundle.encode import encode_kernel
 from drydock.bundle.encode_function import encode_function
+from drydock.bundle.models import encode_model, models_of
 from drydock.bundle.records import Piece
 from drydock.schema.errors import DrydockError
 from drydock.schema.function import Function
 from drydock.schema.kernel import Contents, Variant
+from drydock.schema.model import Model
 
 _BATCH = 16
 
@@ -71,11 +73,29 @@ def _index(entries: Sequence[tuple[str, str, str, Piece]]) -> bytes:
     return b"".join([records.COUNT.pack(len(rows)), *rows, strings.data])
 
 
+def _model_sections(models: Sequence[Model]) -> list[tuple[bytes, bytes | bytearray, int, int]]:
+    blocks, patterns = _Section(8), _Section(records.ALIGNMENT)
+    index = _index([(one.name, "", "", blocks.append(encode_model(one, patterns.add))) for one in models])
+    return [
+        (b"model index", index, records.REQUIRED, zlib.crc32(index)),
+        (b"models", blocks.data, records.REQUIRED, 0),
+        (b"patterns", patterns.data, records.REQUIRED, 0),
+    ]
+
+
 def _function_sections(functions: Sequence[Function]) -> list[tuple[bytes, bytes | bytearray, int, int]]:
+    if not functions:
+        return []
     within_limit("the build", len(functions), _native.MAX_FUNCTIONS, "functions")
-    blocks, ordered = _Section(8), sorted(functions, key=lambda function: function.name)
-    index = _index([(one.name, "", one.origin, blocks.append(encode_function(one))) for one in ordered])
-    return [(b"function index", index, 0, zlib.crc32(index)), (b"functions", blocks.data, 0, 0)] if functions else []
+    models = models_of(functions)
+    model_sections = _model_sections(models) if models else []  # first, since it checks the count of tensors
+    positions = {model.name: position for position, model in enumerate(models)}
+    blocks, entries = _Section(8), []
+    for one in sorted(functions, key=lambda function: function.name):
+        block = encode_function(one, positions[one.model.name] if one.model else 0)
+        entries.append((one.name, "", one.origin, blocks.append(block)))
+    index = _index(entries)
+    return [(b"function index", index, 0, zlib.crc32(index)), (b"functions", blocks.data, 0, 0), *model_sections]
 
 
 def file_parts(sections: list[tuple[bytes, bytes | bytearray, int, int]]) -> list[bytes | bytearray]:

@@ -4,6 +4,8 @@ import zlib
 from dataclasses import dataclass
 from enum import IntEnum
 
+from drydock.schema.dtypes import DTYPE_SIZES
+
 
 class Role(IntEnum):
     WEIGHT = 1  # comes from a checkpoint, and is only read
@@ -25,6 +27,16 @@ class ModelTensor:
     # checkpoint gives.
     pattern: bytes = b""
     is_in_state_dict: bool = False  # true of every weight. Such state starts as the checkpoint's, if that has it
+
+    @property
+    def name(self) -> str:
+        return self.names[0] if self.names else f"a {self.role.name.lower()}"
+
+    @property
+    def size(self) -> int:
+        """The bytes of its memory."""
+        span = 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return span * DTYPE_SIZES[self.dtype] if all(self.shape) else 0
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from support import harness
 from support.harness import RUNTIME
 
 SOURCES = RUNTIME / "src"
-FOLDERS = ["base", "bundle", "driver", "launch/call", "launch/cache", "launch", "plan"]  # lowest first
+FOLDERS = ["base", "bundle", "model", "driver", "launch/call", "launch/cache", "launch", "plan"]  # lowest first
 FILES = sorted(SOURCES.glob("*/**/*.[ch]"))
 
 

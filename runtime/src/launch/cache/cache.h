@@ -60,10 +60,9 @@ DD_PRIVATE drydock_status dd_init_cache(drydock_kernel *kernel);
 DD_PRIVATE void dd_free_cache(drydock_kernel *kernel);
 /* Two calls have the same hash if no guard or autotune key of the kernel could tell them apart. */
 DD_PRIVATE uint64_t dd_hash_call(const dd_call *call, const dd_device_context *gpu);
-/* Adds to a hash all that the kernel's guards could read of any pointer at a given offset from `memory`. */
-static inline uint64_t dd_hash_memory(uint64_t hash, const drydock_kernel *kernel, const drydock_arg *memory) {
-  return dd_hash_combine(hash,
-                         (memory->as.u & (dd_cache_of(kernel)->max_divisor - 1)) << 1 | dd_is_under_2_gib(memory));
+/* Adds to a hash all that guards of up to that divisor could read of any pointer at a given offset from `memory`. */
+static inline uint64_t dd_hash_memory(uint64_t hash, uint32_t max_divisor, const drydock_arg *memory) {
+  return dd_hash_combine(hash, (memory->as.u & (max_divisor - 1)) << 1 | dd_is_under_2_gib(memory));
 }
 
 /* call_keys.c. `options_id` is 0, or an address that identifies the call's options as long as the bundle is open. */

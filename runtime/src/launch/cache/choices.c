@@ -6,7 +6,7 @@
 /* A slot holds the high bits of a hash, above the choice plus 1. A hash may be in any of several slots, so that busy
  * hashes hardly ever evict each other. Most are in their first. */
 enum { WAYS = 16, CHOICE_BITS = 18, CHOICE_MASK = (1 << CHOICE_BITS) - 1 };
-_Static_assert(2 * DD_MAX_VARIANTS < CHOICE_MASK && DD_MAX_LAUNCHES < CHOICE_MASK, "a slot holds any choice");
+_Static_assert(2 * DD_MAX_VARIANTS < CHOICE_MASK && DD_MAX_MODEL_LAUNCHES < CHOICE_MASK, "a slot holds any choice");
 
 drydock_status dd_init_choices(dd_choice_cache *cache, uint32_t min_slots) {
   for (cache->slot_count = 256; cache->slot_count < min_slots;) cache->slot_count *= 2;
