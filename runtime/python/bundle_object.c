@@ -71,6 +71,11 @@ static PyObject *list_functions(drydock_bundle *bundle, PyObject *args) {
   return entries_of(&bundle->function_index);
 }
 
+static PyObject *list_models(drydock_bundle *bundle, PyObject *args) {
+  (void)args;
+  return entries_of(&bundle->model_index);
+}
+
 static PyObject *find_position(drydock_bundle *bundle, PyObject *args) {
   const char *name;
   const drydock_kernel *kernel;
@@ -115,6 +120,15 @@ static PyObject *read_function_tables(drydock_bundle *bundle, PyObject *args) {
                    DD_FUNCTION_TABLE_COUNT);
 }
 
+static PyObject *read_model_tables(drydock_bundle *bundle, PyObject *args) {
+  unsigned position;
+  const drydock_model *model;
+  if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
+  if (drydock_model_at(bundle, position, &model)) return raise_last_error();
+  return tables_of(bundle, DD_MODELS, bundle->model_index.entries[position].tables, model->tables,
+                   DD_MODEL_TABLE_COUNT);
+}
+
 static PyObject *read_piece(drydock_bundle *bundle, PyObject *args, int section, const char *what) {
   unsigned long long offset;
   unsigned size, checksum;
@@ -126,6 +140,9 @@ static PyObject *read_piece(drydock_bundle *bundle, PyObject *args, int section,
 
 static PyObject *read_binary(drydock_bundle *bundle, PyObject *args) {
   return read_piece(bundle, args, DD_BINARIES, "a binary");
+}
+static PyObject *read_pattern(drydock_bundle *bundle, PyObject *args) {
+  return read_piece(bundle, args, DD_PATTERNS, "a model's constant");
 }
 static PyObject *read_stage(drydock_bundle *bundle, PyObject *args) {
   return read_piece(bundle, args, DD_STAGES, "a stage");
@@ -155,6 +172,9 @@ static PyObject *read_notes(drydock_bundle *bundle, PyObject *args) {
   X(read_notes, "notes", METH_NOARGS)                      \
   X(list_functions, "function_entries", METH_NOARGS)       \
   X(read_function_tables, "function_tables", METH_VARARGS) \
+  X(list_models, "model_entries", METH_NOARGS)             \
+  X(read_model_tables, "model_tables", METH_VARARGS)       \
+  X(read_pattern, "pattern", METH_VARARGS)                 \
   X(dry_run_function, "dry_run", METH_VARARGS)
 
 BUNDLE_METHODS(WHILE_OPEN)

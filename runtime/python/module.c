@@ -76,11 +76,13 @@ static int add_constants(PyObject *module) {
   static const struct {
     const char *name;
     long value;
-  } limits[] = {LIMIT(FORMAT),       LIMIT(MAX_KERNELS),     LIMIT(MAX_VARIANTS),    LIMIT(MAX_ARGUMENTS),
-                LIMIT(MAX_GUARDS),   LIMIT(MAX_PARAMS),      LIMIT(MAX_DESCRIPTORS), LIMIT(MAX_OPTIONS),
-                LIMIT(MAX_NESTING),  LIMIT(MAX_VALUE_ITEMS), LIMIT(MAX_PIECE_BYTES), LIMIT(MAX_FUNCTIONS),
-                LIMIT(MAX_IO_SPECS), LIMIT(MAX_DIMENSIONS),  LIMIT(MAX_REGIONS),     LIMIT(MAX_REGISTERS),
-                LIMIT(MAX_LAUNCHES)};
+  } limits[] = {LIMIT(FORMAT),           LIMIT(MAX_KERNELS),         LIMIT(MAX_VARIANTS),
+                LIMIT(MAX_ARGUMENTS),    LIMIT(MAX_GUARDS),          LIMIT(MAX_PARAMS),
+                LIMIT(MAX_DESCRIPTORS),  LIMIT(MAX_OPTIONS),         LIMIT(MAX_NESTING),
+                LIMIT(MAX_VALUE_ITEMS),  LIMIT(MAX_PIECE_BYTES),     LIMIT(MAX_FUNCTIONS),
+                LIMIT(MAX_IO_SPECS),     LIMIT(MAX_DIMENSIONS),      LIMIT(MAX_REGIONS),
+                LIMIT(MAX_REGISTERS),    LIMIT(MAX_LAUNCHES),        LIMIT(MAX_TENSORS),
+                LIMIT(MAX_TENSOR_BYTES), LIMIT(MAX_MODEL_REGISTERS), LIMIT(MAX_MODEL_LAUNCHES)};
   for (size_t index = 0; index < sizeof limits / sizeof *limits; index++) {
     if (PyModule_AddIntConstant(module, limits[index].name, limits[index].value)) return -1;
   }
