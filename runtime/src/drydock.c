@@ -49,3 +49,15 @@
 #include "plan/graph.c"
 #include "plan/operands.c"
 #include "plan/steps.c"
+
+#include "checkpoint/files.c"
+#include "checkpoint/find.c"
+#include "checkpoint/index.c"
+#include "checkpoint/json.c"
+#include "checkpoint/safetensors.c"
+
+#include "weights/convert.c"
+#include "weights/match.c"
+#include "weights/tiles.c"
+#include "weights/transfer.c"
+#include "weights/weights.c"

@@ -27,7 +27,10 @@
 #define DD_MAX_LAUNCHES 8192  /* in one region, those of every autotune config included */
 #define DD_MAX_TENSORS 65000  /* of one model. With a function's other memories, they are numbered in 16 bits */
 #define DD_MAX_TENSOR_BYTES 1099511627776
-#define DD_MAX_MODEL_REGISTERS 32768 /* in place of DD_MAX_REGISTERS, for a function with a model */
-#define DD_MAX_MODEL_LAUNCHES 131072 /* likewise. So many do not fit on a stack */
+#define DD_MAX_MODEL_REGISTERS 32768  /* in place of DD_MAX_REGISTERS, for a function with a model */
+#define DD_MAX_MODEL_LAUNCHES 131072  /* likewise. So many do not fit on a stack */
+#define DD_MAX_HEADER_BYTES 100000000 /* of JSON in a checkpoint: its index and all its headers */
+#define DD_MAX_JSON_NESTING 64
+#define DD_MAX_SHARDS 1000 /* each stays open while the weights are read */
 
 #endif

@@ -8,6 +8,7 @@ from support.harness import RUNTIME
 
 SOURCES = RUNTIME / "src"
 FOLDERS = ["base", "bundle", "model", "driver", "launch/call", "launch/cache", "launch", "plan"]  # lowest first
+FOLDERS += ["checkpoint", "weights"]
 FILES = sorted(SOURCES.glob("*/**/*.[ch]"))
 
 
