@@ -140,4 +140,55 @@ ATTENTION = {
     "encoder_layer": case(_encoder_layer, (2, "n", 16), (48, 16), (16, 16), (16,), (2, "n"), dtypes=SINGLE, n=(9,)),
 }
 
-CASES = {f"{family}_{name}": one for family, cases in {"attention": ATTENTION}.items() for name, one in cases.items()}
+
+def convolve(*options, rank=2, **named):
+    return lambda *operands: getattr(F, f"conv{rank}d")(*operands, *options, **named)
+
+
+def spread(rank=2, **named):
+    return lambda *operands: getattr(F, f"conv_transpose{rank}d")(*operands, **named)
+
+
+def _channels_last(x, w):
+    return F.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), padding=1)
+
+
+def _filters_of_each_image(x, w):
+    return F.conv2d(x.flatten(0, 1)[None], w.flatten(0, 1), padding=1, groups=x.shape[0])
+
+
+_IMAGES = {"h": (5, 9), "w": (6, 11)}
+CONVOLUTION = {
+    "plain": case(
+        convolve(padding=1), ("b", 32, "h", "w"), (40, 32, 3, 3), (40,), dtypes=HALF + SINGLE, b=(1, 2), **_IMAGES
+    ),
+    "channels_last": case(_channels_last, (2, "h", 6, 24), (16, 3, 3, 24), dtypes=BRAIN, h=(1, 7)),
+    "stem": case(convolve(stride=2, padding=3), (1, 3, "h", "w"), (16, 3, 7, 7), **_IMAGES),
+    "dilated": case(convolve(stride=(2, 1), padding=(2, 0), dilation=(3, 2)), (2, 5, 9, "w"), (3, 5, 3, 2), w=(3, 8)),
+    "grouped": case(convolve(padding=1, groups=3), (2, 12, "h", 4), (18, 4, 3, 3), (18,), h=(5,)),
+    "depthwise": case(convolve(padding=2, groups=72), ("b", 72, "h", 6), (72, 1, 5, 5), (72,), b=(1, 2), h=(2, 5)),
+    "multiplier": case(convolve(rank=1, groups=5, stride=2), (2, 5, "n"), (15, 1, 4), dtypes=SINGLE, n=(21,)),
+    "same": case(convolve(rank=1, padding="same"), (16, "n"), (8, 16, 4), (8,), n=(1, 50)),
+    "volume": case(convolve(rank=3, padding=(1, 0, 2), stride=(1, 2, 3)), (2, 8, "n", 5, 6), (4, 8, 3, 2, 3), n=(4,)),
+    "pointwise": case(convolve(), ("b", 16, "h", 5), (24, 16, 1, 1), (24,), b=(1, 3), h=(1, 4)),
+    "shortcut": case(convolve(stride=2), (2, 16, "h", "w"), (24, 16, 1, 1), **_IMAGES),
+    "patches": case(convolve(stride=2), (2, 3, "h", "w"), (24, 3, 2, 2), (24,), dtypes=BRAIN, **_IMAGES),
+    "dynamic_taps": case(convolve(rank=1, padding=2), (1, 3, 30), (2, 3, "n"), n=(2, 9)),
+    "dynamic_groups": case(_filters_of_each_image, ("b", 8, 4, 4), ("b", 4, 8, 3, 3), b=(1, 3)),
+    "double": case(convolve(padding=1), (1, 4, "h", 4), (5, 4, 2, 2), (5,), dtypes=(torch.float64,), h=(3,)),
+    "transposed": case(spread(stride=2, padding=1), (1, 32, "h", "w"), (32, 16, 4, 4), (16,), **_IMAGES),
+    "transposed_grouped": case(
+        spread(stride=(3, 4), padding=(1, 2), output_padding=(2, 1), dilation=(2, 6), groups=2),
+        (2, 6, "h", 3),
+        (6, 5, 4, 3),
+        (10,),
+        dtypes=SINGLE,
+        h=(1, 4),
+    ),
+    "transposed_with_gaps": case(spread(1, stride=5), (2, 8, "n"), (8, 3, 2), (3,), n=(1, 7)),
+    "transposed_depthwise": case(spread(1, stride=2, padding=3, groups=9), (1, 9, "n"), (9, 1, 7), n=(8,)),
+    "transposed_volume": case(spread(3, stride=(2, 1, 2), dilation=2), (1, 4, "n", 2, 3), (4, 4, 2, 2, 3), n=(3,)),
+}
+
+_FAMILIES = {"attention": ATTENTION, "convolution": CONVOLUTION}
+CASES = {f"{family}_{name}": one for family, cases in _FAMILIES.items() for name, one in cases.items()}

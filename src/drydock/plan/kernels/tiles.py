@@ -45,3 +45,19 @@ def add_product(total, a, b, PRECISION: tl.constexpr):
         # Summing each tile apart keeps the error of a long sum small. The compiler would undo a plain addition.
         total = tl.fma(tl.dot(a, b, input_precision=PRECISION), tl.full(total.shape, 1, tl.float32), total)
     return total
+
+
+@triton.jit
+def known(number, VALUE: tl.constexpr):
+    """The number as a constant, if it has only one value. Otherwise VALUE is None."""
+    if VALUE is not None:
+        number = tl.full((), VALUE, number.dtype)
+    return number
+
+
+@triton.jit
+def zeros_to_sum(like, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """A tile of the type in which elements of this pointer are summed."""
+    kind: tl.constexpr = like.dtype.element_ty
+    wide: tl.constexpr = tl.int64 if kind.is_int() else tl.float64 if kind.is_fp64() else tl.float32
+    return tl.zeros((ROWS, COLUMNS), wide)
