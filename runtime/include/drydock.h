@@ -396,7 +396,8 @@ DRYDOCK_API void drydock_free_instance(drydock_instance *instance);
 
 /* As drydock_call_function, for any function of the instance's model, or of none; drydock_measure_function gives its
  * results. Calls of one instance run in the order in which they were made, whatever their threads and streams. Sizes
- * that repeat are replayed as a graph. A warm call allocates nothing and never waits. */
+ * that repeat are replayed as a graph, unless DRYDOCK_GRAPHS was 0 when the instance was made. A warm call allocates
+ * nothing and never waits. The instance owns its scratch, so the settings' allocator is not used. */
 DRYDOCK_API drydock_status drydock_call_instance(drydock_instance *instance, const drydock_function *function,
                                                  const drydock_arg *inputs, size_t input_count,
                                                  const drydock_arg *outputs, size_t output_count, void *stream,

@@ -61,3 +61,12 @@
 #include "weights/tiles.c"
 #include "weights/transfer.c"
 #include "weights/weights.c"
+
+#include "instance/arena.c"
+#include "instance/graph_cache.c"
+#include "instance/instance.c"
+#include "instance/instance_call.c"
+#include "instance/recording.c"
+#include "instance/scratch.c"
+#include "instance/state.c"
+#include "instance/turns.c"

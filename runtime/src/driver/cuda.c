@@ -305,9 +305,11 @@ static drydock_status cuda_synchronize_event(void *event) { return CU(cuEventSyn
 
 static int cuda_free(void *address) { return cu.cuMemFree_v2((uintptr_t)address); }
 
+static int cuda_finish_event(void *event) { return cu.cuEventSynchronize(event), cu.cuEventDestroy_v2(event); }
+
 static void cuda_destroy(const dd_context *context, dd_resource kind, void *handle) {
   int (*const destroyers[])(void *) = {[DD_DEVICE_MEMORY] = cuda_free,      [DD_PINNED_MEMORY] = cu.cuMemFreeHost,
-                                       [DD_STREAM] = cu.cuStreamDestroy_v2, [DD_EVENT] = cu.cuEventDestroy_v2,
+                                       [DD_STREAM] = cu.cuStreamDestroy_v2, [DD_EVENT] = cuda_finish_event,
                                        [DD_GRAPH] = cu.cuGraphDestroy,      [DD_EXECUTABLE] = cu.cuGraphExecDestroy};
   int mode = DD_CU_STREAM_CAPTURE_MODE_RELAXED;
   if (cu.cuThreadExchangeStreamCaptureMode(&mode)) return;

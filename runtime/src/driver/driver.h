@@ -53,7 +53,8 @@ typedef struct {
 
 enum { DD_ON_HOST = -1, DD_ON_ANY_DEVICE = -2 }; /* pageable; pinned or managed */
 
-/* What `destroy` takes. Device memory's handle is its address, and pinned memory's is its address on the host. */
+/* What `destroy` takes. Device memory's handle is its address, and pinned memory's is its address on the host.
+ * An event is waited for first. */
 typedef enum { DD_DEVICE_MEMORY, DD_PINNED_MEMORY, DD_STREAM, DD_EVENT, DD_GRAPH, DD_EXECUTABLE } dd_resource;
 
 /* A function that takes no context works in the current one. */

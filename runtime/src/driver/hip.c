@@ -270,9 +270,13 @@ static drydock_status hip_launch_graph(void *executable, void *stream) {
   return HIP(hipGraphLaunch, executable, hip_stream(stream));
 }
 
+static int hip_finish_event(void *event) {
+  return HIP_UNREPORTED(hipEventSynchronize, event), hip.hipEventDestroy(event);
+}
+
 static void hip_destroy(const dd_context *context, dd_resource kind, void *handle) {
   int (*const destroyers[])(void *) = {[DD_DEVICE_MEMORY] = hip.hipFree,   [DD_PINNED_MEMORY] = hip.hipHostFree,
-                                       [DD_STREAM] = hip.hipStreamDestroy, [DD_EVENT] = hip.hipEventDestroy,
+                                       [DD_STREAM] = hip.hipStreamDestroy, [DD_EVENT] = hip_finish_event,
                                        [DD_GRAPH] = hip.hipGraphDestroy,   [DD_EXECUTABLE] = hip.hipGraphExecDestroy};
   int mode = DD_hipStreamCaptureModeRelaxed;
   if (HIP_UNREPORTED(hipThreadExchangeStreamCaptureMode, &mode)) return;

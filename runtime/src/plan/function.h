@@ -74,7 +74,8 @@ DD_PRIVATE drydock_status dd_find_region(dd_function_call *call);
 
 /* function_call.c */
 DD_PRIVATE void dd_measure_output(const dd_function_call *call, size_t index, drydock_output *output);
-/* Checks a whole call, and sets its device context, plan and region. With a model, `tensors` must be set already. */
+/* Checks a whole call, and sets its device context, plan and region. An instance sets `tensors` first, and
+ * the workspace afterwards. */
 DD_PRIVATE drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, size_t input_count,
                                         const drydock_arg *outputs, size_t output_count, drydock_arg workspace,
                                         const drydock_settings *settings);
@@ -98,13 +99,15 @@ static inline drydock_grid dd_grid_of(const dd_function_call *call, const dd_pla
   return (drydock_grid){registers[launch->grid[0]], registers[launch->grid[1]], registers[launch->grid[2]]};
 }
 
-/* steps.c. Both need the call's context to be current. */
+/* steps.c. All need the call's context to be current. */
 typedef struct {
   const dd_plan_launch *launch;
   const dd_module *module;
   bool is_direct;
 } dd_prepared_launch;
 
+/* Replaces the address of each pinned memory by the one that kernels use. */
+DD_PRIVATE drydock_status dd_use_device_addresses(const dd_function_call *call);
 /* Chooses, checks and loads every launch, so that none is queued if one would be refused. `prepared` must have room for
  * all. */
 DD_PRIVATE drydock_status dd_prepare_steps(const dd_function_call *call, const dd_context *context,

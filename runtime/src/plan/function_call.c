@@ -81,6 +81,7 @@ static drydock_status check_memories(dd_function_call *call) {
       DD_TRY(check_memory(call, spec->memory, (uint64_t)call->registers[spec->size], spec->dtype,
                           DRYDOCK_OUTPUT_ALIGNMENT));
   }
+  if (call->tensors) return DRYDOCK_OK;
   return check_memory(call, inputs + outputs, (uint64_t)call->registers[call->region->workspace], 0,
                       DRYDOCK_WORKSPACE_ALIGNMENT);
 }

@@ -133,11 +133,16 @@ static drydock_status prepare_best_choice(launch_list *list, const dd_plan_launc
   return prepare_choice(list, chosen);
 }
 
-drydock_status dd_prepare_steps(const dd_function_call *call, const dd_context *context, dd_prepared_launch *prepared,
-                                uint32_t *count) {
+drydock_status dd_use_device_addresses(const dd_function_call *call) {
   for (uint32_t index = 0; call->gpu.has_pinned_memory && index < call->function->signature.counts[DD_ARGUMENTS];
        index++)
     DD_TRY(dd_device_address(&call->gpu, &call->memories[index], &call->memories[index].as.u));
+  return DRYDOCK_OK;
+}
+
+drydock_status dd_prepare_steps(const dd_function_call *call, const dd_context *context, dd_prepared_launch *prepared,
+                                uint32_t *count) {
+  DD_TRY(dd_use_device_addresses(call));
   launch_list list = {call, context, prepared, 0, 0};
   const dd_plan_launch *step = call->function->launches + call->region->launches.first;
   for (const dd_plan_launch *end = step + call->region->launches.count, *next; step < end; step = next) {

@@ -8,7 +8,7 @@ from support.harness import RUNTIME
 
 SOURCES = RUNTIME / "src"
 FOLDERS = ["base", "bundle", "model", "driver", "launch/call", "launch/cache", "launch", "plan"]  # lowest first
-FOLDERS += ["checkpoint", "weights"]
+FOLDERS += ["checkpoint", "weights", "instance"]
 FILES = sorted(SOURCES.glob("*/**/*.[ch]"))
 
 

@@ -1,0 +1,180 @@
+/* Captures a call as a graph, and updates that graph for later calls with other addresses and floats. */
+#include "instance.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static uint32_t given_memory_count(const dd_function_call *call) {
+  return call->function->head->input_count + call->function->head->output_count;
+}
+
+static uint32_t register_count(const dd_function_call *call) {
+  return call->plan->dimensions.count + call->region->operations.count;
+}
+
+static bool reads_registers(const dd_operand *operand) {
+  return operand->kind != DRYDOCK_OMITTED && operand->kind != DRYDOCK_TUPLE && operand->kind != DRYDOCK_DESCRIPTOR;
+}
+
+/* Marks the registers that come from a float or an address. The key fixes the others. */
+static void find_varying_registers(const dd_function_call *call, bool *varies) {
+  const dd_dimension *dimensions = call->function->dimensions + call->plan->dimensions.first;
+  const dd_operation *operation = call->function->operations + call->region->operations.first;
+  uint32_t index = 0;
+  for (; index < call->plan->dimensions.count; index++)
+    varies[index] = call->inputs[dimensions[index].input].kind == DRYDOCK_FLOAT;
+  for (; index < register_count(call); index++, operation++) {
+    varies[index] = operation->opcode == DD_ADDRESS ||
+                    (operation->opcode != DD_CONSTANT && (varies[operation->left] || varies[operation->right]));
+  }
+}
+
+/* A launch with an empty grid has no node, so no update could bring it back. */
+static bool any_grid_varies(const dd_function_call *call, const bool *varies) {
+  const dd_plan_launch *launch = call->function->launches + call->region->launches.first;
+  for (const dd_plan_launch *end = launch + call->region->launches.count; launch < end; launch++) {
+    if (varies[launch->grid[0]] || varies[launch->grid[1]] || varies[launch->grid[2]]) return true;
+  }
+  return false;
+}
+
+static bool launch_varies(const dd_function_call *call, const dd_plan_launch *launch, const bool *varies) {
+  const dd_operand *operand = call->function->operands + launch->operands.first;
+  for (const dd_operand *end = operand + launch->operands.count; operand < end; operand++) {
+    if (reads_registers(operand) && varies[operand->value]) return true;
+    if (operand->kind == DRYDOCK_POINTER && (operand->memory < given_memory_count(call) || varies[operand->size]))
+      return true;
+  }
+  return false;
+}
+
+static bool launch_has_changed(const dd_recording *recording, const dd_function_call *call,
+                               const dd_plan_launch *launch) {
+  const dd_operand *operand = call->function->operands + launch->operands.first;
+  for (const dd_operand *end = operand + launch->operands.count; operand < end; operand++) {
+    if (reads_registers(operand) && recording->registers[operand->value] != call->registers[operand->value])
+      return true;
+    if (operand->kind != DRYDOCK_POINTER) continue;
+    if (recording->registers[operand->size] != call->registers[operand->size]) return true;
+    if (operand->memory < given_memory_count(call) &&
+        recording->addresses[operand->memory] != call->memories[operand->memory].as.u)
+      return true;
+  }
+  return false;
+}
+
+static void remember_values(dd_recording *recording, const dd_function_call *call) {
+  memcpy(recording->registers, call->registers, register_count(call) * sizeof *call->registers);
+  for (uint32_t index = 0; index < given_memory_count(call); index++)
+    recording->addresses[index] = call->memories[index].as.u;
+  recording->is_stale = false;
+}
+
+/* CUDA does not promise that an updated node stays cooperative, or keeps its cluster. A dependent launch is an edge of
+ * the graph, which no update touches. */
+static bool can_update(const dd_driver *driver, const dd_variant *record) {
+  return driver->update_node && !(record->flags & DRYDOCK_COOPERATIVE) &&
+         (record->cluster[0] | record->cluster[1] | record->cluster[2]) == 1;
+}
+
+typedef struct {
+  const dd_function_call *call;
+  const bool *varies;
+  dd_recording *recording;
+  void *stream;
+} capture_state;
+
+static drydock_status note_node(void *user, const dd_prepared_launch *prepared, uint64_t scratch) {
+  const capture_state *state = user;
+  const dd_driver *driver = state->call->gpu.driver;
+  if (!launch_varies(state->call, prepared->launch, state->varies)) return DRYDOCK_OK;
+  dd_varying_launch *varying = &state->recording->varying[state->recording->varying_count++];
+  *varying = (dd_varying_launch){prepared->launch, prepared->module, NULL, scratch};
+  if (!can_update(driver, prepared->module->variant->record)) return DRYDOCK_OK;
+  return driver->last_node(state->stream, &varying->node);
+}
+
+static void capture_call(const drydock_instance *instance, dd_function_call *call, uint32_t count, const bool *varies,
+                         dd_recording *recording) {
+  const dd_driver *driver = instance->driver;
+  capture_state state = {call, varies, recording, NULL};
+  int mode;
+  if (driver->relax_capture_mode(&mode)) return;
+  if (!driver->begin_capture(&state.stream)) {
+    void *executable = NULL;
+    bool is_whole = !dd_queue_with_scratch(instance, call, count, state.stream, note_node, &state);
+    if (!driver->end_capture(state.stream, is_whole ? &executable : NULL, &recording->graph))
+      recording->executable = executable;
+  }
+  driver->restore_capture_mode(mode);
+}
+
+static void record_with(const drydock_instance *instance, dd_function_call *call, uint32_t count, bool *varies,
+                        dd_recording *recording) {
+  find_varying_registers(call, varies);
+  if (any_grid_varies(call, varies)) return;
+  size_t varying_count = 0;
+  for (const dd_prepared_launch *prepared = instance->prepared; prepared < instance->prepared + count; prepared++) {
+    if (prepared->module->variant->record->flags & DRYDOCK_COOPERATIVE && !instance->driver->captures_cooperative)
+      return;
+    varying_count += launch_varies(call, prepared->launch, varies);
+  }
+  recording->varying = calloc(varying_count + 1, sizeof *recording->varying);
+  recording->registers = calloc((size_t)register_count(call) + 1, sizeof *recording->registers);
+  recording->addresses = calloc((size_t)given_memory_count(call) + 1, sizeof *recording->addresses);
+  if (!recording->varying || !recording->registers || !recording->addresses) return;
+  remember_values(recording, call);
+  capture_call(instance, call, count, varies, recording);
+}
+
+void dd_record(const drydock_instance *instance, dd_function_call *call, uint32_t count, dd_recording *recording) {
+  bool *varies = malloc((size_t)register_count(call) + 1);
+  if (varies) record_with(instance, call, count, varies, recording);
+  free(varies);
+  if (!recording->executable) dd_free_recording(instance, recording);
+}
+
+typedef struct {
+  const dd_device_context *gpu;
+  void *executable;
+  const dd_varying_launch *varying;
+} node_update;
+
+/* The variant is selected as for a direct launch, so a node never runs on arguments that it was not built for. */
+static drydock_status repack_node(void *user, const dd_call *call, drydock_grid grid) {
+  const node_update *update = user;
+  const dd_varying_launch *varying = update->varying;
+  dd_selection selection;
+  dd_packed packed;
+  DD_TRY(dd_select(call, update->gpu, &selection));
+  if (selection.variant != varying->module->variant) return DRYDOCK_ERROR_REFUSED;
+  DD_TRY(dd_pack(&selection, update->gpu, &packed));
+  packed.scratch = varying->scratch;
+  return update->gpu->driver->update_node(update->executable, varying->node, varying->module, &grid, packed.params);
+}
+
+bool dd_update_recording(dd_recording *recording, const dd_function_call *call) {
+  if (!recording->executable) return false;
+  const dd_varying_launch *first = recording->varying, *end = first + recording->varying_count;
+  for (const dd_varying_launch *varying = first; varying < end; varying++) {
+    if (!varying->node && launch_has_changed(recording, call, varying->launch)) return false;
+  }
+  bool was_stale = recording->is_stale;
+  for (const dd_varying_launch *varying = first; varying < end; varying++) {
+    if (!varying->node || !(was_stale || launch_has_changed(recording, call, varying->launch))) continue;
+    recording->is_stale = true;
+    if (dd_with_launch(call, varying->launch, repack_node, &(node_update){&call->gpu, recording->executable, varying}))
+      return false;
+  }
+  if (recording->is_stale) remember_values(recording, call);
+  return true;
+}
+
+void dd_free_recording(const drydock_instance *instance, dd_recording *recording) {
+  dd_destroy(instance->driver, &instance->context, DD_EXECUTABLE, recording->executable);
+  dd_destroy(instance->driver, &instance->context, DD_GRAPH, recording->graph);
+  free(recording->varying);
+  free(recording->registers);
+  free(recording->addresses);
+  *recording = (dd_recording){0};
+}
