@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from drydock.jobs.assemble import target_order
+from drydock.plan.passes.joining_models import join_models
 from drydock.schema.errors import DrydockError
 from drydock.schema.function import Function, Launch, Plan
 from drydock.schema.input_checks import InputCheck
@@ -45,7 +46,7 @@ def join_functions(parts: Iterable[Function], kernels: Sequence[Kernel]) -> tupl
         for target, other in kernel.other_ids.items()
     }
     by_name: dict[str, list[Function]] = defaultdict(list)
-    for part in parts:
+    for part in join_models(list(parts)):
         by_name[part.name].append(part)
     functions = []
     for name, (first, *others) in sorted(by_name.items()):
