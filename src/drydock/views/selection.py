@@ -3,16 +3,24 @@
 from collections import Counter
 
 from drydock.schema.errors import UsageError, suggestion
+from drydock.schema.function import PLAN_KERNEL_PREFIX
 from drydock.schema.kernel import Contents, Kernel, qualified_name
 from drydock.schema.target import architecture_of, is_architecture, parse_target
 
 _MAX_LISTED = 20
+_MAX_PLAN_KERNELS = 4
 
 
 def kernel_labels(contents: Contents) -> list[str]:
     """Each kernel's name, with its id where several share the name."""
     counts = Counter(kernel.name for kernel in contents.kernels)
     return [qualified_name(one.name, one.id[:8]) if counts[one.name] > 1 else one.name for one in contents.kernels]
+
+
+def folded_kernels(contents: Contents) -> set[str]:
+    """The qualified names of the kernels that only plans launch, if they are too many to show one by one."""
+    names = {kernel.qualified_name for kernel in contents.kernels if kernel.name.startswith(PLAN_KERNEL_PREFIX)}
+    return names if contents.functions and len(names) > _MAX_PLAN_KERNELS else set()
 
 
 def listed(words: list[str]) -> str:

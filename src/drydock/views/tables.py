@@ -1,14 +1,14 @@
 """The summary of a build. A bundle's text is never taken for markup."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from drydock.schema.kernel import Contents
+from drydock.schema.kernel import Contents, Variant
 from drydock.views.printing import one_line
-from drydock.views.selection import kernel_labels
+from drydock.views.selection import folded_kernels, kernel_labels
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -33,7 +33,7 @@ def new_table(*headings: str, numbers: Iterable[str] = ()) -> Table:
     return table
 
 
-def _span(numbers: Iterable[int]) -> str:
+def span_text(numbers: Iterable[int]) -> str:
     least, *rest = sorted(set(numbers))
     return f"{least}-{rest[-1]}" if rest else str(least)
 
@@ -48,17 +48,26 @@ def totals(contents: Contents, path: str, size: int) -> Text:
 def summary(contents: Contents) -> Table:
     numbers = ("variants", "registers", "spills", "shared")
     table = new_table("kernel", "target", *numbers, numbers=numbers)
-    for label, kernel in zip(kernel_labels(contents), contents.kernels, strict=True):
-        for target in dict.fromkeys(variant.target for variant in kernel.variants):
-            variants = [variant for variant in kernel.variants if variant.target == target]
+    folded = folded_kernels(contents)
+    rows: list[tuple[str, Sequence[Variant]]] = [
+        (label, kernel.variants)
+        for label, kernel in zip(kernel_labels(contents), contents.kernels, strict=True)
+        if kernel.qualified_name not in folded
+    ]
+    together = [
+        variant for kernel in contents.kernels if kernel.qualified_name in folded for variant in kernel.variants
+    ]
+    for label, every_variant in (*rows, (f"{len(folded)} kernels of plans", together)):
+        for target in dict.fromkeys(variant.target for variant in every_variant):
+            variants = [variant for variant in every_variant if variant.target == target]
             untuned = any(variant.config and variant.config.untuned for variant in variants)
             table.add_row(
                 plain(f"{label}{' (untuned)' * untuned}"),
                 plain(target),
                 str(len(variants)),
-                _span(variant.registers for variant in variants),
-                _span(variant.spill_bytes for variant in variants),
-                _span(variant.contract.shared for variant in variants),
+                span_text(variant.registers for variant in variants),
+                span_text(variant.spill_bytes for variant in variants),
+                span_text(variant.contract.shared for variant in variants),
             )
     return table
 

@@ -47,7 +47,14 @@ def odd_contents():
         *(replace(kernel, doc=text, other_ids={text: text}) for text in ODD_TEXTS),
         *(replace(kernel, variants=(replace(ampere, stages={f"file:{text}": b"x"}),)) for text in ODD_TEXTS),
     ]
+    (with_model,) = seeds.model_contents().functions
+    weight, *others = with_model.model.tensors
+    odd_models = [
+        *(replace(with_model.model, name=text, faults=(text,)) for text in ODD_TEXTS),
+        *(replace(with_model.model, tensors=(replace(weight, names=(text,)), *others)) for text in ODD_TEXTS),
+    ]
     functions = [
+        *(replace(with_model, model=model) for model in odd_models),
         *(replace(function, positional=count) for count in (3, 2**70)),
         *(replace(function, doc=text) for text in ODD_TEXTS),
         *(replace(function, parameters=TreeSpec("dict", items=ports, keys=(text, "x"))) for text in ODD_TEXTS),

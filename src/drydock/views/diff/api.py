@@ -9,6 +9,7 @@ from drydock.schema.errors import DrydockError, UsageError
 from drydock.schema.kernel import Contents, Kernel, Variant
 from drydock.views import stages
 from drydock.views.code_diff import code_diff, diff_size
+from drydock.views.diff.models import model_changes
 from drydock.views.diff.pairing import pair_kernels, pair_variants
 from drydock.views.inspect.facts import declaration, guard_text, variant_terms, wins_of
 from drydock.views.inspect.functions import plan_outline, signature_text
@@ -172,12 +173,18 @@ def _kernel_pairs(old: Contents, new: Contents, only: str | None) -> Iterator[tu
 
 
 def _function_changes(report: Report, old: Contents, new: Contents) -> Iterator[str]:
-    """A function's inputs and the structure of its result count as its contract."""
+    """A function's inputs, the structure of its result and what it needs of a checkpoint count as its contract."""
 
     def plans_of(contents: Contents) -> dict[str, tuple[object, object]]:
         return {
             f"{signature_text(function, plan)} on {plan.target}": (
-                (function.parameters, function.result, plan.inputs, plan.multiprocessors),
+                (
+                    function.parameters,
+                    function.result,
+                    plan.inputs,
+                    plan.multiprocessors,
+                    function.model and function.model.name,
+                ),
                 plan_outline(function, plan),
             )
             for function in contents.functions
@@ -193,6 +200,9 @@ def _function_changes(report: Report, old: Contents, new: Contents) -> Iterator[
             yield f"{'changed the contract of' if label in theirs else 'removed'} function {label}"
         elif ours[label] != theirs[label]:
             yield f"changed the plan of function {label}"
+    for line, is_contract in model_changes(old, new):
+        report.contracts += is_contract
+        yield line
 
 
 def compare(old: Contents, new: Contents, kernel: str | None, stage: str | None, tools: stages.Tools) -> Report:

@@ -8,6 +8,7 @@ from drydock import _native
 from drydock.schema.kernel import Argument, ArgumentFlag, Contents, Guard, GuardFlag, GuardKind, Kernel, Variant
 from drydock.schema.values import Kind, Value
 from drydock.views.inspect.functions import function_facts
+from drydock.views.inspect.models import model_facts, models_and_functions
 from drydock.views.inspect.resources import resource_facts
 
 
@@ -120,4 +121,9 @@ def bundle_facts(contents: Contents) -> dict[str, Any]:
         }
         for kernel in contents.kernels
     ]
-    return {"format": _native.FORMAT, "kernels": kernels, "functions": list(map(function_facts, contents.functions))}
+    return {
+        "format": _native.FORMAT,
+        "kernels": kernels,
+        "functions": list(map(function_facts, contents.functions)),
+        "models": [model_facts(*one) for one in models_and_functions(contents)],
+    }

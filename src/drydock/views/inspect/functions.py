@@ -1,13 +1,17 @@
 """A bundle's functions in words: what each takes, and the regions of its plan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from drydock.schema.expressions import float_of
 from drydock.schema.function import Function, IOSpec, Launch, Opcode, Operand, Operation, Plan, Region, ValueKind
 from drydock.schema.kernel import Contents
+from drydock.views.inspect.costs import launch_count, workspace_range
+from drydock.views.inspect.models import model_summary, models_and_functions, short_name
+from drydock.views.tables import counted, size_text
 
+_MAX_LISTED_STEPS = 12
 _MAX_FORMULA_LENGTH = 200  # registers are shared, so a formula written out in full may be of any length
 _INFIX = {
     Opcode.ADD: "+",
@@ -95,13 +99,29 @@ def signature_text(function: Function, plan: Plan) -> str:
     return f"{function.name}({inputs})" + f" for {', '.join(ranges)}" * bool(ranges)
 
 
+def _is_long(function: Function, plan: Plan) -> bool:
+    return bool(function.model) or any(len(region.steps) > _MAX_LISTED_STEPS for region in plan.regions)
+
+
+def _launches_text(count: int) -> str:
+    return f"{count} launch{'es' * (count != 1)}"
+
+
+def _costs_text(plan: Plan) -> str:
+    counts = sorted(set(map(launch_count, plan.served_regions))) or [0]
+    sizes = dict.fromkeys(map(size_text, workspace_range([plan]) or ()))
+    workspace = f", {' to '.join(sizes)} of workspace" * bool(sizes)
+    return f"{counts[0]} to " * (len(counts) > 1) + _launches_text(counts[-1]) + workspace
+
+
 def function_lines(contents: Contents) -> Iterator[str]:
     """The lines that a build's summary prints of each function."""
     for function in contents.functions:
         for plan in function.plans:
             count = len(plan.served_regions)
             needs = f", on a GPU with {plan.multiprocessors} SMs" * bool(plan.multiprocessors)
-            yield f"{signature_text(function, plan)}: {count} region{'s' * (count != 1)} for {plan.target}{needs}"
+            costs = f"; {_costs_text(plan)}" if _is_long(function, plan) else ""
+            yield f"{signature_text(function, plan)}: {counted(count, 'region')} for {plan.target}{needs}{costs}"
             rejected: dict[str, list[str]] = {}
             for region in plan.regions:
                 if region.rejection:
@@ -109,17 +129,19 @@ def function_lines(contents: Contents) -> Iterator[str]:
             for reason, sizes in rejected.items():
                 shown = sizes[: 4 if sum(map(len, sizes[:4])) <= _MAX_FORMULA_LENGTH else 1]
                 yield f"  rejects {'; or '.join(shown)}{'; and more' * (shown != sizes)}: {reason}"
+    for model, functions in models_and_functions(contents):
+        yield model_summary(model, functions)
 
 
-def _operand_text(operand: Operand, texts: Sequence[str], memories: Sequence[str]) -> str:
+def _operand_text(operand: Operand, texts: Sequence[str], name_of: Callable[[int], str]) -> str:
     if operand.kind == ValueKind.CONSTANT:
         return str(operand.value)
     if operand.kind in (ValueKind.TUPLE, ValueKind.DESCRIPTOR):
-        items = ", ".join(_operand_text(item, texts, memories) for item in operand.items)
+        items = ", ".join(_operand_text(item, texts, name_of) for item in operand.items)
         return f"{'descriptor' * (operand.kind == ValueKind.DESCRIPTOR)}({items})"
     if operand.kind != ValueKind.POINTER:
         return texts[operand.register]
-    return memories[operand.memory] + f" + {texts[operand.register]} bytes" * (texts[operand.register] != "0")
+    return name_of(operand.memory) + f" + {texts[operand.register]} bytes" * (texts[operand.register] != "0")
 
 
 def _region_facts(function: Function, plan: Plan, region: Region) -> dict[str, Any]:
@@ -128,11 +150,19 @@ def _region_facts(function: Function, plan: Plan, region: Region) -> dict[str, A
         return {"when": when, "rejection": region.rejection}
     texts, memories = formulas(plan, region.operations), (*function.inputs, *function.outputs, "workspace")
 
+    def name_of(memory: int) -> str:
+        is_tensor = memory >= len(memories)
+        return (
+            short_name(function.model.tensors[memory - len(memories)])
+            if function.model and is_tensor
+            else memories[memory]
+        )
+
     def launch_facts(launch: Launch) -> dict[str, Any]:
         return {
             "kernel": launch.kernel.partition("@")[0],
             "grid": [texts[axis] for axis in launch.grid],
-            "arguments": [_operand_text(operand, texts, memories) for operand in launch.operands],
+            "arguments": [_operand_text(operand, texts, name_of) for operand in launch.operands],
             "options": {name: str(value) for name, value in launch.options},
             "place": launch.location,
         }
@@ -152,19 +182,32 @@ def plan_outline(function: Function, plan: Plan) -> object:
     return function.outputs, plan.operations, regions
 
 
+def _steps_text(region: Region, texts: Sequence[str]) -> str:
+    launches = [step[0][-1] for step in region.steps]
+    if len(launches) > _MAX_LISTED_STEPS:
+        kernels = {launch.kernel for launch in launches}
+        return f"{_launches_text(launch_count(region))} of {counted(len(kernels), 'kernel')}"
+    return "; ".join(
+        f"{launch.kernel.partition('@')[0]}[{', '.join(texts[axis] for axis in launch.grid)}]"
+        + f" of {len(step)} configs" * (len(step) > 1)
+        for launch, step in zip(launches, region.steps, strict=True)
+    )
+
+
 def plan_lines(function: Function, plan: Plan) -> Iterator[str]:
     """The lines that `inspect` prints of a plan: its signature, then one for each region."""
     needs = f" with {plan.multiprocessors} SMs" * bool(plan.multiprocessors)
     yield f"{signature_text(function, plan)}  {plan.target}{needs}  {function.origin}"
-    for facts in (_region_facts(function, plan, region) for region in plan.regions):
-        if "rejection" in facts:
-            yield f"  {facts['when']}: rejected at {facts['rejection']}"
+    if _is_long(function, plan):
+        yield f"  {_costs_text(plan)}"
+    for region in plan.regions:
+        when = _condition_text(plan, region)
+        if region.rejection:
+            yield f"  {when}: rejected at {region.rejection}"
             continue
-        launches = [
-            f"{step[0][-1]['kernel']}[{', '.join(step[0][-1]['grid'])}]" + f" of {len(step)} configs" * (len(step) > 1)
-            for step in facts["steps"]
-        ]
-        yield f"  {facts['when']}: {'; '.join(launches) or 'no launch'} -> {', '.join(facts['outputs']) or 'nothing'}"
+        texts = formulas(plan, region.operations)
+        outputs = ", ".join(_io_text(spec, texts) for spec in region.outputs)
+        yield f"  {when}: {_steps_text(region, texts) or 'no launch'} -> {outputs or 'nothing'}"
 
 
 def function_facts(function: Function) -> dict[str, Any]:
@@ -179,6 +222,7 @@ def function_facts(function: Function) -> dict[str, Any]:
         }
         for plan in function.plans
     ]
+    workspace = workspace_range(function.plans)
     return {
         "name": function.name,
         "origin": function.origin,
@@ -186,5 +230,8 @@ def function_facts(function: Function) -> dict[str, Any]:
         "outputs": list(function.outputs),
         "required": list(function.required),
         "assumes": [f"{function.inputs[check.input]} {check.answer}" for check in function.input_checks],
+        "model": function.model.name if function.model else None,
+        "launches": max((launch_count(region) for plan in function.plans for region in plan.regions), default=0),
+        "workspace_bytes": {"least": workspace[0], "most": workspace[1]} if workspace else None,
         "plans": plans,
     }

@@ -3,15 +3,18 @@
 import shutil
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from drydock.schema.kernel import Contents, Kernel, Variant
 from drydock.views.inspect.facts import declaration, variant_terms
 from drydock.views.inspect.functions import plan_lines
+from drydock.views.inspect.models import model_lines, models_and_functions
 from drydock.views.inspect.resources import resource_facts, resource_texts
 from drydock.views.printing import one_line, uses_colour, warn
-from drydock.views.selection import kernel_labels, listed
+from drydock.views.selection import folded_kernels, kernel_labels, listed
+from drydock.views.tables import span_text
 
 _LEFT_ALIGNED = ("target", "tier", "matrix")
 _INDENT = "    "
@@ -61,12 +64,32 @@ def _warnings(label: str, facts: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield one_line(f"warning: {label}, variant{'s' * (len(which) > 1)} {listed(which)}: {warning}.")
 
 
+def _folded_table(contents: Contents, labelled: Sequence[tuple[str, Kernel]]) -> Iterator[str]:
+    """One line for each kernel, over all its variants and targets. Its launches are those in one call, at most."""
+    launches: dict[str, int] = {}
+    for region in (region for function in contents.functions for plan in function.plans for region in plan.regions):
+        for name, count in Counter(launch.kernel for step in region.steps for launch in step[0]).items():
+            launches[name] = max(launches.get(name, 0), count)
+    rows = [("launches", "variants", "regs", "spills", "shared", "kernel")]
+    for label, kernel in labelled:
+        figures = ((one.registers, one.spill_bytes, one.contract.shared) for one in kernel.variants)
+        registers, spills, shared = map(span_text, zip(*figures, strict=True))
+        counts = (str(launches.get(kernel.qualified_name, 0)), str(len(kernel.variants)))
+        rows.append((*counts, registers, spills, shared, one_line(label)))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield f"\n{len(labelled)} kernels that only plans launch. --kernel NAME lists the variants of one."
+    for *numbers, label in rows:
+        yield " ".join(map(str.rjust, numbers, widths)) + f"  {label}"
+
+
 def print_kernels(contents: Contents, only: Kernel | None = None) -> None:
     """In a pipe each variant is one line, so that it can be searched for. Warnings go to standard error."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     warnings: list[str] = []
-    for label, kernel in zip(kernel_labels(contents), contents.kernels, strict=True):
-        if only in (None, kernel):
+    labelled = list(zip(kernel_labels(contents), contents.kernels, strict=True))
+    folded = set() if only else folded_kernels(contents)
+    for label, kernel in labelled:
+        if only in (None, kernel) and kernel.qualified_name not in folded:
             facts = [resource_facts(variant) for variant in kernel.variants]
             title = one_line(declaration(label, kernel))
             print(f"\n\x1b[1m{title}\x1b[0m" if uses_colour() else f"\n{title}", one_line(kernel.origin), sep="  ")
@@ -74,6 +97,10 @@ def print_kernels(contents: Contents, only: Kernel | None = None) -> None:
                 print(one_line(f"built with {', '.join(f'{name}={text}' for name, text in settings)}"))
             print("\n".join(_table(kernel, facts, width)), flush=True)
             warnings += _warnings(label, facts)
+    if folded:
+        print(
+            *_folded_table(contents, [one for one in labelled if one[1].qualified_name in folded]), sep="\n", flush=True
+        )
     for warning in warnings:
         warn(warning)
 
@@ -82,3 +109,5 @@ def print_functions(contents: Contents) -> None:
     for function in contents.functions:
         for plan in function.plans:
             print("", *map(one_line, plan_lines(function, plan)), sep="\n")
+    for model, functions in models_and_functions(contents):
+        print("", *map(one_line, model_lines(model, functions)), sep="\n")
