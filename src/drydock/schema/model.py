@@ -50,4 +50,4 @@ class Model:
 
 def fault_code(message: str) -> int:
     """A positive i32. It depends on nothing else, so that joining plans need not change it."""
-    return zlib.crc32(message.encode()) >> 2 | 1 << 30
+    return zlib.crc32(message.encode(errors="backslashreplace")) >> 2 | 1 << 30

@@ -34,13 +34,21 @@ def test_what_the_fuzzer_kept(replay, tmp_path, target):
     assert set(found[: len(sound)]) == {"0"} and set(found[len(sound) :]) == {"0", "3", "4"}
 
 
-def test_every_truncation_and_changed_byte_of_a_bundle_with_a_function(replay, tmp_path):
-    content = seeds.small_bundle()
+@pytest.mark.parametrize(
+    ("bundle", "checked"),
+    [
+        (seeds.small_bundle, ("index", "kernels", "function index", "functions")),
+        (seeds.model_bundle, ("model index", "models")),
+    ],
+    ids=["function", "model"],
+)
+def test_every_truncation_and_changed_byte_of_a_bundle(replay, tmp_path, bundle, checked):
+    content = bundle()
     letters = replay("reader", "sweep", *seeds.as_files([content], tmp_path))
     rows = [records.SECTION.unpack_from(content, 32 + 40 * at) for at in range(records.HEADER.unpack_from(content)[2])]
     sections = {name.rstrip(b"\0").decode(): letters[offset : offset + size] for name, offset, size, *_ in rows}
     assert len(letters) == len(content) and "." not in letters[: 32 + 40 * len(rows)]
-    for name in ("index", "kernels", "function index", "functions"):
+    for name in checked:
         assert set(sections[name]) == {"r", "c"}
     assert sections["binaries"].startswith("c" * 40)
 

@@ -86,6 +86,11 @@ static void dry_run(const drydock_function *function, const drydock_arg *inputs,
   DD_FUNCTION_CALL(call, function);
   for (uint32_t index = 0; index < function->signature.counts[DD_ARGUMENTS]; index++)
     call.memories[index] = in_device_memory(index + 1, DRYDOCK_U8);
+  /* It is exactly as long as the model's table, so that the sanitizer sees an operand that points past that. */
+  size_t tensor_count = function->model ? function->model->counts[DD_TENSORS] : 0;
+  drydock_arg tensors[tensor_count + !tensor_count];
+  for (size_t index = 0; index < tensor_count; index++) tensors[index] = in_device_memory(index + 300, DRYDOCK_U8);
+  call.tensors = tensors;
   drydock_settings settings = {.target = target};
   if (named(dd_read_inputs(&call, inputs, head->input_count, head->output_count, &settings)) ||
       named(dd_find_region(&call)))
@@ -118,7 +123,7 @@ static void launch(const drydock_function *function, const drydock_arg *inputs, 
 /* The inputs whose dimensions are `step` above the least that the region takes. */
 static const drydock_arg *inputs_for(const drydock_function *function, const dd_plan *plan, const dd_region *region,
                                      uint64_t step) {
-  static int64_t registers[DD_MAX_REGISTERS];
+  static int64_t registers[DD_MAX_MODEL_REGISTERS];
   static drydock_tensor tensors[DD_MAX_IO_SPECS];
   static drydock_arg inputs[DD_MAX_IO_SPECS];
   memset(registers, 0, function->max_registers * sizeof *registers);

@@ -42,6 +42,25 @@ static drydock_status look_at_kernel(drydock_bundle *bundle, size_t position) {
   return DRYDOCK_OK;
 }
 
+static drydock_status look_at_model(drydock_bundle *bundle, size_t position) {
+  const drydock_model *model;
+  drydock_model_info info;
+  drydock_model_tensor tensor;
+  DD_TRY(drydock_model_at(bundle, position, &model));
+  EXPECT(!drydock_describe_model(model, &info));
+  for (size_t index = 0; index < info.tensor_count; index++) {
+    EXPECT(!drydock_describe_model_tensor(model, index, &tensor));
+    for (size_t name = 0; name < tensor.name_count; name++) touched += strlen(tensor.names[name]);
+    char *pattern;
+    if (!model->tensors[index].pattern.size) continue;
+    DD_TRY(dd_read_pattern(model, &model->tensors[index], &pattern));
+    free(pattern);
+  }
+  for (uint32_t index = 0; index < model->counts[DD_FAULTS]; index++)
+    touched += strlen(dd_fault_message(model, model->faults[index].code));
+  return DRYDOCK_OK;
+}
+
 static drydock_status look_through(drydock_bundle *bundle) {
   const drydock_function *function;
   for (size_t position = 0; position < drydock_kernel_count(bundle); position++)
@@ -50,6 +69,7 @@ static drydock_status look_through(drydock_bundle *bundle) {
     DD_TRY(drydock_function_at(bundle, position, &function));
     call_function(function, false);
   }
+  for (size_t position = 0; position < drydock_model_count(bundle); position++) DD_TRY(look_at_model(bundle, position));
   named(drydock_find_function(bundle, "sizez", &function));
   return DRYDOCK_OK;
 }

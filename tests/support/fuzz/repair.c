@@ -40,6 +40,20 @@ static void repair_variants(span block, span binaries, span stages) {
   }
 }
 
+static void repair_tensors(span block, span patterns) {
+  uint64_t count = 0;
+  dd_table table;
+  dd_model_tensor tensor;
+  load(block, 0, &count, sizeof count);
+  for (uint64_t id = 0; id < count && load(block, 8 + id * sizeof table, &table, sizeof table); id++) {
+    span rows = part(block, table.offset, table.id == DD_TENSORS ? table.size : 0);
+    for (uint64_t at = 0; load(rows, at, &tensor, sizeof tensor); at += sizeof tensor) {
+      repair_piece(&tensor.pattern, patterns);
+      memcpy(rows.data + at, &tensor, sizeof tensor);
+    }
+  }
+}
+
 static span section_named(span file, span table, const char *name) {
   dd_section section;
   for (uint64_t at = 0; load(table, at, &section, sizeof section); at += sizeof section) {
@@ -57,6 +71,8 @@ static void repair_index(span file, span table, const char *name, const char *bl
     if (!strcmp(blocks_name, "kernels"))
       repair_variants(part(blocks, entry.tables.offset, entry.tables.size), section_named(file, table, "binaries"),
                       section_named(file, table, "stages"));
+    if (!strcmp(blocks_name, "models"))
+      repair_tensors(part(blocks, entry.tables.offset, entry.tables.size), section_named(file, table, "patterns"));
     repair_piece(&entry.tables, blocks);
     memcpy(index.data + at, &entry, sizeof entry);
   }
@@ -70,6 +86,7 @@ void repair_checksums(uint8_t *data, size_t size) {
   span table = part(file, sizeof header, header.section_count * sizeof section);
   repair_index(file, table, "index", "kernels");
   repair_index(file, table, "function index", "functions");
+  repair_index(file, table, "model index", "models");
   for (uint64_t at = 0; load(table, at, &section, sizeof section); at += sizeof section) {
     if (section.checksum) section.checksum = checksum_of(part(file, section.offset, section.size));
     memcpy(table.data + at, &section, sizeof section);

@@ -4,6 +4,7 @@ import lzma
 from dataclasses import replace
 from pathlib import Path
 
+from support import models
 from support.harness import DATA
 from support.samples import small_contents, small_kernel
 
@@ -25,6 +26,7 @@ from drydock.schema.function import (
     ValueKind,
 )
 from drydock.schema.kernel import Contents
+from drydock.schema.model import Model
 from drydock.schema.values import Kind, Value
 
 STORED = DATA / "stored/format1"
@@ -73,12 +75,43 @@ def small_bundle() -> bytes:
     return b"".join(encode_bundle(whole_contents()))
 
 
+def small_model() -> Model:
+    """It has a tensor of each role."""
+    return Model("sizes", tuple(models.TENSORS.values()), (models.FAULT_MESSAGE,))
+
+
+def model_contents() -> Contents:
+    """The function's launch writes the model's state."""
+    function = small_function()
+    state = Operand(ValueKind.POINTER, register=2, dtype="fp32", memory=5 + list(models.TENSORS).index("total"))
+    (plan,) = function.plans
+    regions = (one.with_launches(lambda old: replace(old, operands=(state, *old.operands[1:]))) for one in plan.regions)
+    result = TreeSpec("record", items=function.result.items, keys=("logits", "count"))
+    function = replace(function, result=result, plans=(replace(plan, regions=tuple(regions)),), model=small_model())
+    return replace(small_contents(), functions=(function,))
+
+
+def model_bundle() -> bytes:
+    return b"".join(encode_bundle(model_contents()))
+
+
+def plan_contents() -> Contents:
+    """The stored functions, and one with a model that needs no checkpoint."""
+    stored = read_bundle(STORED / "functions.dock")
+    (add,) = (function for function in stored.functions if function.name == "add")
+    model = replace(small_model(), tensors=small_model().tensors[2:])
+    return replace(
+        stored, functions=(*stored.functions, replace(models.with_model(add, model, {"y": 1}), name="sizes"))
+    )
+
+
 def seeds_of(target: str) -> list[bytes]:
     if target == "plan":
         return list(map(encode_function, read_bundle(STORED / "functions.dock").functions))
     kernel = small_kernel()
     many = replace(kernel, id="f", variants=(replace(kernel.variants[1], target="gfx942"), *kernel.variants * 4))
-    return [small_bundle(), b"".join(encode_bundle(replace(whole_contents(), kernels=(kernel, many)), strip=True))]
+    stripped = b"".join(encode_bundle(replace(whole_contents(), kernels=(kernel, many)), strip=True))
+    return [small_bundle(), stripped, model_bundle()]
 
 
 def kept_inputs(target: str) -> list[bytes]:

@@ -19,6 +19,7 @@ def damaged_files(folder: Path) -> list[Path]:
     inputs = [sound[:length] for length in (*range(40), *range(40, len(sound), 97))]
     inputs += [changed_bytes(chance, sound) for _ in range(100)]
     inputs += [repaired(changed_bytes(chance, sound)) for _ in range(300)]
+    inputs += [repaired(changed_bytes(chance, with_model)) for with_model in [seeds.model_bundle()] * 150]
     inputs += [*map(repaired, seeds.kept_inputs("reader")), repaired(sound[:8] + b"\x07" + sound[9:])]
     return seeds.as_files(inputs, folder / "damaged")
 
@@ -37,6 +38,8 @@ def of_python(path: Path) -> tuple[int, str]:
             except DrydockError as error:
                 if "the Python signature" not in str(error):
                     raise
+        for position in range(len(bundle.native.model_entries())):
+            bundle.model(position)
     except DrydockError as error:
         return TOO_NEW if str(error).endswith("Upgrade it.") else DAMAGED, str(error)
     return SOUND, ""

@@ -39,6 +39,7 @@ from drydock.schema.function import (
     ValueKind,
 )
 from drydock.schema.kernel import Argument, Blob, Contents, Contract, Guard, GuardKind, Option
+from drydock.schema.model import Model, ModelTensor, Role
 from drydock.schema.values import Kind
 
 BOUNDS = {
@@ -67,6 +68,7 @@ def path(tmp_path):
 def lift_the_writers_limits(monkeypatch):
     monkeypatch.setattr(blocks.BlockWriter, "limit", lambda *arguments: None)
     monkeypatch.setattr("drydock.bundle.encode_function.within_limit", lambda *arguments: None)
+    monkeypatch.setattr("drydock.bundle.models.within_limit", lambda *arguments: None)
 
 
 def test_the_manual_and_the_writer_have_the_runtimes_limits():
@@ -109,6 +111,11 @@ def function_with(inputs=0, dimensions=0, operations=1, launches=0, operands=(),
     plan = Plan("sm_90", (Dimension("n", 0, 1, 0),) * dimensions, (zero,), (IOSpec(ValueKind.INT),) * inputs, (region,))
     parameters = TreeSpec("dict", items=(TreeSpec("port"),) * inputs, keys=names)
     return Contents((kernel,), functions=(Function("f", "", names, (), parameters, 0, TreeSpec("tuple"), (plan,)),))
+
+
+def with_model(contents, count=1, size=1):
+    weight = ModelTensor(("w",), Role.WEIGHT, "u8", (size,), (1,), is_in_state_dict=True)
+    return replace(contents, functions=(replace(contents.functions[0], model=Model("f", (weight,) * count)),))
 
 
 def nested(depth, innermost, wrap):
@@ -157,6 +164,17 @@ WRITTEN = [
     ("MAX_DIMENSIONS", "many dimensions", lambda count: function_with(inputs=1, dimensions=count)),
     ("MAX_REGISTERS", "many operations", lambda count: function_with(operations=count)),
     ("MAX_LAUNCHES", "many launches", lambda count: function_with(launches=count)),
+    ("MAX_MODEL_REGISTERS", "many operations", lambda count: with_model(function_with(operations=count))),
+    pytest.param(
+        "MAX_MODEL_LAUNCHES",
+        "many launches",
+        lambda count: with_model(function_with(launches=count)),
+        marks=pytest.mark.lengthy,
+    ),
+    pytest.param(
+        "MAX_TENSORS", "many tensors", lambda count: with_model(function_with(), count), marks=pytest.mark.lengthy
+    ),
+    ("MAX_TENSOR_BYTES", "over the size limit", lambda size: with_model(function_with(), size=size)),
     ("MAX_OPTIONS", "options are malformed", lambda count: function_with(launches=1, options=count)),
     ("MAX_GUARDS", "many operands", lambda count: launching(*[Operand(ValueKind.INT)] * count)),
     ("MAX_DESCRIPTORS", "many descriptors", lambda count: launching(*[DESCRIPTOR] * count)),
@@ -168,7 +186,9 @@ WRITTEN = [
 ]
 
 
-@pytest.mark.parametrize(("name", "fault", "contents"), WRITTEN, ids=[row[1] for row in WRITTEN])
+@pytest.mark.parametrize(
+    ("name", "fault", "contents"), WRITTEN, ids=lambda value: value if isinstance(value, str) else ""
+)
 def test_the_writer_and_the_reader_stop_at_the_same_count(path, monkeypatch, name, fault, contents):
     write_bundle(path, contents(LIMITS[name]))
     capped(decode, path)
