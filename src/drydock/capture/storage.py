@@ -45,6 +45,9 @@ class StorageState:
         self._uncomputed = False
         self.left_out = False
         self.has_no_memory = False  # the storage is only reserved address space
+        self.is_drawn = False  # it comes from the GPU's random numbers, and a real GPU would draw others
+        self.is_uninitialised = False  # no operator has written it since `empty` made it
+        self.recipe: Any = None  # how to compute the data, if it is left out or on the meta device
         self._counted = 0
         self._memory = gpu_memory
 
@@ -55,6 +58,8 @@ class StorageState:
     @uncomputed.setter
     def uncomputed(self, is_uncomputed: bool) -> None:
         self._uncomputed = is_uncomputed
+        if is_uncomputed:
+            self.recipe = None
         if is_uncomputed and not self.on_gpu:
             note_host_has_uncomputed()
 
@@ -65,8 +70,10 @@ class StorageState:
 
     def inherit(self, sources: Iterable["StorageState"]) -> None:
         for source in sources:
-            self.uncomputed |= source.uncomputed
-            self.left_out |= source.left_out
+            if source is not self:
+                self.uncomputed |= source.uncomputed
+                self.left_out |= source.left_out
+                self.is_drawn |= source.is_drawn
 
     def mark_on_cpu(self) -> None:
         self._memory.add(-self._counted)
@@ -100,6 +107,12 @@ def storage_of(tensor: Any) -> Any:
 def state_of(tensor: Any) -> StorageState:
     storage = storage_of(tensor)
     return StorageState() if storage is None else state_of_storage(storage)
+
+
+def lasting_state_of(tensor: Any) -> StorageState:
+    """Like `state_of`, which gives a tensor on the meta device a new state each time."""
+    is_meta = tensor.is_meta and tensor.layout is sys.modules["torch"].strided
+    return state_of_storage(tensor.untyped_storage()) if is_meta else state_of(tensor)
 
 
 def set_device(tensor: Any, on_gpu: bool) -> None:
@@ -142,6 +155,7 @@ def hand_to_kernel(arguments: Iterable[object]) -> None:
     for argument in arguments:
         if is_tensor(argument):
             state_of(argument).uncomputed = True
+            lasting_state_of(argument).recipe = None
         elif isinstance(argument, (tuple, list)):
             hand_to_kernel(argument)
         elif is_tensor(base := getattr(argument, "base", None)):

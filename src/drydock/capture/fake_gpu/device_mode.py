@@ -10,7 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from drydock.capture.checks.reads import note_uncomputed_read
-from drydock.capture.fake_gpu import no_data
+from drydock.capture.fake_gpu import no_data, recipes
 from drydock.capture.fake_gpu.patching import GPU, names_gpu, native
 from drydock.capture.storage import set_device, state_of, storage_of, tensors_in
 
@@ -162,6 +162,8 @@ def _from_data(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     with output_device(None):
         result = func(*args, **kwargs)
     if storage_of(result) is None:
+        if result.is_meta and not sources:
+            _keep_values(func, result, args, kwargs)
         return result
     if state_of(result).on_gpu != on_gpu:
         if func in (torch.as_tensor, torch.asarray):
@@ -174,13 +176,23 @@ def _from_data(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+def _keep_values(func: Function, meta: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    """torch drops the numbers that a tensor on the meta device is made of, before any operator sees them."""
+    if func in (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor):
+        with native.DisableTorchFunction(), native._DisableTorchDispatch():
+            recipes.keep(meta, func(*args, **kwargs | {"device": "cpu"}).detach())
+
+
 def _deepcopy(func: Function, tensor: Any, memo: Any) -> Any:
     if state_of(tensor).has_no_memory:  # torch would allocate the copy below the operators
         storage = storage_of(tensor)
         memo.setdefault("torch", {}).setdefault(storage._cdata, no_data.reserve(storage.nbytes()))
     result = _call(func, tensor, memo)
     set_device(result, state_of(tensor).on_gpu)
-    state_of(result).inherit([state_of(tensor)])
+    copy, original = state_of(result), state_of(tensor)
+    recipe = original.recipe if original.uncomputed else copy.recipe
+    copy.inherit([original])
+    copy.recipe, copy.is_uninitialised = recipe, original.is_uninitialised
     return result
 
 

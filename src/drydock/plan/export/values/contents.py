@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import torch
 
-from drydock.capture.storage import state_of_storage
+from drydock.capture.storage import StorageState, state_of_storage
 from drydock.plan.export.values.layout import Layout
+from drydock.plan.export.values.replay import MAX_REPLAYED_BYTES, expanded, replay
 from drydock.schema.target import MIB
 
-MAX_STORED_BYTES = 512 * MIB  # of one model's constants and initial state, once repeats are folded
+MAX_STORED_BYTES = 256 * MIB  # of one model's constants and initial state, once repeats are folded
 
 
 class Contents(NamedTuple):
@@ -19,16 +20,46 @@ class Contents(NamedTuple):
 
 
 def read(layout: Layout) -> Contents:
-    state = state_of_storage(layout.storage)
+    state, unit = state_of_storage(layout.storage), layout.dtype.itemsize
+    is_meta = layout.storage.device.type == "meta"
     if not layout.size:
-        return Contents(bytes(layout.dtype.itemsize))
-    if state.uncomputed or layout.storage.device.type == "meta":
-        return Contents(problem="has no value during the build.")
-    memory = torch.empty(0, dtype=torch.uint8, device=layout.storage.device).set_(layout.storage)
+        return Contents(bytes(unit))
+    if state.is_drawn:
+        return Contents(
+            problem="comes from the GPU's random numbers, which a build cannot draw. Draw them on the CPU and move "
+            "them, or make it a buffer of weights=, so that it comes from a checkpoint."
+        )
+    if not is_meta and not state.uncomputed:
+        memory = torch.empty(0, dtype=torch.uint8, device=layout.storage.device).set_(layout.storage)
+    elif (made := state.recipe and replay(state.recipe)) is None:
+        return Contents(problem=_why_unknown(state, is_meta))
+    elif isinstance(made, bytes):
+        if unit % len(made) == 0:
+            return Contents(made * (unit // len(made)), is_uninitialised=state.is_uninitialised)
+        if layout.storage.nbytes() > MAX_REPLAYED_BYTES:
+            return Contents(problem=_why_unknown(state, is_meta))
+        memory = expanded(made, layout.storage.nbytes())
+    else:
+        memory = made
     pattern = _pattern(memory[layout.start : layout.end].cpu(), layout)
     if pattern is None:
-        return Contents(problem=f"takes over {MAX_STORED_BYTES // MIB} MiB. Make it a weight.")
-    return Contents(pattern)
+        return Contents(
+            problem=f"takes over {MAX_STORED_BYTES // MIB} MiB. "
+            "Make it a buffer of weights=, so that it comes from a checkpoint."
+        )
+    # `empty` gives zeros during a build. Anything else was written past the operators, as through NumPy.
+    return Contents(pattern, is_uninitialised=state.is_uninitialised and pattern == bytes(unit))
+
+
+def _why_unknown(state: StorageState, is_meta: bool) -> str:
+    if is_meta:
+        return "is unknown, since it is on the meta device and cannot be computed again. Make it on the CPU."
+    if state.left_out:
+        return "was left out by --no-data, and cannot be computed again. Build without --no-data."
+    return (
+        "is unknown, since it was given to a kernel or computed by one, and a build runs none. "
+        "Declare the function before that launch, or compute it with torch."
+    )
 
 
 def _pattern(memory: torch.Tensor, layout: Layout) -> bytes | None:
