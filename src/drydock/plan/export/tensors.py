@@ -72,7 +72,7 @@ class Declaration:
             if has_layout(tensor):
                 layout = Layout.of(tensor)
                 self._neighbours[layout.storage_id].append((layout, tensor, place))
-        self._tensors = reachable.tensors  # so that their ids stay their own
+        self._tensors = reachable.tensors  # this also keeps the ids of them and their places from being used again
         self._modules = [
             StateDict(module, path) for module, path in outermost(reachable.modules) if module is not owner
         ]
@@ -205,14 +205,30 @@ class Declaration:
     @contextmanager
     def watching(self) -> Iterator[Watch]:
         """Around each trace. Whatever the trace changes in the script's objects is put back."""
-        watch = Watch(reachable_from(self._needs.owner, self._fn), self._needs, self._is_reached)
+        watch = Watch(reachable_from(self._needs.owner, self._fn), self)
         try:
             yield watch
         finally:
             watch.restore()
 
-    def _is_reached(self, tensor: torch.Tensor) -> bool:
+    def is_reached(self, tensor: torch.Tensor) -> bool:
         return has_layout(tensor) and self._script.known_holder(Layout.of(tensor)) is not None
+
+    def note_rebound(self, tensor: torch.Tensor, places: set[tuple[int, Any]]) -> None:
+        layout = Layout.of(tensor)
+        sharing = [place for at, _, place in self._neighbours[layout.storage_id] if at.overlaps(layout)]
+        others = [place.path for place in sharing if place.identity not in places]
+        if others or not layout.is_dense:
+            path = next((place.path for place in sharing if place.identity in places), "a tensor")
+            raise DrydockError(
+                f"{path} gets a new value at each call, but its first one shares memory with "
+                f"{others[0] if others else 'other elements'}. Give it memory of its own, with clone()."
+            )
+        if root := self._script.known_holder(layout):
+            self._needs.rebound.add(self._script.number(root))
+
+    def note_forgotten(self, places: set[tuple[int, Any]]) -> None:
+        self._needs.forgotten |= places
 
     def needs(self) -> Needs:
         if module := self._adopted:

@@ -32,7 +32,6 @@ class Use:
     contents: Contents | None = None
     is_used: bool = False
     is_written: bool = False
-    is_rebound: bool = False
     host_read: str | None = None
 
     @property
@@ -49,8 +48,9 @@ class Needs:
     owner: Any  # the module or mapping that names its weights, or None
     uses: dict[int, Use] = field(default_factory=dict)
     faults: dict[str, None] = field(default_factory=dict)
+    rebound: set[int] = field(default_factory=set)  # the roots in whose places it binds their next values
     # The places that it binds to new tensors, which its plan does not keep.
-    forgotten: dict[tuple[int, Any], Any] = field(default_factory=dict)
+    forgotten: set[tuple[int, Any]] = field(default_factory=set)
 
 
 def settle(functions: list[Needs]) -> list[tuple[Model | None, dict[int, int]]]:
@@ -86,7 +86,11 @@ class _Settling:
         for found in by_place.values():
             for (earlier, old, before), (later, new, after) in itertools.combinations(found, 2):
                 is_one_model = earlier.owner is later.owner is not None and (before.is_written or after.is_written)
-                if old == new or earlier is later or not (is_one_model or before.is_rebound or after.is_rebound):
+                if (
+                    old == new
+                    or earlier is later
+                    or not (is_one_model or old in earlier.rebound or new in later.rebound)
+                ):
                     continue
                 if before.layout.strides != after.layout.strides:
                     self._complain(
@@ -171,7 +175,7 @@ class _Settling:
         uses = (other for _, _, other in self._uses if other.layout == use.layout)
         contents = next((other.contents for other in uses if other.contents), Contents())
         if not named and contents.problem:
-            remedy = "If the script has called the model, zero the state before declaring."
+            remedy = "If the script has called the model, zero_() its state before declaring."
             self._complain(use, f"is state, and its initial value {contents.problem} {remedy}")
         return _tensor(named or use, Role.STATE, contents.pattern)
 

@@ -14,7 +14,7 @@ from drydock.capture.files import is_installed, is_user_code
 
 MISSING: Any = object()  # the value of a place that holds nothing
 CACHED_FUNCTION: Any = type(functools.cache(len))
-_PLAIN = {int, float, bool, str, bytes, complex, type(None), torch.dtype, torch.device, torch.Size}
+PLAIN = {int, float, bool, str, bytes, complex, type(None), torch.dtype, torch.device, torch.Size}
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 # torch keeps these for itself in every module.
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {
@@ -78,7 +78,7 @@ class Container(NamedTuple):
     def place(self, key: Any) -> Place:
         if self.has_attributes:
             return Place(self.holder, key, f"{self.path}.{key}".lstrip("."))
-        return Place(self.holder, key, f"{self.path}[{key!r}]" if type(key) in _PLAIN else f"{self.path}[...]")
+        return Place(self.holder, key, f"{self.path}[{key!r}]" if type(key) in PLAIN else f"{self.path}[...]")
 
 
 @dataclass
@@ -112,7 +112,7 @@ class _Walk:
     def _follow(self, value: Any, place: Place) -> None:
         if issubclass(type(value), torch.Tensor):
             self.found.tensors.append((value, place))
-        elif type(value) not in _PLAIN and value is not MISSING:
+        elif type(value) not in PLAIN and value is not MISSING:
             self._queue.append((value, place.path))
 
     def _add_place(self, place: Place) -> None:
@@ -123,7 +123,7 @@ class _Walk:
     def _add_container(self, container: Container, items: Any) -> None:
         self.found.containers.append(container)
         for key, value in items:
-            if type(value) not in _PLAIN:
+            if type(value) not in PLAIN:
                 self._follow(value, container.place(key))
 
     def _visit(self, value: Any, path: str) -> None:

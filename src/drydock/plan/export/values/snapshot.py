@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
-from torch._subclasses.fake_tensor import is_fake
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._pytree import tree_leaves
 
 from drydock.plan.export.values.objects import MISSING, Container, Place, Reachable, built_in_type
@@ -21,7 +21,7 @@ class Snapshot:
     def __init__(self, reachable: Reachable) -> None:
         self._containers = [(container, _items_of(container.holder)) for container in reachable.containers]
         self._places = [(place, place.get()) for place in reachable.places]
-        self._cached = [(function, function.cache_info().misses) for function in reachable.cached_functions]
+        self._cached = reachable.cached_functions
 
     def _changed_containers(self) -> Iterator[tuple[Container, dict[Any, Any], dict[Any, Any]]]:
         for container, old in self._containers:
@@ -48,10 +48,11 @@ class Snapshot:
         for place, value in self._places:
             if place.get() is not value:
                 place.set(value)
-        for function, misses in self._cached:
-            # An lru_cache cannot drop one entry.
-            if function.cache_info().misses != misses and any(map(is_traced, cached_results(function))):
-                function.cache_clear()
+        for function in self.filled_caches():
+            function.cache_clear()  # an lru_cache cannot drop one entry
+
+    def filled_caches(self) -> list[Any]:
+        return [function for function in self._cached if any(map(is_traced, tree_leaves(gc.get_referents(function))))]
 
 
 def _items_of(holder: Any) -> dict[Any, Any]:
@@ -65,9 +66,5 @@ def _items_of(holder: Any) -> dict[Any, Any]:
     )
 
 
-def cached_results(function: Any) -> list[Any]:
-    return list(tree_leaves(gc.get_referents(function)))
-
-
 def is_traced(value: object) -> bool:
-    return isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool)) or is_fake(value)
+    return isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool, FakeTensor))
