@@ -21,12 +21,12 @@ def results() -> Console:
 
 
 class TerminalReporter:
-    """A bar for each target, on a terminal only."""
+    """A bar for each target on a terminal. Elsewhere, a line for each long phase."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, highlight=False)
         columns = (
-            TextColumn("Compiling for {task.description}"),
+            TextColumn("{task.description}", markup=False),
             BarColumn(),
             MofNCompleteColumn(),
             TimeElapsedColumn(),
@@ -48,5 +48,11 @@ class TerminalReporter:
     def progress(self, target: str, progress: "request.Progress") -> None:
         if target not in self._tasks:
             self._bars.start()
-            self._tasks[target] = self._bars.add_task(target)
-        self._bars.update(self._tasks[target], completed=progress.finished, total=progress.started)
+            self._tasks[target] = self._bars.add_task(f"Compiling for {target}")
+        if not progress.phase:
+            self._bars.update(self._tasks[target], completed=progress.finished, total=progress.started)
+            return
+        text = printable(f"{progress.phase} for {target}")
+        self._bars.update(self._tasks[target], description=text)
+        if self._bars.disable:
+            self.note(text)

@@ -24,7 +24,7 @@ from drydock.jobs.reporting import as_warning
 from drydock.schema.constants import to_value
 from drydock.schema.errors import DrydockError
 from drydock.schema.identity import fingerprint
-from drydock.schema.kernel import Argument, ArgumentFlag, Config, Kernel, joined_literals
+from drydock.schema.kernel import Argument, ArgumentFlag, Config, Kernel, Variant, joined_literals
 from drydock.schema.values import OMITTED
 
 _FATAL = (Fault.CONTRACT, Fault.DISK)  # these fail the build even in a variant that it could do without
@@ -155,9 +155,15 @@ class Recorder:
             raise DrydockError(result.message)
         return result.message if isinstance(result, Failure) and result.fault != Fault.UNSOUND else None
 
-    def keep(self, call: Call) -> None:
+    def variant_of(self, call: Call) -> Variant | None:
+        """The call's exact variant, if that can be built and run."""
+        result = pending.result.result() if (pending := self.begin(call)) else None
+        return None if result is None or isinstance(result, Failure) else result[0]
+
+    def keep(self, call: Call, may_be_unaligned: bool) -> None:
         """Keep a function's call. A function builds each exact variant that it can need, so it has no aligned tier."""
-        with self._started(call, tuple(tier for tier in self._tiers if tier != "aligned")) as (record, by_tier):
+        tiers = tuple(tier for tier in self._tiers if tier != "aligned") if may_be_unaligned else TIERS[:1]
+        with self._started(call, tiers) as (record, by_tier):
             record.use(by_tier, call.config)
 
     def fits(self, call: Call) -> bool:

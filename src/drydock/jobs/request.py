@@ -62,6 +62,7 @@ class CaptureRequest:
 class Progress:
     finished: int
     started: int
+    phase: str = ""  # a long one that has begun, other than compiling
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""Compiles one declaration: the tracer, the passes and the check, in order. Imported only when a script makes one."""
+"""Compiles one declaration: a front end, the passes and the check, in order. Imported only when a script makes one."""
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from drydock import _native
 from drydock.bundle import write_bundle
@@ -13,8 +13,8 @@ from drydock.jobs.request import CaptureRequest
 from drydock.plan import ir
 from drydock.plan.passes.lowering import lower
 from drydock.plan.passes.memory import plan_memory
-from drydock.plan.passes.variants import VariantBuilder
-from drydock.plan.passes.writes import mark_written
+from drydock.plan.passes.variants import CallAt, VariantBuilder
+from drydock.plan.passes.writes import mark_written, written_memories
 from drydock.plan.solver import Solver
 from drydock.plan.tracer.coverage import cover
 from drydock.plan.tracer.example import Example
@@ -22,46 +22,85 @@ from drydock.plan.tracer.probes import probed_checks
 from drydock.plan.tracer.symbols import calling_location
 from drydock.plan.tracer.tracer import Tracer
 from drydock.plan.verify.compare import Comparison, Difference
-from drydock.plan.verify.samples import sample_points
+from drydock.plan.verify.samples import sample_points, trace_at
 from drydock.schema.errors import DrydockError
 from drydock.schema.function import Function
+from drydock.schema.input_checks import InputCheck
 from drydock.schema.kernel import Contents, Kernel
+from drydock.schema.model import Model, Role
+
+_MODEL_SAMPLES = 2  # seeded ones, beside each region's edges
+
+
+@dataclass
+class Traced:
+    """What a front end gives the passes."""
+
+    traces: list[ir.Trace]
+    call_at: CallAt
+    count_reads: Mapping[tuple[str, ...], bool]  # as `Tracer.count_reads`
+    checks: frozenset[InputCheck] = frozenset()
+    wrapper: Tracer | None = None  # runs a wrapper again, with plain sizes. A model is too slow for that
+
+
+FrontEnd = Callable[[Example, Solver, int, Interceptor, Recorder], Traced]
+
+
+def trace_wrapper(
+    example: Example, solver: Solver, budget: int, interceptor: Interceptor, recorder: Recorder
+) -> Traced:
+    tracer = Tracer(example, interceptor, recorder)
+    traces = cover(example.signature, tracer, solver, budget, solver.find)
+    checks = probed_checks(tracer, [trace for trace in traces if isinstance(trace.outcome, ir.Returned)])
+    return Traced(traces, tracer.side_table.call_at, tracer.count_reads, frozenset(checks), tracer)
+
+
+def _with_indices(trace: ir.Trace, indices: Mapping[int, int]) -> ir.Trace:
+    buffers = (one if one.tensor is None else replace(one, tensor=indices.get(one.tensor)) for one in trace.buffers)
+    return replace(trace, buffers=tuple(buffers))
 
 
 class Compilation:
     """All that runs the script's code happens at the declaration, while its globals are as it left them."""
 
     def __init__(
-        self, name: str, example: Example, request: CaptureRequest, interceptor: Interceptor, recorder: Recorder
+        self,
+        name: str,
+        example: Example,
+        front_end: FrontEnd,
+        request: CaptureRequest,
+        interceptor: Interceptor,
+        recorder: Recorder,
     ) -> None:
         self._signature = signature = example.signature
-        self._folder = request.folder
+        self._request = request
+        options, solver = request.options, Solver(signature.dimensions, signature.conditions)
         check_signature(name, len(signature.inputs), len(signature.dimensions), signature.parameters.items)
-        tracer, solver = Tracer(example, interceptor, recorder), Solver(signature.dimensions, signature.conditions)
-        traces = cover(signature, tracer, solver, request.options.budget)
-        result = next(trace.outcome for trace in traces if isinstance(trace.outcome, ir.Returned))
+        traced = front_end(example, solver, options.budget, interceptor, recorder)
+        returning = [trace for trace in traced.traces if isinstance(trace.outcome, ir.Returned)]
+        result = next(trace.outcome for trace in returning if isinstance(trace.outcome, ir.Returned))
         check_signature(name, len(signature.inputs) + len(result.names), len(signature.dimensions), [result.spec])
-        returning = [trace for trace in traces if isinstance(trace.outcome, ir.Returned)]
-        checks = {*probed_checks(tracer, returning), *(check for trace in returning for check in trace.checks)}
 
+        self.name, self.is_model, self.count_reads = name, traced.wrapper is None, traced.count_reads
         self._variants = VariantBuilder(
             signature,
-            traces,
-            tracer.side_table.call_at,
+            traced.traces,
+            traced.call_at,
             recorder,
             request.target,
-            request.options.budget,
-            request.options.all_configs,
+            options.budget,
+            options.all_configs,
+            self.is_model,
         )
-        traces = self._variants.run(solver)
-        memories = [plan_memory(trace, len(signature.inputs)) for trace in traces]
-        plan = lower(signature, traces, memories, request.target)
-
-        points = sample_points(signature, traces, solver, self._variants.points, tracer.words)
-        self._samples = [tracer.trace(point, is_symbolic=False) for point in points]
+        self._traces = self._variants.run(solver)
         self.warnings = self._variants.warnings
-        self.count_reads = tracer.count_reads
-        self.function = Function(
+        if wrapper := traced.wrapper:
+            points = sample_points(signature, self._traces, solver, self._variants.points, wrapper.words)
+            self._samples = [wrapper.trace(point, is_symbolic=False) for point in points]
+        else:
+            points = sample_points(signature, self._traces, solver, self._variants.points, (), _MODEL_SAMPLES)
+            self._samples = [trace_at(signature, traced.traces, point) for point in points]
+        self._function = Function(
             name,
             calling_location(),
             tuple(given.name for given in signature.inputs),
@@ -69,15 +108,19 @@ class Compilation:
             signature.parameters,
             signature.positional,
             result.spec,
-            (plan,),
+            (),
             inspect.cleandoc(example.fn.__doc__ or "") if inspect.isroutine(example.fn) else "",
             example.required,
-            tuple(sorted(checks)),
+            tuple(sorted(traced.checks.union(*(trace.checks for trace in returning)))),
         )
 
-    def finish(self, kernels: Mapping[str, Kernel], multiprocessors: int) -> Function:
-        """The rest needs the compiled kernels, which are by qualified name."""
-        plan = self.function.plans[0]
+    def finish(
+        self, kernels: Mapping[str, Kernel], multiprocessors: int, model: Model | None, indices: Mapping[int, int]
+    ) -> Function:
+        """The rest needs the compiled kernels, which are by qualified name, and each root's index in the model."""
+        traces = [_with_indices(trace, indices) for trace in self._traces]
+        memories = [plan_memory(trace, len(self._signature.inputs)) for trace in traces]
+        plan = lower(self._signature, traces, memories, self._request.target)
         for launch in plan.launches:
             if launch.kernel not in kernels:
                 raise DrydockError(
@@ -86,17 +129,30 @@ class Compilation:
                 )
         used = [kernels[name] for name in dict.fromkeys(launch.kernel for launch in plan.launches)]
         is_specific = any(variant.arch_specific for kernel in used for variant in kernel.variants)
-        plan = replace(mark_written(plan, kernels), multiprocessors=multiprocessors, arch_specific=is_specific)
-        function = replace(self.function, plans=(plan,))
-        path = self._folder / "plan.dock"
-        write_bundle(path, Contents(tuple(used), functions=(function,)), strip=True)
+        written = written_memories(plan, kernels)
+        plan = replace(mark_written(plan, written), multiprocessors=multiprocessors, arch_specific=is_specific)
+        function = replace(self._function, plans=(plan,), model=model)
+        for memory, tensor in enumerate(model.tensors if model else (), len(plan.inputs) + len(function.outputs) + 1):
+            if memory in written and tensor.role in (Role.WEIGHT, Role.CONSTANT):
+                raise DrydockError(
+                    f"a kernel writes {tensor.names[0]} at some sizes or configs, and not at the example's. "
+                    "Declare it with an example at which it does."
+                )
+        self._check(function, used, [_with_indices(sample, indices) for sample in self._samples])
+        return function
+
+    def _check(self, function: Function, kernels: Sequence[Kernel], samples: Sequence[ir.Trace]) -> None:
+        path = self._request.folder / "plan.dock"
+        write_bundle(path, Contents(tuple(kernels), functions=(function,)), strip=True)
         bundle = _native.Bundle(path)
-        for sample in self._samples:
+        for sample in samples:
             try:
                 Comparison(sample, self._variants.cannot_build).run(bundle, function, self._signature)
             except Difference as difference:
+                cause = (
+                    "It may keep state between calls, or tell a symbolic size from an int; a plan can follow neither."
+                )
                 raise DrydockError(
-                    f"its plan differs from it at {self._signature.sizes_text(sample.point)}: {difference}. It may "
-                    "keep state between calls, or tell a symbolic size from an int; a plan can follow neither."
+                    f"its plan differs from it at {self._signature.sizes_text(sample.point)}: {difference}. "
+                    + ("Please report this." if self.is_model else cause)
                 ) from None
-        return function

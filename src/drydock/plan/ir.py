@@ -4,8 +4,10 @@ It is frozen, plain data, with nothing of torch or Triton in it. Sizes are expre
 Buffers have no address yet, and the arithmetic has no registers.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 from drydock.schema.expressions import Expression, Variable, apply
 from drydock.schema.function import Dimension, Opcode, TreeSpec, ValueKind
@@ -46,11 +48,12 @@ class Signature:
 
 @dataclass(frozen=True)
 class Buffer:
-    """The storage of an input, or an allocation."""
+    """The storage of an input or of a model's tensor, or an allocation."""
 
     size: Expression  # in bytes
     input: int | None = None
     is_taken_as_aligned: bool = False  # the function branched on its address
+    tensor: int | None = None  # a root's number among the script's, until the model is known; then its index there
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,19 @@ def leaves(operands: Iterable[Operand]) -> Iterator[Pointer | Scalar | Value]:
             yield operand.base if isinstance(operand, Descriptor) else operand
 
 
+def with_leaves(operand: Operand, change: Callable[[Pointer | Scalar], Any]) -> Operand:
+    """A descriptor's sizes are changed as scalars are."""
+    if isinstance(operand, Tuple):
+        return replace(operand, items=tuple(with_leaves(item, change) for item in operand.items))
+    if isinstance(operand, Descriptor):
+        shape, strides = (
+            tuple(change(Scalar(ValueKind.INT, size)).expression for size in sizes)
+            for sizes in (operand.shape, operand.strides)
+        )
+        return replace(operand, base=change(operand.base), shape=shape, strides=strides)
+    return change(operand) if isinstance(operand, Pointer | Scalar) else operand
+
+
 @dataclass(frozen=True)
 class Argument:
     name: str
@@ -115,6 +131,18 @@ class Launch:
     @property
     def pointers(self) -> list[Pointer]:
         return [leaf for leaf in leaves(one.operand for one in self.arguments) if isinstance(leaf, Pointer)]
+
+    def with_leaves(self, change: Callable[[Pointer | Scalar], Any]) -> "Launch":
+        arguments = (replace(one, operand=with_leaves(one.operand, change)) for one in self.arguments)
+        return replace(self, arguments=tuple(arguments))
+
+    def with_pointers(self, change: Callable[[Pointer], Pointer]) -> "Launch":
+        return self.with_leaves(lambda leaf: change(leaf) if isinstance(leaf, Pointer) else leaf)
+
+    @cached_property
+    def form(self) -> object:
+        """Equal for launches that differ only in their buffers, as those of equal layers do."""
+        return self.kernel, self.options, self.with_pointers(lambda pointer: replace(pointer, buffer=0)).arguments
 
 
 Choice = tuple[Launch, ...]  # one autotune config: the launches of its pre_hook, and then the kernel's own

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import z3
 
 from drydock.schema.errors import DrydockError
-from drydock.schema.expressions import Applied, Expression, Variable, is_truth
+from drydock.schema.expressions import Applied, Expression, Variable, apply, is_truth
 from drydock.schema.function import Dimension, Opcode
 
 # Each theory is quick where the other is slow, so they take turns. A plan is the same whichever answers.
@@ -185,3 +186,25 @@ class Solver:
             if verdict == z3.unsat:
                 return None
         raise DrydockError("its conditions on sizes are too intricate to cover with proof. Narrow or fix some Dims.")
+
+    def nearest(self, wanted: Sequence[int]) -> tuple[int, ...] | None:
+        """Like `find`, but the answer does not depend on z3: each size in turn is the wanted one, or else the next
+        above, or else the next below. A float is the wanted one."""
+        if self.find() is None:
+            return None
+        point = list(wanted)
+        with self.assuming(()):
+            for index, (least, most) in enumerate(self._bounds):
+                if least < most:
+                    point[index] = self._nearest_size(Variable(index), wanted[index], least, most)
+                    self.assume(apply(Opcode.EQUAL, Variable(index), point[index]))
+        return tuple(point)
+
+    def _nearest_size(self, size: Variable, wanted: int, least: int, most: int) -> int:
+        def is_within(low: int, high: int) -> bool:
+            return self.find(apply(Opcode.LESS, low - 1, size), apply(Opcode.LESS, size, high + 1)) is not None
+
+        if is_within(wanted, wanted):
+            return wanted
+        side = range(wanted, most + 1) if is_within(wanted, most) else range(wanted, least - 1, -1)
+        return side[bisect_left(side, True, key=lambda end: is_within(min(wanted, end), max(wanted, end)))]

@@ -14,11 +14,13 @@ def function(
     *,
     dynamic_shapes: Any = None,
     name: str | None = None,
+    weights: Any = None,
 ) -> None:
-    """Have `drydock build` put all of `fn` in the bundle: its launches, and the host code around them.
+    """Have `drydock build` put all of `fn` in the bundle: a model, or a wrapper with its launches.
 
     `args` and `kwargs` are an example call, and `dynamic_shapes` says what may vary, as for `torch.export.export`.
+    `weights` is the module whose `state_dict` names the weights; by default `fn` itself.
     Outside a build this does nothing.
     """
     for listener in listeners:
-        listener(fn, args, kwargs, dynamic_shapes, name)
+        listener(fn, args, kwargs, dynamic_shapes, name, weights)

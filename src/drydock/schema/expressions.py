@@ -1,6 +1,7 @@
 """A plan's arithmetic as expression trees, which lowering puts in registers."""
 
 import functools
+import math
 import operator
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -104,6 +105,14 @@ def all_of(truths: Iterable[Expression]) -> Expression:
 
 def is_multiple(expression: Expression, divisor: int) -> Expression:
     return apply(Opcode.EQUAL, apply(Opcode.MODULO, expression, divisor), 0)
+
+
+def known_divisor(expression: Expression) -> int:
+    """A number that divides every value of the integer, as its form shows; 0 if the value is 0."""
+    if not isinstance(expression, Applied) or expression.code not in (Opcode.ADD, Opcode.MULTIPLY):
+        return abs(expression) if isinstance(expression, int) else 1
+    left, right = known_divisor(expression.left), known_divisor(expression.right)
+    return left * right if expression.code == Opcode.MULTIPLY else math.gcd(left, right)
 
 
 def evaluate(expression: Expression, point: Sequence[Any], meanings: Meanings = MEANINGS) -> Any:

@@ -40,7 +40,9 @@ class Capture:
         self._left_out: dict[str, None] = {}  # the names of kernels that --kernel left out
         self._varying = Varying(self._options.vary, len(self._options.targets))
         self._replay = MissReplay(request.misses)
-        self._functions = FunctionBuilder(request, lambda: self._hooks)
+        self._functions = FunctionBuilder(
+            request, lambda: self._hooks, lambda phase: builder.send(Progress(0, 0, phase))
+        )
 
     def _intercept(self, _triton: ModuleType) -> None:
         adapter = adapter_for(self._target)
@@ -160,6 +162,7 @@ class Capture:
                 f"{suggestion(options.kernel, self._left_out)} It launched: {', '.join(self._left_out)}."
             )
         functions = self._functions.finish(kernels)
+        files = tuple(file for file in script.imported_files if not file.is_relative_to(request.folder))
         self._varying.check_all_were_found()
         for option, kernel in interceptor.overruled.items():
             self._warnings.append(
@@ -167,4 +170,4 @@ class Capture:
             )
         sources = (script, recorder, self._replay, self._functions)
         warnings = dict.fromkeys([*(warning for source in sources for warning in source.warnings), *self._warnings])
-        return Captured(tuple(kernels), tuple(warnings), script.waived_checks, script.imported_files, functions)
+        return Captured(tuple(kernels), tuple(warnings), script.waived_checks, files, functions)

@@ -9,6 +9,7 @@ from drydock.capture.journal import journal
 from drydock.schema.torch_releases import OLDEST_FOR_COMPILE, dotted, imported_release
 
 _location: ContextVar[str | None] = ContextVar("location", default=None)
+_is_reported: ContextVar[bool] = ContextVar("is_reported", default=True)
 _on_trial: ContextVar[bool] = ContextVar("on_trial", default=False)
 
 
@@ -41,7 +42,19 @@ def torch_is_too_old() -> None:
     )
 
 
+@contextmanager
+def unreported() -> Iterator[None]:
+    """For a compilation that is the bundle's own, and stands for none on a GPU."""
+    token = _is_reported.set(False)
+    try:
+        yield
+    finally:
+        _is_reported.reset(token)
+
+
 def may_differ(reason: str) -> None:
+    if not _is_reported.get():
+        return
     journal.warn(
         f"{reason}, so on a GPU torch.compile may launch other kernels than these. Build with --on-gpu to record them",
         _location.get(),

@@ -1,1 +1,1 @@
-"""The front end for whole models: it traces a function on fake tensors to a graph of ATen operators."""
+"""The first half of the model front end: from a model's Python to a functional graph of ATen operators."""

@@ -40,5 +40,5 @@ def upper_bound(size: Any) -> int:
 
 
 def checked(index: torch.Tensor, size: Any) -> torch.Tensor:
-    """The indices, each from 0 to `size` - 1. One that was not is reported as a fault, and a kernel may still use it."""
+    """The indices, each put within 0 to `size` - 1. One that was outside is reported as a fault."""
     return torch.arange(size, device=index.device).index_select(0, index.flatten()).view(index.shape)

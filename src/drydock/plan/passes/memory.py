@@ -15,7 +15,7 @@ SLOT_ALIGNMENT = 256
 
 
 class Allocation(NamedTuple):
-    memory: int  # numbered as in a plan: the inputs, then the outputs, then the workspace
+    memory: int  # numbered as in a plan: the inputs, the outputs, the workspace, and the model's tensors
     offset: Expression
 
 
@@ -75,6 +75,9 @@ def plan_memory(trace: ir.Trace, input_count: int) -> MemoryPlan:
     allocations = {
         number: Allocation(buffer.input, 0) for number, buffer in enumerate(trace.buffers) if buffer.input is not None
     }
+    for number, buffer in enumerate(trace.buffers):
+        if buffer.tensor is not None:
+            allocations[number] = Allocation(input_count + len(outputs) + 1 + buffer.tensor, 0)
     for memory, output in enumerate(outputs, input_count):
         if isinstance(output, ir.View):
             allocations.setdefault(output.pointer.buffer, Allocation(memory, 0))

@@ -1,7 +1,7 @@
 """Which of a function's inputs its kernels may write, as their IR shows."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from drydock.compiler.mlir import Module
@@ -35,20 +35,27 @@ def written_guards(variant: Variant) -> set[int]:
     return {param.guard for param in params}
 
 
-def mark_written(plan: Plan, kernels: Mapping[str, Kernel]) -> Plan:
-    """Flag the inputs that may be written. `kernels` maps qualified names to kernels of the plan's target."""
+def written_names(arguments: Sequence[str], variant: Variant) -> set[str]:
+    owners = [name for name, guard in zip(arguments, variant.guards, strict=True) for _ in guard.walk(name)]
+    return {owners[guard] for guard in written_guards(variant)}
+
+
+def written_memories(plan: Plan, kernels: Mapping[str, Kernel]) -> set[int]:
+    """`kernels` maps qualified names to kernels of the plan's target."""
     written: set[int] = set()
     known: dict[str, set[str]] = {}
     for launch in plan.launches:
-        kernel = kernels[launch.kernel]
+        names = [argument.name for argument in kernels[launch.kernel].arguments]
         if launch.kernel not in known:
-            known[launch.kernel] = {
-                kernel.named_guards(variant)[guard][0].partition("[")[0]
-                for variant in kernel.variants
-                for guard in written_guards(variant)
-            }
-        for argument, operand in zip(kernel.arguments, launch.operands, strict=True):
-            written |= set(_memories(operand)) if argument.name in known[launch.kernel] else set()
+            variants = kernels[launch.kernel].variants
+            known[launch.kernel] = {name for variant in variants for name in written_names(names, variant)}
+        for name, operand in zip(names, launch.operands, strict=True):
+            written |= set(_memories(operand)) if name in known[launch.kernel] else set()
+    return written
+
+
+def mark_written(plan: Plan, written: set[int]) -> Plan:
+    """Flag the inputs that are among these memories."""
     inputs = [
         replace(spec, flags=spec.flags | IOFlag.MAY_BE_WRITTEN) if index in written else spec
         for index, spec in enumerate(plan.inputs)

@@ -1,14 +1,22 @@
 """Traces a function again and again, each time at sizes that no trace so far has covered."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Protocol
 
 from drydock.capture.journal import journal
 from drydock.plan import ir
 from drydock.plan.solver import Solver
-from drydock.plan.tracer.tracer import Tracer
 from drydock.schema.errors import DrydockError
 from drydock.schema.expressions import Applied, Expression, add, all_of, as_line, evaluate, multiply, negated
 from drydock.schema.function import Opcode
+
+
+class Tracer(Protocol):
+    @property
+    def guards_by_location(self) -> Mapping[str, set[Expression]]: ...
+
+    def trace(self, point: ir.Point, *, is_symbolic: bool) -> ir.Trace: ...
 
 
 def _narrowed(bounds: list[tuple[int, int]], guard: Expression) -> bool:
@@ -44,7 +52,7 @@ def with_tight_bounds(trace: ir.Trace) -> ir.Trace:
     return replace(trace, bounds=tuple(bounds), guards=guards)
 
 
-def _over_budget(budget: int, tracer: Tracer) -> DrydockError:
+def over_budget(budget: int, tracer: Tracer) -> DrydockError:
     location = max(tracer.guards_by_location, key=lambda key: len(tracer.guards_by_location[key]), default=None)
     cause = (
         f" Most branches come from {location}, which probably uses a dynamic size as a constant." if location else ""
@@ -81,14 +89,16 @@ def _check_results(signature: ir.Signature, traces: list[ir.Trace]) -> None:
         )
 
 
-def cover(signature: ir.Signature, tracer: Tracer, solver: Solver, budget: int) -> list[ir.Trace]:
+def cover(
+    signature: ir.Signature, tracer: Tracer, solver: Solver, budget: int, next_point: Callable[[], ir.Point | None]
+) -> list[ir.Trace]:
     """The traces are sorted, so that their order does not depend on the solver."""
     traces: list[ir.Trace] = []
     point: ir.Point | None = signature.example
     with solver.assuming(()):
         while point is not None:
             if len(traces) == budget:
-                raise _over_budget(budget, tracer)
+                raise over_budget(budget, tracer)
             trace = with_tight_bounds(tracer.trace(point, is_symbolic=True))
             if isinstance(trace.outcome, ir.Raised):
                 _check_rejection(trace.outcome, tracer.trace(point, is_symbolic=False).outcome, is_example=not traces)
@@ -102,7 +112,7 @@ def cover(signature: ir.Signature, tracer: Tracer, solver: Solver, budget: int) 
                 )
             traces.append(trace)
             solver.assume(negated(covered))
-            point = solver.find()
+            point = next_point()
     traces.sort(key=lambda trace: (trace.bounds, repr(list(trace.guards))))
     _check_results(signature, traces)
     return traces

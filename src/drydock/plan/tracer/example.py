@@ -105,6 +105,11 @@ class Example:
             positional,
         )
 
+    @property
+    def has_weights(self) -> bool:
+        module = getattr(self.fn, "__self__", self.fn)
+        return isinstance(module, torch.nn.Module) and any(True for _ in module.parameters())
+
     def _size_limits(self) -> Iterator[Expression]:
         largest = [dimension.most for dimension in self._dimensions]
         for index, tensor in self.tensors.items():

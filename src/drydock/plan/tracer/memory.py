@@ -9,13 +9,19 @@ import torch
 from drydock.capture.journal import journal
 from drydock.plan import ir
 from drydock.plan.tracer.symbols import Symbols
+from drydock.schema.errors import DrydockError
 from drydock.schema.expressions import Applied, Expression, add, all_of, apply, negated
 from drydock.schema.function import Opcode
 from drydock.schema.tensors import dtype_name
+from drydock.schema.torch_releases import OLDEST_FOR_COMPILE, dotted
 
 
 class Untraceable(BaseException):
     """The wrapper does what a plan cannot. No `except Exception` in the wrapper can catch this."""
+
+
+class NeedsInductor(DrydockError):
+    """The function is more than a wrapper, and is for the model front end."""
 
 
 class Memory:
@@ -23,6 +29,7 @@ class Memory:
         self.symbols = symbols
         self.buffers: list[ir.Buffer] = []
         self.refusal: str | None = None
+        self.needs_inductor = False
         self._numbers: dict[int, int] = {}
         self._storages: list[object] = []  # held, so that no address is used twice
         self._inputs: dict[int, tuple[int, torch.Tensor]] = {}  # by `id`, with the input's number
@@ -32,6 +39,10 @@ class Memory:
         """The refusal is also remembered, in case the wrapper catches everything."""
         self.refusal = self.refusal or f"{journal.current_location()}: error: {what}. {remedy}"
         raise Untraceable
+
+    def leave_to_inductor(self, what: str) -> NoReturn:
+        self.needs_inductor = self.needs_inductor or not self.refusal
+        self.refuse(what, f"That needs torch {dotted(OLDEST_FOR_COMPILE)} or later.")
 
     @staticmethod
     def _storage_of(tensor: torch.Tensor) -> Any:
@@ -94,11 +105,7 @@ class Memory:
     def buffer_of(self, tensor: torch.Tensor) -> int:
         number = self._numbers.get(self._storage_of(tensor)._cdata) if tensor.layout is torch.strided else None
         if number is None:
-            self.refuse(
-                "it uses a tensor that is neither an argument nor allocated in this call, such as a global, a module's "
-                "weight, a cached buffer or one made from Python data",
-                "Pass that tensor as an argument.",
-            )
+            self.leave_to_inductor("it uses a tensor that is neither an argument nor allocated in this call")
         return number
 
     def pointer(self, given: Any) -> ir.Pointer:

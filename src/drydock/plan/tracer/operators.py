@@ -1,4 +1,4 @@
-"""The torch operators that a plan can hold: allocations, views, fills and copies. Any other is refused."""
+"""The torch operators that a wrapper's plan holds: allocations, views, fills and copies. Any other needs Inductor."""
 
 from collections.abc import Callable
 from typing import Any
@@ -30,8 +30,6 @@ _LAYOUTS: dict[str, Callable[..., tuple[list[Any], list[Any]]]] = {
     "unsqueeze.default": layouts.unsqueezed_layout,
     "expand.default": layouts.expanded_layout,
 }
-_PLAN_HOLDS = "a plan holds only launches, allocations, views, fills and copies"
-_MOVE_INTO_KERNEL = "Move that into a Triton kernel, or out of the function."
 _HOST_READS = {"tolist", "numpy", "__array__", "__dlpack__", "item", "__bool__", "__int__", "__float__", "__index__"}
 
 _RAW_MEMORY = {"untyped_storage", "storage", "const_data_ptr"}
@@ -58,7 +56,7 @@ class HostReads(TorchFunctionMode):
         return Address(self._memory, args[0]) if name == "data_ptr" else func(*args, **kwargs or {})
 
 
-def _python_kernel(operator: Any) -> Any:
+def python_kernel(operator: Any) -> Any:
     name = operator.name()
     if definition := torch._library.custom_ops.OPDEFS.get(name):
         return definition._backend_fns.get("cuda") or definition._backend_fns.get(None)
@@ -77,14 +75,14 @@ class Operators(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if not hasattr(func, "_schema"):
-            self._memory.refuse(f"it calls {func}, which a plan cannot hold", _MOVE_INTO_KERNEL)
+            self._memory.leave_to_inductor(f"it calls {func}")
         name = func._opname
         if func.namespace in ("prim", "profiler") or (func.namespace == "aten" and name in _METADATA_QUERIES):
             return None if name == "record_stream" else func(*args, **kwargs)
         if native._dispatch_has_kernel_for_dispatch_key(func.name(), "CompositeImplicitAutograd"):
             with self:
                 return func._op_dk(native.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-        if func.namespace != "aten" and (kernel := _python_kernel(func)):
+        if func.namespace != "aten" and (kernel := python_kernel(func)):
             with self, native._EnableTorchFunction(), HostReads(self._memory):
                 return kernel(*args, **kwargs)
         if func.namespace == "aten":
@@ -98,7 +96,7 @@ class Operators(TorchDispatchMode):
                 return result
         if torch.Tag.data_dependent_output in func.tags:
             _refuse_host_read(self._memory, name.strip("_").replace("local_scalar_dense", "item"))
-        return self._memory.refuse(f"it computes with torch ({func.name()}), and {_PLAN_HOLDS}", _MOVE_INTO_KERNEL)
+        return self._memory.leave_to_inductor(f"it computes with torch ({func.name()})")
 
     def _run(self, func: Any, given: dict[str, Any], stock: Callable[[], Any]) -> Any:
         name = func._opname
@@ -148,10 +146,7 @@ class Operators(TorchDispatchMode):
 
     def _track(self, tensor: torch.Tensor) -> torch.Tensor:
         if not tensor.is_cuda or tensor.layout is not torch.strided or not dtype_name(tensor.dtype):
-            self._memory.refuse(
-                f"it makes a {tensor.dtype} tensor on {tensor.device.type}, which a kernel could not take",
-                "Take the device from an argument, as in `device=x.device`, and keep data off the host.",
-            )
+            self._memory.leave_to_inductor(f"it makes a {tensor.dtype} tensor on {tensor.device.type}")
         return self._memory.add(tensor)
 
     def _allocate(self, func: Any, given: dict[str, Any], stock: Callable[[], Any]) -> torch.Tensor:
@@ -180,10 +175,7 @@ class Operators(TorchDispatchMode):
         source = self._scalars[id(source)][1] if id(source) in self._scalars else source
         if isinstance(source, torch.Tensor):
             if source.dtype != target.dtype:
-                self._memory.refuse(
-                    f"it converts {source.dtype} to {target.dtype} with torch, and a plan copies only within one dtype",
-                    _MOVE_INTO_KERNEL,
-                )
+                self._memory.leave_to_inductor(f"it converts {source.dtype} to {target.dtype} with torch")
             steps = layouts.expanded_layout(source.shape, source.stride(), target.shape)[1]
             source = source.view(bits)
         else:

@@ -21,7 +21,7 @@ from drydock.plan.tracer.arithmetic.bits import guarding_on_highest_bit
 from drydock.plan.tracer.arithmetic.floats import computing_floats_as_python
 from drydock.plan.tracer.disguise import Disguise
 from drydock.plan.tracer.example import Example
-from drydock.plan.tracer.memory import Memory, Untraceable
+from drydock.plan.tracer.memory import Memory, NeedsInductor, Untraceable
 from drydock.plan.tracer.operators import HostReads, Operators
 from drydock.plan.tracer.pytree import children_of, spec_like
 from drydock.plan.tracer.rewrite import Rewriter
@@ -32,7 +32,7 @@ from drydock.schema.expressions import evaluate
 from drydock.schema.function import MAX_RANK, TreeSpec, ValueKind
 from drydock.schema.input_checks import Question
 
-_SCALAR_KINDS = {bool: ValueKind.BOOL, int: ValueKind.INT, float: ValueKind.FLOAT} | SYMBOLIC_KINDS
+SCALAR_KINDS = {bool: ValueKind.BOOL, int: ValueKind.INT, float: ValueKind.FLOAT} | SYMBOLIC_KINDS
 _PROBED_OFFSET = 2**20 + 1
 
 
@@ -46,6 +46,29 @@ def _version(given: Any) -> int:
 
 class _FakeMode(fake_tensor.FakeTensorMode):  # type: ignore[no-untyped-call]
     avoid_device_init = True
+
+
+@contextmanager
+def faking(symbols: Symbols) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(lifted())
+        stack.enter_context(mock.patch.object(fake_tensor, "init_gpu_context", do_nothing))
+        stack.enter_context(mock.patch.object(fake_tensor.log, "disabled", True))
+        if "torch._dynamo" in sys.modules:  # so that compiled code shows what it does
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(guarding_on_highest_bit())
+        stack.enter_context(mock.patch.object(torch.SymInt, "__divmod__", _divmod, create=True))
+        stack.enter_context(_FakeMode(shape_env=symbols.environment))
+        yield
+
+
+def raised_from(error: Exception, symbols: Symbols) -> ir.Raised:
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((frame for frame in reversed(frames) if is_user_code(frame.filename)), frames[-1])
+    text = str(error).strip().partition("\n")[0][:300] or (frame.line or "")
+    text = re.sub(r"\w+", lambda word: symbols.names.get(word[0], word[0]), text)
+    return ir.Raised(frame.filename, frame.lineno or 0, f"{type(error).__name__}: {text}")
 
 
 class Probe(NamedTuple):
@@ -88,20 +111,12 @@ class Run:
 
     @contextmanager
     def _faking(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            stack.enter_context(lifted())
-            stack.enter_context(mock.patch.object(fake_tensor, "init_gpu_context", do_nothing))
-            stack.enter_context(mock.patch.object(fake_tensor.log, "disabled", True))
-            if "torch._dynamo" in sys.modules:  # so that compiled code shows what it does
-                stack.enter_context(torch.compiler.set_stance("force_eager"))
-            stack.enter_context(torch.no_grad())
-            stack.enter_context(guarding_on_highest_bit())
-            stack.enter_context(computing_floats_as_python())
-            stack.enter_context(mock.patch.object(torch.SymInt, "__divmod__", _divmod, create=True))
-            stack.enter_context(_FakeMode(shape_env=self.symbols.environment))
+        with faking(self.symbols), computing_floats_as_python():
             launch_watchers.append(self._refuse_unseen_launch)
-            stack.callback(launch_watchers.pop)
-            yield
+            try:
+                yield
+            finally:
+                launch_watchers.pop()
 
     def _result(self, name: str, value: Any, outputs: dict[str, ir.View | ir.Scalar]) -> TreeSpec:
         if (children := children_of(value)) is not None:
@@ -113,21 +128,14 @@ class Run:
             return TreeSpec("fixed", json.dumps(value))
         if isinstance(value, torch.Tensor) and value.dim() <= MAX_RANK:
             outputs[name] = self.memory.view(value)
-        elif type(value) in _SCALAR_KINDS:
-            outputs[name] = ir.Scalar(_SCALAR_KINDS[type(value)], self.symbols.expression(value))
+        elif type(value) in SCALAR_KINDS:
+            outputs[name] = ir.Scalar(SCALAR_KINDS[type(value)], self.symbols.expression(value))
         else:
             self.memory.refuse(
                 f"its {name} is a {type(value).__name__}",
                 f"Return numbers, None, text and tensors of at most {MAX_RANK} dimensions, in tuples, lists or dicts.",
             )
         return TreeSpec("port")
-
-    def _raised(self, error: Exception) -> ir.Raised:
-        frames = traceback.extract_tb(error.__traceback__)
-        frame = next((frame for frame in reversed(frames) if is_user_code(frame.filename)), frames[-1])
-        text = str(error).strip().partition("\n")[0][:300] or (frame.line or "")
-        text = re.sub(r"\w+", lambda word: self.symbols.names.get(word[0], word[0]), text)
-        return ir.Raised(frame.filename, frame.lineno or 0, f"{type(error).__name__}: {text}")
 
     def _call(self, rewriter: Rewriter) -> ir.Returned | ir.Raised:
         inputs = [self._input(index, given) for index, given in enumerate(self._example.signature.inputs)]
@@ -141,7 +149,7 @@ class Run:
         except DrydockError:
             raise
         except Exception as error:
-            return self._raised(error)
+            return raised_from(error, self.symbols)
         if list(map(self.memory.view, tensors)) != list(map(self.memory.view, originals)):
             self.memory.refuse("it changes the shape or strides of an argument in place", "Take a view instead.")
         changed = (index for index, given in enumerate(inputs) if _version(given) != versions[index])
@@ -158,5 +166,5 @@ class Run:
         except Untraceable:
             outcome = None
         if self.memory.refusal or not outcome:
-            raise DrydockError(self.memory.refusal)
+            raise (NeedsInductor if self.memory.needs_inductor else DrydockError)(self.memory.refusal)
         return outcome

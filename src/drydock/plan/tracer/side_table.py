@@ -4,7 +4,7 @@ import copy
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -24,8 +24,18 @@ from drydock.schema.tensors import descriptor_flags, descriptor_layout, is_descr
 _ALIGNED_ADDRESS = 2**40
 
 
+@dataclass(frozen=True)
+class Placed:
+    """An argument that is an operand already."""
+
+    operand: ir.Pointer | ir.Scalar
+    dtype: torch.dtype | None
+
+
 def _split(value: Any, memory: Memory | None) -> tuple[ir.Operand, Any]:
     """An argument's operand, and the object to rebuild it from. With no memory the argument is a constexpr."""
+    if isinstance(value, Placed):
+        return value.operand, value.dtype
     if isinstance(value, tuple):
         pairs = [_split(item, memory) for item in value]
         operand = ir.Tuple(tuple(operand for operand, _ in pairs), fields_checksum(value))

@@ -147,9 +147,21 @@ class Symbols:
         """Of an int or a bool; or of a float, as its bits."""
         if type(value) not in SYMBOLIC_KINDS:
             return float_bits(value) if isinstance(value, float) else int(value)
-        found = sympy.sympify(value.node.expr)
-        expression = self._translate(found, isinstance(value, torch.SymFloat))
-        return self.expression(value.node.hint) if expression is None else expression
+        return self.of_sympy(sympy.sympify(value.node.expr), isinstance(value, torch.SymFloat), value.node.hint)
+
+    def of_sympy(self, found: Any, is_float: bool, hint: Any = None) -> Expression:
+        if (expression := self._translate(found, is_float)) is not None:
+            return expression
+        if hint is None:
+            example = found.xreplace({symbol: self._point[term.dimension or 0] for symbol, term in self._terms.items()})
+            hint = float(example) if is_float else int(example)
+        return self.expression(hint)
+
+    def declare_ranges(self) -> None:
+        """Let torch use the bounds, so that it guards on nothing that they decide."""
+        for symbol, term in self._terms.items():
+            if self.environment and not term.is_float:
+                self.environment.constrain_symbol_range(symbol, *self.bounds[term.dimension or 0])
 
     def expressions(self, values: Iterable[Any]) -> tuple[Expression, ...]:
         return tuple(map(self.expression, values))

@@ -15,6 +15,10 @@ from drydock.schema.function import Function, Launch, ValueKind
 _SPACING = 2**54  # between the made-up addresses of two memories
 
 
+def _tensor_address(index: int) -> int:
+    return 2**63 + index * 2**44
+
+
 class Difference(Exception):
     pass
 
@@ -155,7 +159,9 @@ class Comparison:
         returned = {output.pointer.buffer for output in outcome.outputs if isinstance(output, ir.View)}
         spans = {buffer: (at, at + self._size(buffer)) for buffer, at in self._starts.items()}
         for buffer, (low, high) in spans.items():
-            if self._wrapper.buffers[buffer].input is None and buffer not in returned:
+            if (tensor := self._wrapper.buffers[buffer].tensor) is not None:
+                is_right, self._lifetimes[buffer] = low == _tensor_address(tensor), (0, len(self._wrapper.steps))
+            elif self._wrapper.buffers[buffer].input is None and buffer not in returned:
                 is_right = not low % SLOT_ALIGNMENT and bases[-1] <= low and high <= bases[-1] + workspace
             else:
                 is_right = low in bases[:-1]
@@ -181,8 +187,9 @@ class Comparison:
         outcome, plan = self._wrapper.outcome, function.plans[0]
         bases = [_SPACING * (index + 1) for index in range(len(function.inputs) + len(function.outputs) + 1)]
         inputs = list(self._inputs(signature, bases))
+        tensors = map(_tensor_address, range(len(function.model.tensors) if function.model else 0))
         try:
-            _, region, outputs, workspace, launches = bundle.dry_run(0, plan.target, inputs, bases)
+            _, region, outputs, workspace, launches = bundle.dry_run(0, plan.target, inputs, [*bases, *tensors])
         except Refusal as refusal:
             if isinstance(outcome, ir.Raised) or any(map(self._fails_under_jit, self._wrapper.steps)):
                 return

@@ -1,9 +1,12 @@
 """The sizes at which a plan is compared with its wrapper: seeded ones, those in its code, and each guard's edges."""
 
+import functools
 import math
 import random
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from drydock.plan import ir
 from drydock.plan.solver import Solver
@@ -28,6 +31,7 @@ def sample_points(
     solver: Solver,
     also: Sequence[ir.Point],
     words: Collection[object],
+    seeded: int = _SEEDED,
 ) -> list[ir.Point]:
     """`words` are the constants of the wrapper's code. A branch that no trace saw may compare a size with one."""
     generator = random.Random(0)
@@ -48,7 +52,7 @@ def sample_points(
         sizes = (divmod(number - dimension.shift, dimension.scale) for number in numbers if not is_float[index])
         named = [size for size, rest in sizes if not rest and dimension.least <= size <= dimension.most]
         points += [(*signature.example[:index], size, *signature.example[index + 1 :]) for size in named[:_NAMED]]
-    for _ in range(_SEEDED):
+    for _ in range(seeded):
         spans = [(dimension.least, dimension.most - dimension.least + 1) for dimension in signature.dimensions]
         points.append(
             tuple(least + min(int(2 ** generator.uniform(0, math.log2(span + 1))), span) - 1 for least, span in spans)
@@ -62,3 +66,29 @@ def sample_points(
         for point in dict.fromkeys(points)
         if evaluate(within, point)
     ]
+
+
+def trace_at(signature: ir.Signature, traces: Sequence[ir.Trace], point: ir.Point) -> ir.Trace:
+    """The trace that takes these sizes, with a number for each expression."""
+    trace = next(trace for trace in traces if all(evaluate(truth, point) for truth in trace.conditions(signature)))
+    value = functools.cache(lambda expression: evaluate(expression, point))
+
+    def plain(leaf: ir.Pointer | ir.Scalar) -> Any:
+        if isinstance(leaf, ir.Pointer):
+            return replace(leaf, offset=value(leaf.offset))
+        return replace(leaf, expression=value(leaf.expression))
+
+    def launched(launch: ir.Launch) -> ir.Launch:
+        return replace(launch.with_leaves(plain), grid=tuple(map(value, launch.grid)))
+
+    def returned(one: ir.View | ir.Scalar) -> Any:
+        if isinstance(one, ir.Scalar):
+            return plain(one)
+        return ir.View(plain(one.pointer), tuple(map(value, one.shape)), tuple(map(value, one.strides)))
+
+    outcome = trace.outcome
+    if isinstance(outcome, ir.Returned):
+        outcome = replace(outcome, outputs=tuple(map(returned, outcome.outputs)))
+    buffers = tuple(replace(buffer, size=value(buffer.size)) for buffer in trace.buffers)
+    steps = tuple(tuple(tuple(map(launched, choice)) for choice in step) for step in trace.steps)
+    return replace(trace, point=point, buffers=buffers, steps=steps, outcome=outcome)

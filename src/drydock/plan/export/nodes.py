@@ -1,0 +1,84 @@
+"""The two operators of our own that a graph holds, and what passes ask of its nodes."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.fx import Node, traceback
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from drydock.capture.fake_gpu.patching import GPU
+from drydock.capture.files import user_frames
+
+aten: Any = torch.ops.aten
+
+_LIBRARY = torch.library.Library("drydock_plan", "DEF")  # type: ignore[no-untyped-call]
+# A weight, a constant or state, by its number among the script's roots.
+_LIBRARY.define("root(int number, int[] shape, int[] strides, ScalarType dtype) -> Tensor")  # type: ignore[no-untyped-call]
+# A step of Triton launches, by its number in the region. It has a tensor for each storage that it is given.
+_LIBRARY.define("step(Tensor[] read, Tensor(a!)[] written, int number) -> ()")  # type: ignore[no-untyped-call]
+ROOT, STEP = torch.ops.drydock_plan.root.default, torch.ops.drydock_plan.step.default
+torch.library.register_fake(
+    ROOT, lambda _, shape, strides, dtype: torch.empty_strided(shape, strides, dtype=dtype, device=GPU), lib=_LIBRARY
+)
+torch.library.register_fake(STEP, lambda *_: None, lib=_LIBRARY)
+
+Line = tuple[str, int]  # a file and a line in it
+
+
+def current_line() -> Line:
+    frame = next(user_frames(), None)
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("<unknown>", 0)
+
+
+@contextmanager
+def at_line(line: Line) -> Iterator[None]:
+    """Nodes that are traced here get the line as their stack trace, which torch's passes carry along."""
+    with traceback.preserve_node_meta():
+        traceback.set_stack_trace([f"{line[0]}:{line[1]}"])
+        yield
+
+
+def line_of(node: Node | None) -> Line | None:
+    path, _, line = (node.meta.get("stack_trace") or "" if node else "").rpartition(":")
+    return (path, int(line)) if line.isdigit() else None
+
+
+def _aliased_input(node: Node) -> Node | None:
+    if node.target is operator.getitem:
+        parent: Any = node.args[0]
+        returns = getattr(getattr(parent.target, "_schema", None), "returns", ())
+        return _aliased(parent, returns[node.args[1] if len(returns) > 1 else 0]) if returns else None  # type: ignore[index]
+    if node.target is aten._unsafe_view.default:
+        return node.all_input_nodes[0]
+    returns = getattr(getattr(node.target, "_schema", None), "returns", ())
+    return _aliased(node, returns[0]) if len(returns) == 1 else None
+
+
+def _aliased(node: Node, result: Any) -> Node | None:
+    if result.alias_info is None:
+        return None
+    for position, argument in enumerate(node.target._schema.arguments):  # type: ignore[union-attr]
+        names = result.alias_info.before_set  # a list of views has none
+        if argument.alias_info and (not names or argument.alias_info.before_set & names):
+            found = node.args[position] if position < len(node.args) else node.kwargs[argument.name]
+            return found if isinstance(found, Node) else None
+    return None
+
+
+def base_of(node: Node) -> Node:
+    """The node that made the storage of this one's tensor."""
+    while parent := _aliased_input(node):
+        node = parent
+    return node
+
+
+def laid_out_like(value: torch.Tensor, model: torch.Tensor) -> torch.Tensor:
+    """Later views, and the strides that kernels were given, were traced on the model."""
+    axes = zip(model.shape, value.stride(), model.stride(), strict=True)
+    tests = [size == 1 if not statically_known_true(one == other) else True for size, one, other in axes]
+    if all(map(statically_known_true, [*tests, value.storage_offset() == model.storage_offset()])):
+        return value
+    return torch.empty_strided(model.shape, model.stride(), dtype=value.dtype, device=GPU).copy_(value)

@@ -1,0 +1,224 @@
+"""Records Python that computes with fake tensors as a graph of ATen operators, as non-strict `torch.export` does.
+
+The modes here are what export lacks: tensors that are reached by any route, Triton launches, and one device for all.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NoReturn
+
+import torch
+from torch._subclasses.fake_tensor import is_fake
+from torch.fx import GraphModule
+from torch.fx.experimental import proxy_tensor
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+from drydock.capture.fake_gpu.patching import GPU, native
+from drydock.capture.journal import journal
+from drydock.jobs.recorder import Recorder
+from drydock.plan import ir
+from drydock.plan.export.nodes import ROOT, Line, at_line, aten, current_line
+from drydock.plan.export.problems import Problems
+from drydock.plan.export.steps import GraphMemory, Steps
+from drydock.plan.export.tensors import Declaration, Reached
+from drydock.plan.operators.table import REPLACEMENTS, Unsupported
+from drydock.plan.tracer.memory import Address, Untraceable
+from drydock.plan.tracer.operators import python_kernel
+from drydock.plan.tracer.side_table import SideTable
+from drydock.plan.tracer.symbols import Symbols
+
+_NUMBER_READS = {"item", "__bool__", "__int__", "__float__", "__index__", "tolist"}
+_MEMORY_READS = {"numpy", "__array__", "__dlpack__", "untyped_storage", "storage"}
+_HOST_READ = (
+    "it reads a tensor's data on the host ({}), which would have to wait for the GPU. Keep the value in a tensor, as "
+    "with torch.where, or pass it as an argument."
+)
+_DYNAMIC_SHAPE = (
+    "the shape that {} gives depends on the data, which a plan cannot know. Use a form of fixed size, such as "
+    "torch.where, masked_fill or topk."
+)
+
+
+def is_composite(operator: Any) -> bool:
+    name = operator.name()
+    return bool(
+        native._dispatch_has_kernel(name)
+        and native._dispatch_has_kernel_for_dispatch_key(name, "CompositeImplicitAutograd")
+        and not native._dispatch_has_kernel_for_dispatch_key(name, "CUDA")
+    )
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    with native.DisableTorchFunction(), _disable_current_modes():  # type: ignore[no-untyped-call]
+        yield
+
+
+class _Functions(TorchFunctionMode):
+    def __init__(self, recording: "Recording") -> None:
+        self._recording = recording
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        recording, name = self._recording, getattr(func, "__name__", "")
+        if name in _NUMBER_READS | _MEMORY_READS and isinstance(args[0], torch.Tensor):
+            if not is_fake(args[0]) and name in _NUMBER_READS:
+                with untraced():
+                    return func(recording.declaration.value_on_host(args[0], journal.current_location()))
+            if name in _MEMORY_READS:
+                recording.stop(_HOST_READ.format(name))
+        args, kwargs = tree_map_only(torch.Tensor, recording.traced, (args, kwargs or {}))
+        if name == "data_ptr":
+            return Address(recording.steps.memory, args[0])
+        if name == "__set__" and func.__self__.__name__ == "data":
+            args[0].copy_(args[1])
+            return None
+        if name == "tolist" and args[0].constant is None:
+            recording.stop(_HOST_READ.format(name))
+        return func(*args, **kwargs)
+
+
+def _on_one_device(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A plan has only the GPU. Constants stay on the host while they are alone, so that torch can fold them."""
+    if kwargs.get("device") is not None:
+        kwargs = kwargs | {"device": GPU} | ({"pin_memory": False} if "pin_memory" in kwargs else {})
+    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    if len({tensor.device.type for tensor in tensors}) < 2:
+        return args, kwargs
+    target = args[0] if func._schema.is_mutable else None
+
+    def moved(tensor: torch.Tensor) -> Any:
+        return aten._to_copy.default(tensor, device=GPU) if tensor.is_cpu and tensor is not target else tensor
+
+    args, kwargs = tree_map_only(torch.Tensor, moved, (args, kwargs))
+    return args, kwargs
+
+
+class _Operators(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, recording: "Recording") -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._recording = recording
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        recording, kwargs = self._recording, kwargs or {}
+        if not hasattr(func, "_schema"):
+            recording.stop(f"it calls {func}, which a plan cannot hold. Write it with ordinary operators.")
+        if func.namespace == "prim":
+            return func(*args, **kwargs)
+        with at_line(recording.line or current_line()), native.DisableTorchFunction():
+            if func is aten.lift_fresh.default:
+                return func(*args)
+            args, kwargs = _on_one_device(func, *tree_map_only(torch.Tensor, recording.traced, (args, kwargs)))
+            return self._run(func, args, kwargs)
+
+    def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        recording = self._recording
+        if func._schema.is_mutable and recording.steps.is_choosing and func._opname not in ("zero_", "fill_"):
+            recording.stop("an autotune config's pre_hook computes with torch. Do that before the launch.")
+        if torch.Tag.data_dependent_output in func.tags and getattr(args[0], "constant", None) is None:
+            return recording.made_up_number(func, args[0])
+        is_open = is_composite(func) or torch.Tag.dynamic_output_shape in func.tags
+        if func in REPLACEMENTS and is_open and (kept := self._kept_whole(func, args, kwargs)) is not NotImplemented:
+            return kept
+        if is_composite(func):
+            with self:
+                return func.decompose(*args, **kwargs)
+        if func.namespace not in ("aten", "prims") and func not in REPLACEMENTS and (kernel := python_kernel(func)):
+            with self, native._EnableTorchFunction(), _Functions(recording):
+                return kernel(*args, **kwargs)
+        result = func(*args, **kwargs)
+        if torch.Tag.dynamic_output_shape in func.tags and free_unbacked_symbols(result):
+            recording.problems.add(current_line(), _DYNAMIC_SHAPE.format(func.overloadpacket))
+        return result
+
+    def _kept_whole(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """One node for an operator that torch would take apart. Its replacement says what the results are like."""
+        mode = proxy_tensor.get_proxy_mode()
+        try:
+            with proxy_tensor.disable_proxy_modes_tracing(), self:
+                result = REPLACEMENTS[func](*args, **kwargs)
+        except Unsupported as error:
+            self._recording.problems.add(self._recording.line or current_line(), f"{func.overloadpacket}: {error}")
+            return NotImplemented
+        if result is NotImplemented or not mode:
+            return result
+        tracer: Any = mode.tracer
+        proxy = tracer.create_proxy("call_function", func, *tree_map(tracer.unwrap_proxy, (args, kwargs)))
+        return proxy_tensor.track_tensor_tree(result, proxy, constant=None, tracer=tracer)
+
+
+class Recording:
+    """Of one region."""
+
+    def __init__(
+        self, symbols: Symbols, point: ir.Point, declaration: Declaration, side_table: SideTable, recorder: Recorder
+    ) -> None:
+        self.declaration = declaration
+        self.problems = Problems(current_line())
+        self.steps = Steps(GraphMemory(symbols, self.traced), point, side_table, recorder)
+        self.line: Line | None = None  # that of the node which is being replaced
+        self._twins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # by `id`; the real one is held
+        self._roots: dict[int, torch.Tensor] = {}
+        self._mode: Any = None
+
+    def stop(self, text: str) -> NoReturn:
+        self.problems.add(current_line(), text)
+        raise Untraceable
+
+    def made_up_number(self, func: Any, tensor: torch.Tensor) -> Any:
+        """The trace goes on, to find what else cannot be built. A second read at one line may be a loop."""
+        if not self.problems.add(
+            current_line(), _HOST_READ.format(func._opname.replace("_local_scalar_dense", "item"))
+        ):
+            raise Untraceable
+        is_truth = func is not aten._local_scalar_dense.default or tensor.dtype == torch.bool
+        return True if is_truth else 1.0 if tensor.is_floating_point() else 1
+
+    def traced(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The fake twin of a real tensor."""
+        if is_fake(tensor):
+            return tensor
+        if id(tensor) not in self._twins:
+            with untraced():
+                reached = self.declaration.reach(tensor, journal.current_location())
+            with native.DisableTorchFunction(), self._within_graph():
+                self._twins[id(tensor)] = (tensor, self._twin(reached, tensor.dtype))
+        return self._twins[id(tensor)][1]
+
+    def _within_graph(self) -> AbstractContextManager[Any]:
+        """A twin that is first needed outside the graph may be needed within it later."""
+        return nullcontext() if proxy_tensor.get_proxy_mode() else self._mode
+
+    def _twin(self, reached: Reached, dtype: torch.dtype) -> torch.Tensor:
+        if reached.root not in self._roots:
+            self._roots[reached.root] = ROOT(reached.root, reached.shape, reached.strides, reached.dtype)
+        root = self._roots[reached.root]
+        if not reached.view:
+            return root
+        flat = root.as_strided((root.untyped_storage().nbytes() // root.itemsize,), (1,))
+        if dtype.is_complex:
+            flat = torch.view_as_complex(flat.view(dtype.to_real()).view(-1, 2))
+        return (flat if flat.dtype == dtype else flat.view(dtype)).as_strided(*reached.view)
+
+    def graph(self, fn: Callable[..., Any], args: Sequence[Any]) -> GraphModule:
+        """`args` are tensors and symbolic numbers."""
+        self._twins, self._roots = {}, {}
+
+        def run(*given: Any) -> Any:
+            self._mode = proxy_tensor.get_proxy_mode()
+            with _Functions(self), _Operators(self):
+                return fn(*given)
+
+        return trace(run, args)
+
+
+def trace(fn: Callable[..., Any], args: Sequence[Any], decompositions: Any = None) -> GraphModule:
+    # make_fx reads the names of parameters from the code, which a partial does not have.
+    flat = functools.partial(fn)
+    with torch.fx.traceback.preserve_node_meta():
+        return proxy_tensor.make_fx(flat, decompositions, _disable_torch_fn_metadata_mode=True)(*args)

@@ -1,0 +1,186 @@
+"""Runs Inductor on a functional graph as far as its schedule, with Triton as its only backend and no timing."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+import torch
+from torch._inductor import compile_fx, config, lowering
+from torch._inductor import ir as inductor_ir
+from torch._inductor.codegen import simd, triton_utils, wrapper
+from torch._inductor.codegen.common import get_device_op_overrides
+from torch._inductor.debug import DebugContext
+from torch._inductor.exc import LoweringException
+from torch._inductor.fx_passes import post_grad
+from torch._inductor.graph import GraphLowering
+from torch._inductor.runtime.hints import ReductionHint
+from torch._inductor.virtualized import V
+from torch.fx import GraphModule, Node
+
+from drydock.plan.export.nodes import STEP, aten, line_of
+from drydock.plan.export.problems import Problems
+from drydock.plan.export.steps import OpaqueStep
+from drydock.plan.inductor.bounds import clamping_indices
+from drydock.plan.inductor.products import product_lowerings
+
+# Whatever the script or the environment has set for `torch.compile` does not count: all else is Inductor's default.
+_SETTINGS = {
+    "compile_threads": 1,
+    # A plan shares memory by a pass of its own.
+    "allow_buffer_reuse": False,
+    "inplace_buffers": False,
+    "comprehensive_padding": False,
+    "inplace_padding": False,
+    "graph_partition": False,
+    "size_asserts": False,
+    "alignment_asserts": False,
+    "prologue_fusion": False,
+    "layout_optimization": False,
+    "fallback_random": True,
+    "triton.mix_order_reduction": False,
+    "triton.autotune_at_compile_time": False,
+    "eager_numerics.division_rounding": True,
+}
+_NO_KERNEL = "Compute it with other operators or a Triton kernel of your own, or outside the function."
+_RANDOM = "A plan has no generator: pass the random numbers as an argument."
+
+
+@dataclass
+class OpaqueLine(wrapper.WrapperLine):
+    node: "OpaqueKernel"
+
+
+@dataclass
+class GeneratedLine(wrapper.WrapperLine):
+    call: wrapper.KernelCallLine
+    node: Any  # the scheduler's, with all that was fused
+
+
+class OpaqueKernel(inductor_ir.ExternKernel):
+    def __init__(self, tensors: Sequence[Any], written: int, number: int) -> None:
+        self.number, self.device = number, tensors[0].get_device()
+        super().__init__(None, inductor_ir.NoneLayout(device=self.device), self.unwrap_storage(tensors))
+        self.mutation_outputs = [
+            inductor_ir.MutationOutput(inductor_ir.NoneLayout(device=self.device), tensor, self)
+            for tensor in tensors[len(tensors) - written :]
+        ]
+        V.graph.register_operation(self)
+
+    def get_outputs(self) -> list[Any]:
+        return list(self.mutation_outputs)
+
+    def get_device(self) -> Any:
+        return self.device
+
+    def codegen(self, code: Any) -> None:
+        code.writeline(OpaqueLine(self))
+
+
+class _Lines(wrapper.PythonWrapperCodegen):
+    """Keeps the lines, and writes no code."""
+
+    def write_header(self) -> None:
+        pass
+
+    def write_prefix(self) -> None:
+        pass
+
+    def generate_kernel_call(self, *args: Any, **kwargs: Any) -> None:
+        super().generate_kernel_call(*args, **kwargs)
+        self.lines[-1] = GeneratedLine(self.lines[-1], V.graph.scheduler.current_node)  # type: ignore[call-overload]
+
+
+def _step_lowering(steps: Sequence[OpaqueStep]) -> Any:
+    def lower(read: list[Any], written: list[Any], number: int) -> None:
+        given, extern = [*read, *written], inductor_ir.ExternKernel
+        strides = ([getattr(getattr(one, "node", None), "expr", one) for one in row] for row in steps[number].strides)
+        placed = [extern.require_exact_strides(*pair) for pair in zip(given, strides, strict=True)]
+        if written:
+            OpaqueKernel(list(map(extern.realize_input, placed)), len(written), number)
+        for before, after in list(zip(given, placed, strict=True))[len(read) :]:
+            if after is not before and _name_of(after) != _name_of(before):
+                lowering.lowerings[aten.copy_.default](before, after)
+
+    return lower
+
+
+def _name_of(tensor: Any) -> str | None:
+    return tensor.get_name() if inductor_ir.is_storage_and_layout(tensor) else None
+
+
+def _fits_32_bits(size: Any) -> bool:
+    """Inductor would go by the example, and guard on each buffer's size: a region for each."""
+    return bool(V.graph.sizevars.statically_known_true(size < 2**31))
+
+
+@contextmanager
+def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
+    entries = config._config.items()  # type: ignore[attr-defined]
+    defaults = {name: entry.default for name, entry in entries if not entry.alias and entry.user_override is not None}
+    changed = {name: value for name, value in defaults.items() if _differs(name, value)}
+    with ExitStack() as stack:
+        stack.enter_context(config.patch(changed | {name: _SETTINGS[name] for name in _SETTINGS if name in defaults}))
+        stack.enter_context(mock.patch.dict(lowering.lowerings, {STEP: _step_lowering(steps), **product_lowerings()}))
+        stack.enter_context(mock.patch.dict(lowering._maybe_layout_constraints, {STEP: None}))
+        for module in (simd, triton_utils):
+            stack.enter_context(mock.patch.object(module, "expr_fits_within_32bit", _fits_32_bits))
+        # A split scan spins on a zeroed workspace, and has a row of its grid for each scan. Long scans are replaced.
+        stack.enter_context(mock.patch.object(inductor_ir.Scan, "num_splits", lambda **_: (ReductionHint.DEFAULT, 1)))
+        stack.enter_context(clamping_indices())
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore")
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.WARNING)
+        yield
+
+
+def _differs(name: str, default: Any) -> bool:
+    return isinstance(default, bool | int | str) and config.__getattr__(name) != default  # type: ignore[attr-defined]
+
+
+def _missing(node: Node) -> str:
+    operator: Any = node.target
+    is_random = torch.Tag.nondeterministic_seeded in getattr(operator, "tags", ())
+    dtypes = {
+        str(one.meta["val"].dtype) for one in node.all_input_nodes if isinstance(one.meta.get("val"), torch.Tensor)
+    }
+    of = f" of {' and '.join(sorted(dtypes))}" if dtypes and not is_random else ""
+    return f"there is no Triton kernel for {operator}{of}. {_RANDOM if is_random else _NO_KERNEL}"
+
+
+@contextmanager
+def scheduled(module: GraphModule, problems: Problems, refused: set[Any]) -> Iterator[Any]:
+    """Gives the lowered graph while it is Inductor's current one. `refused` are operators that have been reported."""
+    fake_mode: Any = torch._guards.active_fake_mode()
+    inputs = [node.meta["val"] for node in module.graph.find_nodes(op="placeholder")]
+    output = module.graph.output_node()
+    output.meta["user_visible_output_idxs"] = list(range(len(output.args[0])))  # type: ignore[arg-type]
+    with V.set_fake_mode(fake_mode), V.set_debug_handler(DebugContext()):
+        post_grad.view_to_reshape(module)  # type: ignore[no-untyped-call]
+        compile_fx.record_original_output_strides(module)
+        post_grad.post_grad_passes(module, is_inference=True)
+        graph = GraphLowering(module, inputs, shape_env=fake_mode.shape_env, is_inference=True)
+        with V.set_graph_handler(graph), V.set_extern_kernel_nodes([]):
+            try:
+                graph.run(*inputs)
+            except LoweringException as error:
+                cause = str(error).partition("\n")[0]
+                problems.add(line_of(graph.current_node), f"Inductor cannot lower this ({cause}). {_NO_KERNEL}")
+            for operation in graph.operations:
+                is_extern = isinstance(operation, inductor_ir.ExternKernel)
+                if is_extern and not isinstance(operation, OpaqueKernel | inductor_ir.MultiOutput):
+                    node = operation.fx_node  # type: ignore[attr-defined]
+                    if line_of(node) not in refused:
+                        problems.add(line_of(node), _missing(node))
+            if problems:
+                raise problems.error()
+            graph.device_type, graph.device_ops = "cuda", get_device_op_overrides("cuda")
+            graph.wrapper_code = _Lines()  # type: ignore[no-untyped-call]
+            graph._update_scheduler()
+            graph.wrapper_code.push_codegened_graph(graph)  # type: ignore[no-untyped-call]
+            graph.scheduler.codegen()
+            yield graph

@@ -1,0 +1,238 @@
+"""Reads Inductor's schedule as buffers and steps of the plan IR."""
+
+import ast
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sympy
+import torch
+from torch._inductor.codegen import wrapper
+from torch._inductor.runtime.triton_heuristics import GridExpr
+from torch._inductor.utils import LineContext
+from torch.fx import Node
+
+from drydock.compiler.jit.calls import with_config
+from drydock.compiler.jit.intercept import Interceptor
+from drydock.compiler.stages.locations import package_relative
+from drydock.compiler.wrappers import config_kwargs
+from drydock.plan import ir
+from drydock.plan.export.nodes import Line, line_of
+from drydock.plan.export.steps import Steps
+from drydock.plan.inductor.kernels import Generated, Kernels
+from drydock.plan.inductor.lower import GeneratedLine, OpaqueLine
+from drydock.plan.kernels.faults import drydock_spoil
+from drydock.plan.tracer.side_table import Placed, SideTable
+from drydock.schema.errors import DrydockError
+from drydock.schema.expressions import Expression, add, apply, multiply
+from drydock.schema.function import Opcode, ValueKind
+from drydock.schema.model import fault_code
+from drydock.schema.tensors import dtype_name
+
+_IGNORED_LINES = (
+    LineContext,
+    wrapper.CommentLine,
+    wrapper.EnterDeviceContextManagerLine,
+    wrapper.ExitDeviceContextManagerLine,
+    wrapper.FreeIfNotReusedLine,
+    wrapper.FreeLine,
+    wrapper.SymbolicCallArgLine,
+)
+_INDEXING = re.compile("index|embedding|gather|scatter")
+_relative = functools.cache(package_relative)
+
+
+@dataclass(frozen=True)
+class _Size:
+    """An expression that the code of Inductor's grids can compute with."""
+
+    expression: Expression
+
+    def __floordiv__(self, other: "_Size | int") -> "_Size":
+        return _Size(apply(Opcode.FLOOR_DIVIDE, self.expression, getattr(other, "expression", other)))  # type: ignore[arg-type]
+
+    def __rfloordiv__(self, other: int) -> "_Size":
+        return _Size(other) // self
+
+    def __neg__(self) -> "_Size":
+        return _Size(multiply(-1, self.expression))
+
+    def __add__(self, other: "_Size | int") -> "_Size":
+        return _Size(add(self.expression, getattr(other, "expression", other)))  # type: ignore[arg-type]
+
+    __radd__ = __add__
+
+
+def _blocks(size: Expression, block: int) -> Expression:
+    return apply(Opcode.FLOOR_DIVIDE, add(size, block - 1), block)
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What lasts longer than a region."""
+
+    kernels: Kernels
+    interceptor: Interceptor
+    side_table: SideTable
+    report: Callable[[str], int]  # notes a fault's message, and gives the root of the word for its code
+    declared_at: Line
+
+
+class Schedule:
+    def __init__(self, graph: Any, sources: Sequence[ir.Buffer], opaque: Steps, tools: Tools) -> None:
+        """`sources` has a buffer, of any size, for each of the graph's placeholders."""
+        self.buffers: list[ir.Buffer] = []
+        self.steps: list[ir.Step] = []
+        self.values: list[list[tuple[Node, ir.View]]] = []  # of each step: the nodes whose tensors it completes
+        self._graph, self._opaque, self._tools = graph, opaque, tools
+        self._places: dict[str, tuple[int, Expression]] = {}  # by Inductor's name: the buffer, and the offset there
+        self._dtypes: dict[str, torch.dtype] = {}
+        self._definitions: dict[str, Generated] = {}
+        self._fault: Placed | None = None
+        self._expression = functools.cache(self._translated)
+        for name, source in zip(graph.graph_input_names, sources, strict=True):
+            if name in graph.graph_inputs_original:
+                self._allocate(graph.graph_inputs_original[name], source)
+        for line in graph.wrapper_code.lines:
+            self._read(line)
+
+    def _translated(self, size: Any) -> Expression:
+        size = self._graph.sizevars.remove_precomputed_replacements(sympy.sympify(size))
+        return self._opaque.memory.symbols.of_sympy(size, is_float=size.is_integer is not True)
+
+    def _allocate(self, node: Any, source: ir.Buffer) -> None:
+        layout, itemsize = node.get_layout(), node.get_dtype().itemsize
+        is_empty = 0 in layout.size
+        reach = sum((size - 1) * stride for size, stride in zip(layout.size, layout.stride, strict=True))
+        size = 0 if is_empty else self._expression(sympy.expand((reach + layout.offset + 1) * itemsize))
+        self._places[node.get_name()], self._dtypes[node.get_name()] = (len(self.buffers), 0), node.get_dtype()
+        self.buffers.append(replace(source, size=size))
+
+    def _pointer(self, name: str, offset: Any, dtype: torch.dtype) -> ir.Pointer:
+        name = name if name in self._places else self._graph.scheduler.mutation_real_name[name]
+        buffer, start = self._places[name]
+        return ir.Pointer(buffer, add(start, self._expression(offset * dtype.itemsize)), dtype_name(dtype) or "")
+
+    def view(self, node: Any) -> ir.View:
+        layout = node.get_layout()
+        shape, strides = (tuple(map(self._expression, sizes)) for sizes in (layout.size, layout.stride))
+        return ir.View(self._pointer(node.get_name(), layout.offset, node.get_dtype()), shape, strides)
+
+    def _read(self, line: Any) -> None:
+        if isinstance(line, wrapper.AllocateLine):
+            self._allocate(line.node, ir.Buffer(0))
+        elif isinstance(line, wrapper.ReinterpretLine):
+            pointer, name = self.view(line.layout.view).pointer, line.reused_as.get_name()  # type: ignore[attr-defined]
+            self._places[name], self._dtypes[name] = (pointer.buffer, pointer.offset), line.reused_as.get_dtype()
+        elif isinstance(line, wrapper.KernelDefinitionLine):
+            source = ast.literal_eval(ast.parse(line.kernel_body).body[0].value.args[1])  # type: ignore[attr-defined]
+            self._definitions[line.kernel_name] = self._tools.kernels.generated(line.kernel_name, source)
+        elif isinstance(line, GeneratedLine):
+            self._add(self._generated_step(line.call, line.node), list(self._completed(line.node)))
+        elif isinstance(line, OpaqueLine):
+            self._add(self._opaque_step(line.node), [])
+        elif not isinstance(line, _IGNORED_LINES) and not (isinstance(line, str) and line.startswith(("#", "del "))):
+            raise DrydockError(
+                f"Inductor's schedule has a line that Drydock does not know: {line}. Please report this."
+            )
+
+    def _add(self, step: ir.Step, values: list[tuple[Node, ir.View]]) -> None:
+        self.steps.append(step)
+        self.values.append(values)
+
+    def _completed(self, node: Any) -> Iterator[tuple[Node, ir.View]]:
+        for buffer in (output.node for inner in node.get_nodes() for output in inner.get_outputs()):
+            if buffer.get_name() in self._places and (origin := buffer.get_origin_node()):
+                yield origin, self.view(buffer)
+
+    def _opaque_step(self, node: Any) -> ir.Step:
+        opaque = self._opaque.opaque[node.number]
+        starts = {number: self.view(one).pointer for number, one in zip(opaque.order, node.inputs, strict=True)}
+        for number, start in starts.items():
+            if opaque.buffers[number].is_taken_as_aligned:
+                self.buffers[start.buffer] = replace(self.buffers[start.buffer], is_taken_as_aligned=True)
+
+        def placed(pointer: ir.Pointer) -> ir.Pointer:
+            start = starts[pointer.buffer]
+            return ir.Pointer(start.buffer, add(start.offset, pointer.offset), pointer.dtype)
+
+        return tuple(tuple(launch.with_pointers(placed) for launch in choice) for choice in opaque.step)
+
+    def _scalar(self, expression: Expression, kind: ValueKind = ValueKind.INT) -> Any:
+        return (
+            expression
+            if isinstance(expression, int) and kind == ValueKind.INT
+            else Placed(ir.Scalar(kind, expression), None)
+        )
+
+    def _bytes(self, buffer: int) -> Placed:
+        return Placed(ir.Pointer(buffer, 0, "u8"), torch.uint8)
+
+    def _argument(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return Placed(self._pointer(value, 0, self._dtypes[value]), self._dtypes[value])
+        value = sympy.sympify(getattr(value, "inner_expr", value))
+        return self._scalar(self._expression(value), ValueKind.INT if value.is_integer else ValueKind.FLOAT)
+
+    def _location(self, node: Node | None) -> str:
+        path, line = line_of(node) or self._tools.declared_at
+        return f"{_relative(path)}:{line}"
+
+    def _fault_arguments(self, checks: Sequence[str], origins: Sequence[Node]) -> dict[str, Any]:
+        codes = {}
+        for number, check in enumerate(checks):
+            message = self._fault_message(check, origins)
+            root, codes[f"code{number}"] = self._tools.report(message), fault_code(message)
+            if not self._fault:
+                self._fault = Placed(ir.Pointer(len(self.buffers), 0, "i32"), torch.int32)
+                self.buffers.append(ir.Buffer(4, tensor=root))
+        return {"fault": self._fault, **codes} if codes else {}
+
+    def _fault_message(self, check: str, origins: Sequence[Node]) -> str:
+        if not check.startswith("index out of bounds"):
+            asserting = (node for node in origins if check in node.args)
+            return f"{self._location(next(asserting, None))}: {check}"
+        found = re.search(r"< (\d+)$", check)
+        indexing = [node for node in origins if _INDEXING.search(str(node.target)) and line_of(node)]
+        sizes = {node: getattr(node.all_input_nodes[0].meta.get("val"), "shape", ()) for node in indexing}
+        matching = [node for node in indexing if found and found[1] in map(str, sizes[node])]
+        where = self._location(next(iter(matching or indexing or origins), None))
+        return f"{where}: an index is outside " + (f"an axis of {found[1]} elements" if found else "its tensor")
+
+    def _generated_step(self, line: Any, node: Any) -> ir.Step:
+        kernel, tools = self._definitions[line.kernel_name], self._tools
+        values = dict(zip(kernel.arguments, map(self._argument, line.call_args), strict=False))
+        sizes = {name: _Size(getattr(getattr(one, "operand", None), "expression", one)) for name, one in values.items()}
+        extra = [self._expression(size) for size in line.call_args[len(values) :]]
+        origins = sorted({origin for inner in node.get_nodes() for origin in inner.node.get_origins()})
+        values |= self._fault_arguments(kernel.checks, origins)
+        products = (one for one in origins if kernel.is_product and str(one.target).endswith("mm.default"))
+        location = self._location(next(products, None) or next(filter(line_of, reversed(origins)), None))
+        choices = []
+        for config in kernel.configs:
+            call = tools.interceptor.bind(kernel.function, (), values | config_kwargs(config))
+            call = with_config(call, kernel.tuner, config, keys=()) if len(kernel.configs) > 1 else call
+            if kernel.is_product:
+                batch, rows, columns = extra
+                tiles = multiply(_blocks(rows, config.kwargs["BLOCK_M"]), _blocks(columns, config.kwargs["BLOCK_N"]))
+                grid = (multiply(batch, tiles), 1, 1)
+            else:
+                axes = GridExpr.from_meta(kernel.meta, config).eval_slow(sizes)  # type: ignore[arg-type]
+                grid = tuple(getattr(axis, "expression", axis) for axis in axes)  # type: ignore[assignment]
+            choices.append((replace(tools.side_table.add(call, self._opaque.memory, location), grid=grid),))
+        return tuple(choices)
+
+    def _add_own(self, function: Any, args: Sequence[Any], grid: Expression) -> None:
+        call = self._tools.interceptor.bind(function, args, {})
+        launch = self._tools.side_table.add(call, self._opaque.memory, self._location(None))
+        self._add(((replace(launch, grid=(grid, 1, 1)),),), [])
+
+    def spoil_after_fault(self, outputs: Sequence[ir.View]) -> None:
+        """A caller who never asks about faults must not take the results for good ones."""
+        dtypes = {view.pointer.buffer: view.pointer.dtype for view in outputs} if self._fault else {}
+        for number, dtype in dtypes.items():
+            if (buffer := self.buffers[number]).input is None:
+                arguments = (self._bytes(number), self._fault, self._scalar(buffer.size), 0 if dtype == "u1" else 255)
+                self._add_own(drydock_spoil, arguments, grid=1)
