@@ -10,6 +10,8 @@ The tiny model, all in fp32, has these functions. `double` is beside them, and h
 import struct
 from dataclasses import replace
 
+import numpy as np
+from safetensors.numpy import save_file
 from support.harness import DATA
 
 from drydock.bundle import read_bundle, write_bundle
@@ -26,6 +28,15 @@ TENSORS = {  # by the name of the wrappers' input
     "offset": ModelTensor(("offset",), Role.STATE, "fp32", (16,), (1,), struct.pack("<2f", 0, 5), True),
     "fault": ModelTensor((), Role.FAULT, "i32", (1,), (1,)),
 }
+WEIGHTS = {
+    "head.weight": np.arange(512, dtype=np.float32).reshape(32, 16),
+    "head.bias": np.arange(16, dtype=np.float32) / 2,
+}
+
+
+def checkpoint(folder):
+    save_file(WEIGHTS, path := folder / "model.safetensors")
+    return path
 
 
 def with_model(function, model, numbers):

@@ -69,13 +69,14 @@ def test_layouts_are_those_of_the_installed_headers(tmp_path):
             facts.append(f"sizeof((({ours} *)0)->{one}) == sizeof((({theirs} *)0)->{other})")
     # With the real types in place of ours, a declaration that differs from the real one is an error.
     declarations = re.findall(r"^(?:__attribute__\S+ )?(.* \*?TVMFFI\w+\(.*;)$", ABI.read_text(), re.MULTILINE)
-    assert len(declarations) == 11
+    assert len(declarations) == 12
     lines = [
         "#include <tvm/ffi/c_api.h>",
         "#include <tvm/ffi/extra/c_env_api.h>",
         f'#include "{ABI}"',
         *(f'_Static_assert({fact}, "");' for fact in facts),
         "#define tvm_any TVMFFIAny",
+        "#define tvm_safe_call __typeof__(*(TVMFFISafeCallType)0)",
         "#define tvm_span TVMFFIByteArray",
         "#define dl_tensor DLTensor",
         *declarations,

@@ -12,6 +12,7 @@ from drydock.export.c import functions as c_functions
 from drydock.export.files import Files
 from drydock.export.function_interface import FunctionInterface, function_interface
 from drydock.export.interface import Fixed, Interface, Parameter, Type, TypeKind, interfaces
+from drydock.export.model_interface import model_interfaces
 from drydock.export.names import C, spell, spell_functions
 from drydock.export.rendering import render
 from drydock.export.runtime import runtime_files
@@ -31,6 +32,14 @@ class _Function:
     arguments: list[str]
     options: list[tuple[str, str]]  # the name and the value
     constants: list[tuple[str, str, str, str]]  # the Python name, the field, its type, and the member to read
+
+
+@dataclass(frozen=True)
+class _Model:
+    load: str
+    bind: str
+    doc: str
+    function: int  # the position of one that has it
 
 
 def _is_typed(typ: Type) -> bool:
@@ -153,6 +162,16 @@ def embedding(
     return {"name": name, "lookups": lookups, "digest": hashlib.sha256(bundle_bytes).hexdigest()}
 
 
+def _models(contents: Contents, name: str, function_names: Sequence[str], taken: set[str]) -> Iterator[_Model]:
+    models = model_interfaces(contents.functions)
+    taken = taken | {word + suffix for word in function_names for suffix in ("", *c_functions.SUFFIXES)}
+    words = spell(
+        [f"{name}{one.qualifier}_{verb}_weights" for one in models for verb in ("load", "bind")], C, reserved=taken
+    )
+    for one, load, bind in zip(models, words[::2], words[1::2], strict=True):
+        yield _Model(load, bind, one.documentation(function_names), one.functions[0])
+
+
 def export_c(contents: Contents, name: str, bundle_bytes: bytes) -> Files:
     kernels = interfaces(contents)
     full_names = [f"{name}_{kernel.name}" for kernel in kernels]
@@ -165,6 +184,7 @@ def export_c(contents: Contents, name: str, bundle_bytes: bytes) -> Files:
         **embedding(kernels, contents.functions, name, bundle_bytes),
         "declared": list(map(c_functions.c_function, declared, function_names)),
         "functions": list(map(_function, kernels, names)),
+        "models": list(_models(contents, name, function_names, taken)),
         "elements": _own_elements(kernels, declared),
     }
     return {

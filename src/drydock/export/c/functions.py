@@ -28,6 +28,7 @@ class CFunction:
     inputs: list[_Field]
     outputs: list[_Field]
     checked: list[tuple[str, str]]  # a member of the inputs, and the initializer of the value that it must have
+    has_model: bool
 
     @property
     def has_inputs(self) -> bool:
@@ -60,4 +61,5 @@ def c_function(interface: FunctionInterface, name: str) -> CFunction:
             for word, one in zip(outputs, interface.outputs, strict=True)
         ],
         [(word, c_text.initializer(one.value)) for word, one in zip(checked, interface.checked, strict=True)],
+        interface.function.model is not None,
     )

@@ -14,9 +14,10 @@ from drydock.export.c.api import embedding, runtime_sources
 from drydock.export.files import Files
 from drydock.export.function_interface import function_interface
 from drydock.export.interface import Fixed, Interface, Parameter, Tuned, Type, TypeKind, interfaces
+from drydock.export.model_interface import model_interfaces
 from drydock.export.names import TVM_FFI, spell, spell_functions
 from drydock.export.rendering import render
-from drydock.export.tvm_ffi.functions import tvm_function
+from drydock.export.tvm_ffi.functions import INSTANCE_METHODS, tvm_function, tvm_model
 from drydock.schema.constants import to_value
 from drydock.schema.dtypes import DTYPE_TABLE, FLOAT_DTYPES
 from drydock.schema.errors import DrydockError
@@ -81,14 +82,19 @@ def library_sources(contents: Contents, name: str, bundle_bytes: bytes) -> Files
     kernels = interfaces(contents)
     names = spell([kernel.name for kernel in kernels], TVM_FFI, suffixes=("_constant",))
     taken = {*names, *(f"{word}_constant" for word in names)}
+    models = model_interfaces(contents.functions)
+    taken |= set(INSTANCE_METHODS if models else ())
     function_names = spell_functions([function.name for function in contents.functions], TVM_FFI, taken)
+    loaders = spell([f"load{one.qualifier}" for one in models], TVM_FFI, reserved={*taken, *function_names})
     values = {
         **embedding(kernels, contents.functions, name, bundle_bytes),
         "functions": list(map(_function, kernels, names)),
         "declared": list(map(tvm_function, map(function_interface, contents.functions), function_names)),
+        "models": [tvm_model(one, loader, function_names) for one, loader in zip(models, loaders, strict=True)],
+        "loaders": {at: loader for one, loader in zip(models, loaders, strict=True) for at in one.functions},
     }
     # A library of kernels alone must not need the host to have an allocator or views.
-    files = (*_SHIM, "tvm_function.c") if contents.functions else _SHIM
+    files = (*_SHIM, *["tvm_function.c"] * bool(contents.functions), *["tvm_model.c"] * bool(models))
     shim = importlib.resources.files("drydock.export.tvm_ffi") / "templates"
     dtypes = [dtype for dtype in DTYPE_TABLE if dtype.dlpack_code is not None]
     dtypes.sort(key=lambda dtype: dtype.name not in FLOAT_DTYPES)
@@ -110,7 +116,9 @@ def _compile(sources: Files, folder: Path) -> bytes:
         raise DrydockError(f"CC is no command line: {error}. Set it to a C compiler, or unset it.") from None
     program = os.path.abspath(compiler[0]) if os.sep in compiler[0] else compiler[0]
     inputs = [file for file in sources if file.endswith(".c")]
-    command = [program, *compiler[1:], *_FLAGS, *inputs, "-ldl", "-o", "module.so"]
+    # An instance may outlive its module, and still needs the code.
+    flags = [*_FLAGS, *["-Wl,-z,nodelete"] * ("tvm_model.c" in sources)]
+    command = [program, *compiler[1:], *flags, *inputs, "-ldl", "-o", "module.so"]
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
     except OSError as error:

@@ -1,12 +1,16 @@
-"""Describes declared functions as the C initializers that `tvm_function.c` reads."""
+"""Describes declared functions and models as the C initializers that `tvm_function.c` and `tvm_model.c` read."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from drydock.export import c_text, function_docs
 from drydock.export.function_interface import FunctionInterface
+from drydock.export.model_interface import ModelInterface
 from drydock.schema.constants import to_value
 from drydock.schema.function import TreeSpec, ValueKind
+
+INSTANCE_METHODS = ("reset", "synchronize", "new_instance")
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,11 @@ def _tree_spec(spec: TreeSpec) -> str:
     if spec.kind == "fixed":
         return _constant(json.loads(spec.text))
     items = list(map(_tree_spec, spec.items))
-    if spec.kind == "dict":
+    is_mapping = spec.kind in ("dict", "record")
+    if is_mapping:
         items = [part for key, item in zip(spec.keys, items, strict=True) for part in (_constant(key), item)]
     held = f", .count = {len(items)}, .items = (const tvm_tree_spec[]){c_text.braced(items)}" if items else ""
-    return f"{{.kind = {'TVM_MAP' if spec.kind == 'dict' else 'TVM_SEQUENCE'}{held}}}"
+    return f"{{.kind = {'TVM_MAPPING' if is_mapping else 'TVM_SEQUENCE'}{held}}}"
 
 
 def tvm_function(interface: FunctionInterface, name: str) -> TvmFunction:
@@ -50,3 +55,18 @@ def tvm_function(interface: FunctionInterface, name: str) -> TvmFunction:
     text = function_docs.documentation(interface, [*function.inputs, *function.outputs], paths)
     doc = "\n".join(c_text.printable_lines(f"{name}({signature})\n\n{text}"))
     return TvmFunction(name, signature, doc, inputs, checked, len(function.outputs), _tree_spec(function.result))
+
+
+@dataclass(frozen=True)
+class TvmModel:
+    loader: str
+    doc: str
+    functions: tuple[int, ...]
+
+
+def tvm_model(interface: ModelInterface, loader: str, function_names: Sequence[str]) -> TvmModel:
+    text = (
+        f"{loader}(weights, device=None, convert=False)\n\n{interface.documentation(function_names)} This gives an "
+        f"instance of it, as a map of those functions and of {', '.join(INSTANCE_METHODS)}."
+    )
+    return TvmModel(loader, "\n".join(c_text.printable_lines(text)), interface.functions)

@@ -16,10 +16,13 @@ enum {
   TVM_SMALL_STR = 11,
   TVM_STATIC_OBJECT_BEGIN = 64,
   TVM_STR = 65,
+  TVM_FUNCTION = 68,
   TVM_SHAPE = 69,
   TVM_TENSOR = 70,
   TVM_ARRAY = 71,
+  TVM_MAP = 72,
   TVM_LIST = 75,
+  TVM_DICT = 76,
   TVM_BIG_INT = 78
 };
 
@@ -57,6 +60,8 @@ typedef struct {
   size_t size;
 } tvm_span;
 
+typedef int tvm_safe_call(void *self, const tvm_any *args, int32_t count, tvm_any *result);
+
 /* An object's span or dl_tensor follows a header of this size. */
 enum { TVM_OBJECT_HEADER = 24 };
 
@@ -67,6 +72,7 @@ void *TVMFFIEnvGetStream(int32_t device_type, int32_t device_id);
 void TVMFFIErrorSetRaisedFromCStr(const char *kind, const char *message);
 int TVMFFIStringFromByteArray(const tvm_span *input, tvm_any *out);
 int TVMFFIFunctionGetGlobal(const tvm_span *name, void **out);
+int TVMFFIFunctionCreate(void *self, tvm_safe_call *call, void (*deleter)(void *self), void **out);
 int TVMFFIFunctionCall(void *function, tvm_any *args, int32_t count, tvm_any *result);
 int TVMFFIObjectIncRef(void *object);
 int TVMFFIObjectDecRef(void *object);

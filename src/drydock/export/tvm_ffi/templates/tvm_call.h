@@ -1,4 +1,5 @@
-/* How a generated module describes its kernels to tvm_call.c, and its functions to tvm_function.c. */
+/* How a generated module describes its kernels to tvm_call.c, its functions to tvm_function.c, and
+ * its models to tvm_model.c. */
 #ifndef TVM_CALL_H
 #define TVM_CALL_H
 
@@ -38,7 +39,7 @@ int tvm_doc(const char *const *doc, const tvm_any *args, int32_t count, tvm_any 
 
 /* The structure of the wrapper's result. The outputs come in order, and a map's items are keys and values in turn. */
 typedef struct tvm_tree_spec {
-  enum { TVM_OUTPUT, TVM_CONSTANT, TVM_SEQUENCE, TVM_MAP } kind;
+  enum { TVM_OUTPUT, TVM_CONSTANT, TVM_SEQUENCE, TVM_MAPPING } kind;
   drydock_arg value;
   size_t count;
   const struct tvm_tree_spec *items;
@@ -57,10 +58,26 @@ typedef struct {
   const tvm_input *inputs;
   const tvm_slot *checked; /* fixed arguments that the caller passes after the inputs, with their values */
   tvm_tree_spec result;
+  const char *loader; /* the name of what makes its instances, or null if it has no model */
 } tvm_function;
 
 /* (inputs..., checked...) gives what the wrapper returns. */
 int tvm_call_function(const tvm_function *function, const tvm_any *args, int32_t count, tvm_any *result);
+
+/* Does the same in an instance, or in none. */
+int tvm_call_in(drydock_instance *instance, const tvm_function *function, const tvm_any *args, int32_t count,
+                tvm_any *result);
+
+typedef struct {
+  const char *name, *doc; /* of its loader */
+  size_t function_count;
+  const tvm_function *const *functions;
+} tvm_model;
+
+/* (weights, device, convert) gives an instance. */
+int tvm_load_model(const tvm_model *model, const tvm_any *args, int32_t count, tvm_any *result);
+/* Raises an error that says how to call a model's function. */
+int tvm_needs_instance(const tvm_function *function, const tvm_any *args, int32_t count, tvm_any *result);
 
 /* Conversions that kernels and functions share, in tvm_values.c. */
 __attribute__((cold, format(printf, 2, 3))) int tvm_raise(const char *kind, const char *format, ...);
@@ -75,6 +92,7 @@ const dl_tensor *tvm_tensor_of(const tvm_any *value); /* null if the value is no
 dl_dtype tvm_dl_dtype(drydock_dtype dtype);           /* has 0 bits if DLPack lacks the dtype */
 int tvm_read_dtype(const char *callee, const char *argument, dl_dtype dtype, drydock_arg *arg);
 int tvm_read_pointer(const char *callee, const char *argument, const dl_tensor *tensor, drydock_arg *arg);
+int tvm_read_tensor(const char *callee, const char *argument, const dl_tensor *tensor, drydock_tensor *read);
 int tvm_write_value(const drydock_arg *value, tvm_any *result);
 int tvm_gather(const char *maker, tvm_any *items, size_t count, tvm_any *result);
 void tvm_release(const tvm_any *values, size_t count);

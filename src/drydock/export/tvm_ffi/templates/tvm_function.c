@@ -47,11 +47,7 @@ static int read_input(function_call *call, size_t index, drydock_tensor *storage
   if (arg->kind) return 0;
   const dl_tensor *tensor = tvm_tensor_of(value);
   if (!tensor) return tvm_raise("TypeError", "%s: argument %s is no tensor, float or integer of 64 bits.", name, input);
-  drydock_arg data;
-  if (tvm_read_pointer(name, input, tensor, &data)) return -1;
-  *storage = drydock_contiguous(data, (size_t)tensor->ndim, tensor->shape);
-  for (int32_t axis = 0; tensor->strides && axis < tensor->ndim && axis < DRYDOCK_MAX_DIMS; axis++)
-    storage->strides[axis] = tensor->strides[axis];
+  if (tvm_read_tensor(name, input, tensor, storage)) return -1;
   *arg = drydock_tensor_arg(storage);
   tvm_note_tensor(&call->devices, tensor);
   return 0;
@@ -150,12 +146,13 @@ static int write_tree(function_call *call, const tvm_tree_spec *tree, tvm_any *v
   int failed = 0;
   for (size_t index = 0; !failed && index < tree->count; index++)
     failed = write_tree(call, &tree->items[index], &items[index]);
-  if (!failed) failed = tvm_gather(tree->kind == TVM_MAP ? "ffi.Map" : "ffi.Array", items, tree->count, value);
+  if (!failed) failed = tvm_gather(tree->kind == TVM_MAPPING ? "ffi.Map" : "ffi.Array", items, tree->count, value);
   tvm_release(items, tree->count);
   return failed;
 }
 
-int tvm_call_function(const tvm_function *function, const tvm_any *args, int32_t count, tvm_any *result) {
+int tvm_call_in(drydock_instance *instance, const tvm_function *function, const tvm_any *args, int32_t count,
+                tvm_any *result) {
   size_t input_count = function->input_count, output_count = function->output_count;
   if (count < 0 || (size_t)count != input_count + function->checked_count)
     return tvm_raise("TypeError", "%s takes (%s), but %d arguments were given. Any others have their defaults.",
@@ -179,12 +176,21 @@ int tvm_call_function(const tvm_function *function, const tvm_any *args, int32_t
   for (size_t index = 0; !failed && index < output_count; index++)
     failed = allocate_output(&call, index, &memories[index]);
   /* The launches come last, so that a call that fails has changed nothing. */
-  failed = failed || allocate_workspace(&call, workspace_bytes, &memories[output_count]) ||
-           write_tree(&call, &function->result, &made) ||
-           tvm_check(drydock_call_function(found, inputs, input_count, memories, output_count, memories[output_count],
-                                           tvm_stream_of(&call.devices), NULL));
+  failed = failed || allocate_workspace(&call, instance ? 0 : workspace_bytes, &memories[output_count]) ||
+           write_tree(&call, &function->result, &made);
+  if (!failed) {
+    void *stream = tvm_stream_of(&call.devices);
+    failed = -tvm_check(
+        instance ? drydock_call_instance(instance, found, inputs, input_count, memories, output_count, stream, NULL)
+                 : drydock_call_function(found, inputs, input_count, memories, output_count, memories[output_count],
+                                         stream, NULL));
+  }
   tvm_release(tensors, output_count + 1);
   if (failed) tvm_release(&made, 1);
   else *result = made;
   return -failed;
+}
+
+int tvm_call_function(const tvm_function *function, const tvm_any *args, int32_t count, tvm_any *result) {
+  return tvm_call_in(NULL, function, args, count, result);
 }

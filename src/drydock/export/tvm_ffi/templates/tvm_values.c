@@ -27,9 +27,10 @@ int tvm_raise(const char *kind, const char *format, ...) {
 
 int tvm_check(drydock_status status) {
   if (!status) return 0;
-  bool is_callers = status == DRYDOCK_ERROR_REFUSED || status == DRYDOCK_ERROR_NOT_FOUND;
+  bool is_callers =
+      status == DRYDOCK_ERROR_REFUSED || status == DRYDOCK_ERROR_NOT_FOUND || status == DRYDOCK_ERROR_WEIGHTS;
   const char *kind = is_callers ? "ValueError" : status == DRYDOCK_ERROR_MEMORY ? "MemoryError" : "RuntimeError";
-  TVMFFIErrorSetRaisedFromCStr(kind, drydock_last_error());
+  TVMFFIErrorSetRaisedFromCStr(status == DRYDOCK_ERROR_FAULT ? "IndexError" : kind, drydock_last_error());
   return -1;
 }
 
@@ -129,6 +130,15 @@ int tvm_read_pointer(const char *callee, const char *argument, const dl_tensor *
     return tvm_refuse(callee, argument, "ValueError",
                       "is on a device that is neither CUDA nor ROCm. Copy it to the GPU.");
   }
+}
+
+int tvm_read_tensor(const char *callee, const char *argument, const dl_tensor *tensor, drydock_tensor *read) {
+  drydock_arg data;
+  if (tvm_read_pointer(callee, argument, tensor, &data)) return -1;
+  *read = drydock_contiguous(data, (size_t)tensor->ndim, tensor->shape);
+  for (int32_t axis = 0; tensor->strides && axis < tensor->ndim && axis < DRYDOCK_MAX_DIMS; axis++)
+    read->strides[axis] = tensor->strides[axis];
+  return 0;
 }
 
 int tvm_gather(const char *maker, tvm_any *items, size_t count, tvm_any *result) {
