@@ -104,3 +104,13 @@ def test_what_has_no_true_value_is_refused(run):
     for message, word in zip(refused, words, strict=True):
         assert message.startswith("model.py:7: error: tensor is ") and word in message
     assert (on_cpu, reset, through_numpy) == (16, 4, 4)
+
+
+def test_a_large_parameter_is_initialised_throughout(run):
+    assert run(
+        """
+        weight = nn.init.normal_(nn.Linear(2048, 2049, device="cuda").weight, 3, 2).detach()
+        result = [round(weight[-1].mean().item()), round(weight[-1].std().item()), len(weight[:, :4].unique(dim=0))]
+        """,
+        data=True,
+    ) == [3, 2, 2049]

@@ -20,6 +20,7 @@ _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "addbmm", "convolution", "convolut
 _HALVES = (torch.float16, torch.bfloat16)
 _CPU_LIMITATION = re.compile(r"not implemented for|\bCPU\b")
 _LAZY_ZEROING_SIZE = 2**24
+_MOST_DRAWN = 1_048_573  # for one parameter. It is prime, so that a matrix's rows still differ
 
 
 def execute(operator: Any, args: Any, kwargs: dict[str, Any], *, on_gpu: bool, uncomputed: bool) -> tuple[Any, bool]:
@@ -38,6 +39,8 @@ def execute(operator: Any, args: Any, kwargs: dict[str, Any], *, on_gpu: bool, u
             # Only CUDA has these, and torch 2.8 cannot even give their shapes. The last argument is `out_dtype`.
             tensors = (tensor.float() for tensor in args[:-1])
             return operator.overloadpacket.default(*tensors, **kwargs).to(args[-1]), True
+        if on_gpu and operator._opname in ("normal_", "uniform_") and _is_large_parameter(args[0]):
+            return _draw_and_repeat(operator, args, kwargs), True
         return operator(*args, **kwargs), True
     except (RuntimeError, IndexError) as error:
         if on_gpu and (isinstance(error, NotImplementedError) or _CPU_LIMITATION.search(str(error))):
@@ -74,6 +77,19 @@ def _multiply(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return operator(*args, **kwargs)
     result = operator(*tree_map_only(torch.Tensor, torch.Tensor.float, args), **kwargs)
     return tree_map_only(torch.Tensor, lambda tensor: tensor.to(dtype), result)
+
+
+def _is_large_parameter(tensor: Any) -> bool:
+    return type(tensor) is torch.nn.Parameter and tensor.numel() > 4 * _MOST_DRAWN and tensor.is_contiguous()
+
+
+def _draw_and_repeat(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """The CPU takes a minute to draw a large model's first weights, and a GPU would draw other numbers anyway."""
+    first, *others = args[0].detach().view(-1).split(_MOST_DRAWN)
+    operator(first, *args[1:], **kwargs)
+    for other in others:
+        other.copy_(first[: len(other)])
+    return args[0]
 
 
 def _shaped_zeros(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -116,7 +116,7 @@ def run_operator(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     for tensor in created:
         if on_gpu:
             set_device(tensor, True)
-    for tensor in (*created, *written):
+    for tensor in () if traits.name == "set_" else (*created, *written):  # its result is a storage that existed
         state = state_of(tensor)
         if uncomputed:
             state.uncomputed = True
