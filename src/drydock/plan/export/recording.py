@@ -32,7 +32,7 @@ from drydock.plan.tracer.side_table import SideTable
 from drydock.plan.tracer.symbols import Symbols
 
 _NUMBER_READS = {"item", "__bool__", "__int__", "__float__", "__index__", "tolist"}
-_MEMORY_READS = {"numpy", "__array__", "__dlpack__", "untyped_storage", "storage"}
+_MEMORY_READS = {"numpy", "__array__", "__dlpack__"}
 _HOST_READ = (
     "it reads a tensor's data on the host ({}), which would have to wait for the GPU. Keep the value in a tensor, as "
     "with torch.where, or pass it as an argument."

@@ -44,10 +44,6 @@ def _version(given: Any) -> int:
     return given._version if isinstance(given, torch.Tensor) and not given.is_inference() else 0
 
 
-class _FakeMode(fake_tensor.FakeTensorMode):  # type: ignore[no-untyped-call]
-    avoid_device_init = True
-
-
 @contextmanager
 def faking(symbols: Symbols) -> Iterator[None]:
     with ExitStack() as stack:
@@ -59,7 +55,8 @@ def faking(symbols: Symbols) -> Iterator[None]:
         stack.enter_context(torch.no_grad())
         stack.enter_context(guarding_on_highest_bit())
         stack.enter_context(mock.patch.object(torch.SymInt, "__divmod__", _divmod, create=True))
-        stack.enter_context(_FakeMode(shape_env=symbols.environment))
+        stack.enter_context(mock.patch.object(fake_tensor.FakeTensorMode, "avoid_device_init", True))
+        stack.enter_context(fake_tensor.FakeTensorMode(shape_env=symbols.environment))
         yield
 
 
