@@ -1,16 +1,32 @@
 """`drydock verify`."""
 
+from typing import Annotated
+
+from typer import Option
+
 from drydock.cli.run import BundlePath, ScriptArguments, ScriptPath
 from drydock.schema.errors import DrydockError
 
 
-def command(bundle: BundlePath, script: ScriptPath, arguments: ScriptArguments = None) -> None:
-    """On a GPU, run each of a script's launches through both the JIT and the bundle, and compare."""
+def command(
+    bundle: BundlePath,
+    script: ScriptPath,
+    arguments: ScriptArguments = None,
+    no_eager: Annotated[bool, Option("--no-eager", help="Only call each model, as under compute-sanitizer.")] = False,
+) -> None:
+    """On a GPU, compare a script's launches from the bundle with the JIT's, and its models with eager torch."""
     from drydock.cli.terminal import results
     from drydock.serve.verify import verify
-    from drydock.views.serving import outcomes
+    from drydock.views.serving import comparisons, outcomes
+    from drydock.views.tables import plain
 
-    verification = verify(bundle, script, arguments or ())
-    results().print(outcomes(verification.counts.items()))
+    verification = verify(bundle, script, arguments or (), with_eager=not no_eager)
+    console, models = results(), verification.models
+    if verification.counts or not (models.comparisons or models.faults):
+        console.print(outcomes(verification.counts.items()))
+    if models.comparisons:
+        console.print(comparisons(models.comparisons))
+    for note in models.notes:
+        console.print(plain(note))
     if verification.faults:
         raise DrydockError("\n".join([f"{bundle} failed verification:", *verification.faults]))

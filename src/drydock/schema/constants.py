@@ -22,7 +22,9 @@ _SETTLED_SECONDS = 2  # a file system's clock may be this coarse
 
 
 @dataclass(frozen=True)
-class _File:
+class Symbol:
+    """Stands for the constant that has this text."""
+
     text: str
 
 
@@ -49,7 +51,7 @@ def file_digest(path: str | os.PathLike[str]) -> str | None:
 def named_file(path: str | os.PathLike[str]) -> object:
     """A file that an option names, as the symbol `name@digest`. Folders differ between machines, and do not count."""
     name, digest = os.path.basename(path), file_digest(path)
-    return _File(f"{name}@{digest}") if digest else name
+    return Symbol(f"{name}@{digest}") if digest else name
 
 
 def fields_checksum(items: object) -> int:
@@ -80,7 +82,7 @@ def symbol_text(value: Any) -> str:
     """A dtype or a large integer is its own text. Any other object is `name@fingerprint`."""
     if isinstance(value, int):
         return hex(value) if value.bit_length() > 1000 else str(value)
-    if isinstance(value, _File):
+    if isinstance(value, Symbol):
         return value.text
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}@{fingerprint(value)[:16]}"

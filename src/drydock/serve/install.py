@@ -112,6 +112,13 @@ class Server:
         if Server._installed is self:
             Server._installed = None
 
+    @contextmanager
+    def standing_aside(self) -> Iterator[None]:
+        """Meanwhile Triton launches and autotunes by itself."""
+        functions, tuners = live.launch_classes()
+        with live.patched(functions, "run", self.jit_run), live.patched(tuners, "run", self.stock_tuned_run):
+            yield
+
     def miss(self, function: Any, refusal: Refusal) -> None:
         """Raise the refusal, unless the call may fall back to the JIT."""
         if self.is_strict:

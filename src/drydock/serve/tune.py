@@ -1,4 +1,4 @@
-"""`drydock tune`: Triton's own autotuner times a bundle's configs, and the winners are stored in the bundle."""
+"""`drydock tune`: times the configs of a bundle's kernels and of its models' steps, and stores the winners."""
 
 import contextlib
 import hashlib
@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +17,12 @@ from drydock.bundle.writer import encode_bundle, replace_file
 from drydock.compiler import live
 from drydock.compiler.wrappers import tuning_key
 from drydock.schema.errors import DrydockError
+from drydock.schema.function import Step
 from drydock.schema.kernel import Config, Contents, GuardKind, Kernel, Variant, Win
+from drydock.serve.declarations import Meeting
+from drydock.serve.findings import Timing
 from drydock.serve.install import Installation, Selection, Server
 from drydock.serve.scripts import require_gpu, run_script
-
-
-@dataclass(frozen=True)
-class Timing:
-    """The configs of one kernel, timed for one key."""
-
-    kernel: Kernel
-    winner: Variant
-    win: Win
-    milliseconds: tuple[float, ...]  # of each config that was timed, fastest first
 
 
 class _Tuner(Server):
@@ -84,7 +77,7 @@ def _with_timing(timing: Timing, variant: Variant) -> Variant:
     wins, keys = [win for win in config.wins if win != timing.win], config.keys
     if (config.values, variant.options) == (winner.config.values, winner.options):
         wins.append(timing.win)
-        keys = None if keys is None else tuple(dict.fromkeys((*keys, timing.win.key)))
+        keys = keys if keys is None or timing.is_of_step else tuple(dict.fromkeys((*keys, timing.win.key)))
     return replace(variant, config=replace(config, wins=tuple(wins), keys=keys, untuned=False))
 
 
@@ -114,15 +107,30 @@ def _without_losers(variants: Sequence[Variant], is_planned: bool) -> Iterator[V
             yield variant
 
 
+def _offers_other_configs(kernel: Kernel, steps: Sequence[Step]) -> bool:
+    """Whether its steps differ in their configs. One that lost in one step may then be all that another has."""
+    configs = [variant.config for variant in kernel.variants if variant.config]
+    tuned = {index for config in configs for index, value in enumerate(config.values) if value.kind}
+    menus = {
+        frozenset((launch.options, *(launch.operands[index].value for index in sorted(tuned))) for *_, launch in step)
+        for step in steps
+        if step[0][-1].kernel == kernel.qualified_name
+    }
+    return len(menus) > 1
+
+
 def _with_winners(contents: Contents, timings: Sequence[Timing], drop_losers: bool) -> Contents:
     kernels = []
     planned = {launch.kernel for function in contents.functions for plan in function.plans for launch in plan.launches}
+    regions = (region for function in contents.functions for plan in function.plans for region in plan.regions)
+    steps = [step for region in regions for step in region.steps]
     for kernel in contents.kernels:
         variants = list(kernel.variants)
         for timing in timings:
             if timing.kernel.id == kernel.id:
                 variants = [_with_timing(timing, variant) for variant in variants]
-        kept = _without_losers(variants, kernel.qualified_name in planned) if drop_losers else variants
+        drops = drop_losers and not _offers_other_configs(kernel, steps)
+        kept = _without_losers(variants, kernel.qualified_name in planned) if drops else variants
         kernels.append(replace(kernel, variants=tuple(kept)))
     return replace(contents, kernels=tuple(kernels))
 
@@ -160,8 +168,14 @@ def tune(bundle: Path, script: Path, arguments: Sequence[str], output: Path, dro
     contents = with_used_source(read_bundle(bundle))
     require_gpu("tune")
     server = _Tuner(bundle)
-    with Installation(server):
+    meeting = Meeting(server.path, contents, server.standing_aside)
+    with Installation(server), meeting.timing() as of_steps:
         status = run_script(script, arguments)
+    server.timings += of_steps
+    if meeting.findings.faults:
+        raise DrydockError(
+            "\n".join([f"{bundle} is unchanged, since a model cannot be run:", *meeting.findings.faults])
+        )
     if status:
         raise DrydockError(f"{script} ended with status {status}, so {bundle} is unchanged.")
     if not server.timings:

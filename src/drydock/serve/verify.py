@@ -1,4 +1,4 @@
-"""`drydock verify`: each launch of a script runs through both the JIT and the bundle."""
+"""`drydock verify`: each launch of a script runs through both the JIT and the bundle, and each model beside eager."""
 
 import threading
 from collections import Counter
@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from drydock.bundle import read_bundle
 from drydock.bundle.binary import read_binary
 from drydock.capture.inductor.launches import InductorLaunch, watch_inductor
 from drydock.compiler import live
@@ -17,6 +18,8 @@ from drydock.schema.kernel import Guard, GuardFlag, GuardKind, Variant
 from drydock.schema.stages import EDITED_TIER
 from drydock.schema.tensors import is_tensor
 from drydock.serve.compare import Outcome, compare, is_capturing
+from drydock.serve.declarations import Meeting
+from drydock.serve.findings import Findings
 from drydock.serve.install import Installation, Server
 from drydock.serve.reach import arrays_in, unseen_write
 from drydock.serve.scripts import require_gpu, run_script
@@ -26,6 +29,7 @@ from drydock.serve.scripts import require_gpu, run_script
 class Verification:
     counts: Counter[tuple[str, Outcome]] = field(default_factory=Counter)  # by kernel
     faults: dict[str, None] = field(default_factory=dict)
+    models: Findings = field(default_factory=Findings)
 
 
 def _has_unused_hint(guard: Guard, value: Any) -> bool:
@@ -155,13 +159,20 @@ class _Verifier(Server):
             self.verification.faults[f"{kernel.name} ({variant.tier}): {fault}."] = None
 
 
-def verify(bundle: Path, script: Path, arguments: Sequence[str]) -> Verification:
+def verify(bundle: Path, script: Path, arguments: Sequence[str], with_eager: bool = True) -> Verification:
     require_gpu("verify")
     server = _Verifier(bundle)
     with Installation(server):
-        status = run_script(script, arguments)
+        meeting = Meeting(server.path, read_bundle(bundle), server.standing_aside)
+        with meeting.checking(with_eager):
+            status = run_script(script, arguments)
+    models = server.verification.models = meeting.findings
+    server.verification.faults |= dict.fromkeys(models.faults)
     if status:
         server.verification.faults[f"{script} ended with status {status}."] = None
-    elif all(outcome == Outcome.CAPTURED for _, outcome in server.verification.counts):
-        raise DrydockError(f"{script} launched no Triton kernel outside a graph capture, so nothing was verified.")
+    elif not (
+        models.comparisons or models.faults or {one for _, one in server.verification.counts} - {Outcome.CAPTURED}
+    ):
+        nothing = f"{script} launched no Triton kernel outside a graph capture, so nothing was verified."
+        raise DrydockError(" ".join([nothing, *models.notes]))
     return server.verification

@@ -6,6 +6,7 @@ from enum import Enum
 from rich.table import Table
 
 from drydock.schema.kernel import Kernel, Variant, Win
+from drydock.serve.findings import Comparison
 from drydock.views.inspect.facts import assignments
 from drydock.views.tables import new_table, plain
 
@@ -14,6 +15,16 @@ def outcomes(counts: Iterable[tuple[tuple[str, Enum], int]]) -> Table:
     table = new_table("kernel", "launches", "result", numbers=["launches"])
     for (kernel, outcome), count in sorted(counts, key=lambda item: (item[0][1].name, item[0][0])):
         table.add_row(plain(kernel), str(count), outcome.value)
+    return table
+
+
+def comparisons(rows: Iterable[Comparison]) -> Table:
+    numbers = ("our error", "eager's", "of allowed")
+    table = new_table("function", "sizes", "worst tensor", *numbers, "result", numbers=numbers)
+    for row in rows:
+        figures = (f"{row.our_error:.3g}", f"{row.eager_error:.3g}", f"{row.share:.0%}") if row.tensor else ("",) * 3
+        passed = f"passes, with {row.excused} excused" if row.excused else "passes" if row.tensor else "ran"
+        table.add_row(*map(plain, row[:3]), *figures, passed if row.passes else "DEPARTS")
     return table
 
 

@@ -1,0 +1,100 @@
+"""A plan's launches on the GPU, through the bundle's kernels."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+
+from drydock import _native
+from drydock.launch.loaded import LITERAL_CALL, SKIP_PRE_HOOK, Bundle, Kernel, load
+from drydock.schema.errors import Refusal
+from drydock.schema.function import Function
+from drydock.schema.target import any_target, architecture_of
+from drydock.serve.models.layouts import torch_dtype
+from drydock.serve.models.stored import Choice, Descriptor, PlannedCall, PlannedLaunch, Pointer, Run, constant
+
+_REPEATS = 7
+_FLUSH_BYTES = 2**28  # more than any L2 cache. The time that it takes to fill also hides the host's
+_MEMORY_SHARE = 64  # the reference has float64, and attention that is quadratic in memory
+
+
+def _on_gpu(value: Any, run: Run) -> Any:
+    if isinstance(value, Pointer):
+        memory, dtype = run.memories[value.memory][value.offset :][: value.size], torch_dtype(value.dtype)
+        if len(memory) < dtype.itemsize:  # nothing is read there, but a kernel is still given an address
+            return torch.empty(1, dtype=dtype, device="cuda")
+        return memory[: len(memory) - len(memory) % dtype.itemsize].view(dtype)
+    if isinstance(value, Descriptor):
+        return replace(value, base=_on_gpu(value.base, run))
+    return tuple(_on_gpu(item, run) for item in value) if isinstance(value, tuple) else value
+
+
+class GpuLauncher:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._bundle = Bundle(path, None, LITERAL_CALL | SKIP_PRE_HOOK)
+        self._instances: list[Bundle] = []
+        self.device_name = ""  # as the runtime knows it, once a launch has been ranked
+
+    def choose_target(self, targets: Sequence[str]) -> str:
+        """The GPU's own card, or its architecture, or else the nearest below it."""
+        architecture, name, _ = _native.present_target() or ("", "", 0)
+        own = any_target(architecture)
+
+        def nearness(target: str) -> tuple[object, ...]:
+            other = any_target(target)
+            is_below = other.backend == own.backend and other.capability <= own.capability
+            return architecture_of(target) == architecture, f"({name}," in target, is_below, other.capability
+
+        return max(targets, key=nearness)
+
+    def affords(self, call: PlannedCall, example: PlannedCall) -> bool:
+        most = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory // _MEMORY_SHARE
+        return sum(call.sizes) <= max(most, 2 * sum(example.sizes))
+
+    def _call(self, launch: PlannedLaunch, run: Run) -> tuple[Kernel, dict[str, Any]]:
+        arguments = {name: _on_gpu(value, run) for name, value in launch.arguments.items()}
+        options = {name: constant(value) for name, value in launch.stored.options}
+        return self._bundle[launch.stored.kernel], options | arguments
+
+    def rank(self, launch: PlannedLaunch, run: Run) -> tuple[float, int] | None:
+        kernel, keywords = self._call(launch, run)
+        try:
+            variant, distance, self.device_name = kernel._select(**keywords)
+        except Refusal:
+            return None
+        return distance, variant
+
+    def _bound(self, launch: PlannedLaunch, run: Run) -> Callable[[], None]:
+        kernel, keywords = self._call(launch, run)
+        return partial(kernel[launch.grid], **keywords)
+
+    def launch(self, launch: PlannedLaunch, run: Run) -> None:
+        self._bound(launch, run)()
+
+    def instance(self, function: Function, weights: Mapping[str, torch.Tensor]) -> Any:
+        torch.cuda.synchronize()
+        self._instances.append(load(self._path, weights=weights) if function.model else load(self._path))
+        return self._instances[-1]
+
+    @cached_property
+    def _flushed(self) -> torch.Tensor:
+        return torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device="cuda")
+
+    def milliseconds(self, choice: Choice, run: Run, restore: Callable[[], None]) -> float:
+        """The median, from a cold cache as weights are in a real call."""
+        launches = [self._bound(launch, run) for launch in choice if all(launch.grid)]
+        timer: Any = partial(torch.cuda.Event, enable_timing=True)
+        events = [(timer(), timer()) for _ in range(1 + _REPEATS)]
+        for start, end in events:
+            restore()
+            self._flushed.zero_()
+            start.record()
+            for launch in launches:
+                launch()
+            end.record()
+        torch.cuda.synchronize()
+        return float(statistics.median(start.elapsed_time(end) for start, end in events[1:]))
