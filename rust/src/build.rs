@@ -6,6 +6,8 @@
 //! # }
 //! ```
 //!
+//! A function that has a model becomes a method of the type `Model` in its module.
+//!
 //! The program then says `mod kernels { drydock::include_kernels!("kernels"); }`. The work is done by the `drydock`
 //! command, which is `$DRYDOCK` or else found on `PATH`, and is done again when any input changes.
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::ffi::{filled, terminated};
-use crate::{sys, Error, ErrorKind, Function, Kernel, Result};
+use crate::{sys, Error, ErrorKind, Function, Kernel, Model, Result};
 
 /// An open `.dock` file. Clones share it, and each handle that comes from it keeps it open.
 ///
@@ -88,6 +88,14 @@ impl Bundle {
         // SAFETY: the function is this bundle's.
         (0..count)
             .map(|at| unsafe { Function::new(self, filled(|raw| sys::drydock_function_at(self.0.raw, at, raw))?) })
+    }
+
+    /// Every model, each read when its turn comes. [`Function::model`] finds that of one function.
+    pub fn models(&self) -> impl ExactSizeIterator<Item = Result<Model>> + '_ {
+        // SAFETY: the bundle is open.
+        let count = unsafe { sys::drydock_model_count(self.0.raw) };
+        // SAFETY: the model is this bundle's.
+        (0..count).map(|at| unsafe { Model::new(self, filled(|raw| sys::drydock_model_at(self.0.raw, at, raw))?) })
     }
 
     /// Closes the bundle and unloads its GPU code. Fails, and only drops this handle, if another is alive.

@@ -19,7 +19,7 @@ pub enum ErrorKind {
     Damaged,
     /// The bundle needs a later version of this crate.
     TooNew,
-    /// No kernel, function or constant has that name, or several kernels have.
+    /// No kernel, function or constant has that name, several kernels have, or the function has no model.
     NotFound,
     /// No variant is right for the call. Nothing was launched.
     Refused,
@@ -29,12 +29,16 @@ pub enum ErrorKind {
     Target,
     /// A driver call failed.
     Driver,
-    /// Host or scratch memory ran out.
+    /// Host or device memory ran out.
     Memory,
     /// The caller's [`Allocator`](crate::Allocator) panicked.
     Allocator,
     /// In a build script, the `drydock` command is missing or failed.
     Build,
+    /// A weight is missing or is not as the model was built, or its file is damaged.
+    Weights,
+    /// An earlier call of the instance met a bad index on the GPU.
+    Fault,
 }
 
 /// A failure whose message names the cause and the remedy.
@@ -60,6 +64,8 @@ impl Error {
             sys::DRYDOCK_ERROR_TARGET => ErrorKind::Target,
             sys::DRYDOCK_ERROR_DRIVER => ErrorKind::Driver,
             sys::DRYDOCK_ERROR_MEMORY => ErrorKind::Memory,
+            sys::DRYDOCK_ERROR_WEIGHTS => ErrorKind::Weights,
+            sys::DRYDOCK_ERROR_FAULT => ErrorKind::Fault,
             sys::DRYDOCK_ERROR_USAGE => ErrorKind::Usage,
             _ => ErrorKind::TooNew,
         };

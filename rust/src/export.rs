@@ -7,7 +7,10 @@ pub use crate::argument::list::Join;
 use crate::ffi::check;
 use crate::function::with_call_args;
 use crate::kernel::dry_run;
-use crate::{sys, Arg, Argument, Arguments, Function, Grid, Kernel, LaunchOption, Output, Result, Settings, Variant};
+use crate::{
+    sys, Arg, Argument, Arguments, Error, ErrorKind, Function, Grid, Instance, Kernel, LaunchOption, Output, Result,
+    Settings, Variant, Weights,
+};
 
 /// The value in `cell`, made at first use. A failure is not cached, so the next call tries again.
 #[inline]
@@ -78,6 +81,36 @@ pub unsafe fn call<const N: usize>(
         let results = measured(function, args.settings, args.inputs)?;
         // SAFETY: the terms are the same.
         unsafe { function.queue(&args) }.map(|()| results)
+    })
+}
+
+/// [`Weights::instance`], if they are those of the function's model.
+pub fn instance(function: &Function, weights: &Weights) -> Result<Instance> {
+    let (model, given) = (function.model()?, weights.model());
+    if model.raw != given.raw {
+        let (name, other) = (model.name(), given.name());
+        let message = format!("these weights are for another model, {other}. Load them with {name}::Model::weights.");
+        return Err(Error::new(ErrorKind::Usage, message));
+    }
+    weights.instance()
+}
+
+/// [`Instance::call`], which also gives what [`measure`] does.
+///
+/// # Safety
+/// The terms are those of [`Instance::call`].
+#[inline]
+pub unsafe fn call_instance<const N: usize>(
+    instance: &mut Instance,
+    function: &Function,
+    settings: Settings<'_>,
+    inputs: impl Arguments,
+    outputs: impl Arguments,
+) -> Result<([Output; N], usize)> {
+    with_call_args(settings, inputs, outputs, Arg::NONE, |args| {
+        let results = measured(function, args.settings, args.inputs)?;
+        // SAFETY: the terms are the same.
+        unsafe { instance.queue(function, &args) }.map(|()| results)
     })
 }
 

@@ -1,7 +1,7 @@
 //! Statuses, out-parameters and strings across the C boundary.
 
 use std::borrow::Cow;
-use std::ffi::{c_char, CStr};
+use std::ffi::{c_char, c_int, CStr};
 use std::mem::MaybeUninit;
 
 use crate::{sys, Error, ErrorKind, Result};
@@ -24,6 +24,13 @@ pub unsafe fn filled<T>(call: impl FnOnce(*mut T) -> i32) -> Result<T> {
     Ok(unsafe { value.assume_init() })
 }
 
+/// `None` stands for the current context's device, or else for device 0.
+pub fn device_number(device: Option<usize>) -> Result<c_int> {
+    device.map_or(Ok(-1), |device| {
+        c_int::try_from(device).map_err(|_| Error::new(ErrorKind::Usage, format!("there is no device {device}")))
+    })
+}
+
 /// A damaged bundle can hold any bytes, so invalid UTF-8 is replaced.
 ///
 /// # Safety
@@ -33,11 +40,15 @@ pub unsafe fn text<'a>(pointer: *const c_char) -> Cow<'a, str> {
     unsafe { CStr::from_ptr(pointer) }.to_string_lossy()
 }
 
+#[cold]
+pub fn holds_nul(bytes: &[u8]) -> Error {
+    Error::new(ErrorKind::Usage, format!("{:?} holds a NUL, which no name or path can", String::from_utf8_lossy(bytes)))
+}
+
 /// Lends a terminated copy of `bytes`, which is on the stack for any ordinary name.
 pub fn terminated<T>(bytes: &[u8], use_it: impl FnOnce(*const c_char) -> Result<T>) -> Result<T> {
     if bytes.contains(&0) {
-        let message = format!("{:?} holds a NUL, which no name or path can", String::from_utf8_lossy(bytes));
-        return Err(Error::new(ErrorKind::Usage, message));
+        return Err(holds_nul(bytes));
     }
     let mut buffer = [0; 128];
     if bytes.len() >= buffer.len() {

@@ -1,13 +1,12 @@
 //! A kernel: what it declares, which variant a call gets, and the launch.
 
 use std::borrow::Cow;
-use std::ffi::c_int;
 use std::fmt;
 use std::mem::ManuallyDrop;
 
 use crate::argument::lend::HeldList;
-use crate::ffi::{check, filled, text};
-use crate::{sys, Arg, Arguments, Bundle, Error, ErrorKind, Grid, Result, Settings, Value, Variant};
+use crate::ffi::{check, device_number, filled, text};
+use crate::{sys, Arg, Arguments, Bundle, Grid, Result, Settings, Value, Variant};
 
 /// One `@triton.jit` function, with every variant that was built of it.
 #[derive(Clone)]
@@ -96,9 +95,7 @@ impl Kernel {
     ///
     /// The driver parses the binaries, so preload only a bundle that you would launch.
     pub fn preload(&self, device: Option<usize>) -> Result<()> {
-        let device = device.map_or(Ok(-1), |device| {
-            c_int::try_from(device).map_err(|_| Error::new(ErrorKind::Usage, format!("there is no device {device}")))
-        })?;
+        let device = device_number(device)?;
         // SAFETY: the kernel is alive.
         check(unsafe { sys::drydock_preload(self.raw, device) })
     }

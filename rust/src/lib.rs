@@ -13,7 +13,8 @@
 //! # }
 //! ```
 //!
-//! A [`Function`] is a whole Python wrapper, which chooses its own kernels and grids.
+//! A [`Function`] is a whole Python wrapper, which chooses its own kernels and grids. One that has a [`Model`] runs on
+//! an [`Instance`] of that model's [`Weights`].
 //!
 //! For a typed function per kernel and wrapper, use [`build`] or `drydock export --to rust`.
 //!
@@ -39,6 +40,7 @@ mod function;
 mod graph;
 mod grid;
 mod kernel;
+mod model;
 mod output;
 mod settings;
 mod stream;
@@ -60,6 +62,10 @@ pub use function::{Function, Measurement};
 pub use graph::Graph;
 pub use grid::Grid;
 pub use kernel::{ArgumentInfo, Kernel};
+pub use model::description::{Model, ModelTensor, Role};
+pub use model::instance::Instance;
+pub use model::named_tensor::NamedTensor;
+pub use model::weights::{Loader, Weights};
 pub use output::{Output, Within};
 pub use settings::{LaunchOption, Settings};
 pub use stream::Stream;

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ptr;
+use std::sync::Arc;
 
 use crate::Result;
 
@@ -44,6 +45,15 @@ impl Stream<'_> {
     #[inline]
     pub const fn as_raw(&self) -> *mut c_void {
         self.raw
+    }
+
+    /// What keeps a cudarc stream's context alive.
+    pub(crate) fn context(&self) -> Option<Arc<dyn Send + Sync>> {
+        #[cfg(feature = "cudarc")]
+        if let Some(stream) = self.owner {
+            return Some(stream.context().clone());
+        }
+        None
     }
 
     /// Binds a cudarc stream's context, as cudarc does before each call. That also reports a wait that failed.

@@ -14,6 +14,8 @@ pub const DRYDOCK_ERROR_NO_DRIVER: i32 = 7;
 pub const DRYDOCK_ERROR_TARGET: i32 = 8;
 pub const DRYDOCK_ERROR_DRIVER: i32 = 9;
 pub const DRYDOCK_ERROR_MEMORY: i32 = 10;
+pub const DRYDOCK_ERROR_WEIGHTS: i32 = 11;
+pub const DRYDOCK_ERROR_FAULT: i32 = 12;
 
 pub const DRYDOCK_U1: u32 = 1;
 pub const DRYDOCK_I8: u32 = 2;
@@ -48,6 +50,7 @@ pub const DRYDOCK_DESCRIPTOR: u8 = 10;
 pub const DRYDOCK_TENSOR: u8 = 11;
 
 pub const DRYDOCK_MEMORY_UNKNOWN: u8 = 0;
+pub const DRYDOCK_MEMORY_HOST: u8 = 1;
 #[cfg(feature = "cudarc")]
 pub const DRYDOCK_MEMORY_CUDA: u8 = 2;
 
@@ -58,6 +61,13 @@ pub const DRYDOCK_ROUND_TO_TF32: u32 = 2;
 
 pub const DRYDOCK_ALLOW_PEERS: u64 = 1;
 pub const DRYDOCK_SKIP_PRE_HOOK: u64 = 2;
+
+pub const DRYDOCK_WEIGHT: u32 = 1;
+pub const DRYDOCK_CONSTANT: u32 = 2;
+pub const DRYDOCK_STATE: u32 = 3;
+pub const DRYDOCK_FAULT: u32 = 4;
+
+pub const DRYDOCK_CONVERT_WEIGHTS: u64 = 1;
 
 pub const DRYDOCK_CONSTEXPR: u64 = 1;
 pub const DRYDOCK_COMPUTED: u64 = 2;
@@ -87,6 +97,12 @@ pub struct drydock_variant([u8; 0]);
 pub struct drydock_function([u8; 0]);
 #[repr(C)]
 pub struct drydock_graph([u8; 0]);
+#[repr(C)]
+pub struct drydock_model([u8; 0]);
+#[repr(C)]
+pub struct drydock_weights([u8; 0]);
+#[repr(C)]
+pub struct drydock_instance([u8; 0]);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -179,6 +195,31 @@ pub struct drydock_function_info {
     pub input_count: usize,
     pub output_count: usize,
     pub reserved: [u64; 4],
+}
+
+#[repr(C)]
+pub struct drydock_model_info {
+    pub name: *const c_char,
+    pub tensor_count: usize,
+    pub weight_bytes: u64,
+    pub state_bytes: u64,
+    pub reserved: [u64; 4],
+}
+
+#[repr(C)]
+pub struct drydock_model_tensor {
+    pub names: *const *const c_char,
+    pub name_count: usize,
+    pub tensor: drydock_tensor,
+    pub role: u32,
+    pub is_in_state_dict: u32,
+    pub reserved: [u64; 3],
+}
+
+#[repr(C)]
+pub struct drydock_named_tensor {
+    pub name: *const c_char,
+    pub tensor: drydock_tensor,
 }
 
 #[repr(C)]
@@ -280,6 +321,30 @@ functions! {
     ) -> i32;
     fn drydock_replay(graph: *const drydock_graph, stream: *mut c_void) -> i32;
     fn drydock_free_graph(graph: *mut drydock_graph);
+    fn drydock_model_count(bundle: *const drydock_bundle) -> usize;
+    fn drydock_model_at(bundle: *mut drydock_bundle, index: usize, model: *mut *const drydock_model) -> i32;
+    fn drydock_function_model(function: *const drydock_function) -> *const drydock_model;
+    fn drydock_describe_model(model: *const drydock_model, info: *mut drydock_model_info) -> i32;
+    fn drydock_describe_model_tensor(
+        model: *const drydock_model, index: usize, tensor: *mut drydock_model_tensor,
+    ) -> i32;
+    fn drydock_load_weights(
+        model: *const drydock_model, path: *const c_char, device: c_int, flags: u64, weights: *mut *mut drydock_weights,
+    ) -> i32;
+    fn drydock_bind_weights(
+        model: *const drydock_model, tensors: *const drydock_named_tensor, count: usize, device: c_int, flags: u64,
+        weights: *mut *mut drydock_weights,
+    ) -> i32;
+    fn drydock_release_weights(weights: *mut drydock_weights);
+    fn drydock_create_instance(weights: *mut drydock_weights, instance: *mut *mut drydock_instance) -> i32;
+    fn drydock_free_instance(instance: *mut drydock_instance);
+    fn drydock_call_instance(
+        instance: *mut drydock_instance, function: *const drydock_function, inputs: *const drydock_arg,
+        input_count: usize, outputs: *const drydock_arg, output_count: usize, stream: *mut c_void,
+        settings: *const drydock_settings,
+    ) -> i32;
+    fn drydock_reset_instance(instance: *mut drydock_instance, stream: *mut c_void) -> i32;
+    fn drydock_synchronize_instance(instance: *mut drydock_instance) -> i32;
     fn drydock_describe_kernel(kernel: *const drydock_kernel, info: *mut drydock_kernel_info) -> i32;
     fn drydock_describe_argument(kernel: *const drydock_kernel, index: usize, info: *mut drydock_argument_info) -> i32;
     fn drydock_variant_at(kernel: *const drydock_kernel, index: usize, variant: *mut *const drydock_variant) -> i32;

@@ -1,12 +1,16 @@
 //! What needs no bundle and no driver. The rest is in the repository's tests/integration/rust, which makes both.
 
 use drydock::build::Kernels;
-use drydock::{Arg, Bundle, Error, ErrorKind, Kernel, LaunchOption, Ptr, Stream, Value, Variant};
+use drydock::{
+    Arg, Bundle, Error, ErrorKind, Instance, Kernel, LaunchOption, Model, NamedTensor, Ptr, Stream, Value, Variant,
+    Weights,
+};
 
 #[test]
 fn handles_cross_threads() {
     fn shared<T: Send + Sync + 'static>() {}
     shared::<(Bundle, Kernel, Variant, Error)>();
+    shared::<(Model, Weights, Instance, NamedTensor)>();
     shared::<(Arg, LaunchOption, Ptr<f32>, Stream)>();
 }
 

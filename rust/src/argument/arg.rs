@@ -148,6 +148,12 @@ impl<T> Ptr<T> {
     pub const fn in_allocation(self, bytes: u64) -> Self {
         Self { allocation: bytes, ..self }
     }
+
+    /// A slice. An empty one is null, since the runtime would take a size of 0 for an unknown one.
+    #[inline]
+    pub(crate) const fn sized(address: u64, bytes: usize) -> Self {
+        Self::new(if bytes == 0 { 0 } else { address }).in_allocation(bytes as u64)
+    }
 }
 
 impl<T: Element> Buffer<T::Dtype> for Ptr<T> {}

@@ -8,7 +8,7 @@ use crate::{sys, Arg, Argument, Result, Settings};
 /// Dimensions run outermost first, and strides count elements. A slice that is too short for them is refused.
 #[derive(Clone, Copy, Debug)]
 pub struct Tensor<B, const RANK: usize> {
-    buffer: B,
+    pub(crate) buffer: B,
     shape: [usize; RANK],
     strides: [usize; RANK],
 }
@@ -28,6 +28,12 @@ impl<B, const RANK: usize> Tensor<B, RANK> {
     #[inline]
     pub fn strided(buffer: B, shape: [usize; RANK], strides: [usize; RANK]) -> Self {
         Self { buffer, shape, strides }
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self, data: Arg<'_>) -> sys::drydock_tensor {
+        let (shape, strides) = (widened(self.shape), widened(self.strides));
+        sys::drydock_tensor { data: data.0, rank: RANK as u64, shape, strides }
     }
 }
 
@@ -53,8 +59,7 @@ impl<B: Argument, const RANK: usize> Hold for Tensor<B, RANK> {
     where
         Self: 's,
     {
-        let (shape, strides) = (widened(self.shape), widened(self.strides));
-        let raw = sys::drydock_tensor { data: Arg::OMITTED.0, rank: RANK as u64, shape, strides };
+        let raw = self.raw(Arg::OMITTED);
         Ok(HeldTensor(self.buffer.hold(settings)?, raw))
     }
 }

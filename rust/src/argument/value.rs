@@ -50,7 +50,7 @@ impl Value<'_> {
 }
 
 /// In C an empty array may be null.
-unsafe fn items<'a, T>(first: *const T, count: u64) -> &'a [T] {
+pub(crate) unsafe fn items<'a, T>(first: *const T, count: u64) -> &'a [T] {
     match count {
         0 => &[],
         // SAFETY: the caller vouches for the array.

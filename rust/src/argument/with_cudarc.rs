@@ -50,10 +50,7 @@ impl<'s> Guarded<'s> {
     /// Naming the device spares the runtime a question to the driver.
     #[inline]
     fn new<T: Element>((address, guard): (u64, SyncOnDrop<'s>), bytes: Option<usize>, device: Option<usize>) -> Self {
-        let mut arg = Arg::from(match bytes {
-            Some(0) => Ptr::<T>::NULL, // the runtime would take a size of 0 for an unknown one
-            _ => Ptr::new(address).in_allocation(bytes.unwrap_or(0) as u64),
-        });
+        let mut arg = Arg::from(bytes.map_or(Ptr::<T>::new(address), |bytes| Ptr::sized(address, bytes)));
         if let Some(device) = device.and_then(|device| device.try_into().ok()) {
             (arg.0.memory, arg.0.device) = (sys::DRYDOCK_MEMORY_CUDA, device);
         }
