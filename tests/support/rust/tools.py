@@ -12,6 +12,8 @@ from support import harness
 CRATE = harness.ROOT / "rust"
 EXAMPLE = harness.ROOT / "examples" / "rust"
 MLP = harness.ROOT / "examples" / "mlp"
+CHAT = harness.ROOT / "examples" / "chat"
+TALLY = harness.TESTS / "gpu" / "programs" / "tally"
 BENCHMARK = harness.ROOT / "benchmarks" / "rust"
 PROGRAMS = {"add-from-script": (), "add-from-cache": ("--features", "from-cache")}
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or CRATE / "target").absolute()
@@ -42,9 +44,9 @@ def build(package, binary, *flags, env=None):
     return found
 
 
-def run_without_python(binary, env, status=0):
+def run_without_python(binary, env, *arguments, status=0):
     env = {name: value for name, value in env.items() if not name.startswith(("PYTHON", "VIRTUAL_ENV"))}
-    return harness.run([binary], env=env | {"PATH": ""}, cwd="/", status=status)
+    return harness.run([binary, *arguments], env=env | {"PATH": ""}, cwd="/", status=status)
 
 
 def fill_cache(drivers, cache):
@@ -60,3 +62,13 @@ def fill_cache(drivers, cache):
         runpy.run_path(sys.argv[1], run_name="__main__")
     """
     harness.python(code, EXAMPLE / "add.py", env=drivers.environment("sm_90") | {"TRITON_CACHE_DIR": str(cache)})
+
+
+def tally_table(folder):
+    """The checkpoint that the program `tally` takes."""
+    code = """
+        import sys, safetensors.torch, torch
+        safetensors.torch.save_file({"weight": torch.arange(128).view(16, 8).bfloat16()}, sys.argv[1])
+    """
+    harness.python(code, folder / "table.safetensors")
+    return folder / "table.safetensors"
