@@ -2,11 +2,13 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import recording
 from integration.manual.blocks import runs
 from integration.manual.shell import type_in
-from support import harness
+from safetensors.numpy import save_file
+from support import harness, models
 from support.distributions import Distributions
 from support.rust import tools
 
@@ -36,6 +38,21 @@ let down = Tensor::new(&a, [512, 1408]);
 @function
 @graph
 """
+BEFORE_A_MODEL = """
+use drydock::Tensor;
+mod kernels { drydock::include_kernels!("kernels"); }
+let stream = drydock::cudarc::driver::CudaContext::new(0)?.default_stream();
+let (ids, mut out) = (stream.alloc_zeros::<i64>(3)?, stream.alloc_zeros::<f32>(48)?);
+"""
+
+
+def write_package(folder, bundle, body):
+    """With the example's dependencies, which are compiled already."""
+    dependencies = (tools.EXAMPLE / "Cargo.toml").read_text().partition("[dependencies]")
+    harness.write(folder / "Cargo.toml", PACKAGE + "".join(dependencies[1:]).replace("../../rust", str(tools.CRATE)))
+    generate = f'drydock::build::Kernels::bundle("{bundle}").generate("kernels")?;'
+    harness.write(folder / "build.rs", MAIN.format(generate))
+    harness.write(folder / "src/main.rs", MAIN.format(body))
 
 
 def launched(package, drivers, log):
@@ -53,17 +70,22 @@ def launched(package, drivers, log):
     graph=("rust", "graph.replay"),
 )
 def test_fragments(first, opened, settings, grid, function, graph, request, everything, folder, drivers, log):
-    """With the example's dependencies, which are compiled already."""
     body = FRAGMENTS
     for name, example in request.node.callspec.params.items():
         body = body.replace(f"@{name}\n", example.text)
-    dependencies = (tools.EXAMPLE / "Cargo.toml").read_text().partition("[dependencies]")
-    harness.write(folder / "Cargo.toml", PACKAGE + "".join(dependencies[1:]).replace("../../rust", str(tools.CRATE)))
-    generate = f'drydock::build::Kernels::bundle("{everything.name}").generate("kernels")?;'
-    harness.write(folder / "build.rs", MAIN.format(generate))
-    harness.write(folder / "src/main.rs", MAIN.format(body))
+    write_package(folder, everything.name, body)
     mlp = ["normalise", "project", "project", "swiglu", "project"]
     assert launched(folder, drivers, log) == ["add", "add", "matmul", *mlp, *mlp]
+
+
+@runs(model=("rust", "Model::weights"))
+def test_a_model(model, built, folder, drivers, log):
+    models.tiny_bundle(built, folder / "tiny.dock")
+    (folder / "checkpoint").mkdir()
+    tensors = {"head.weight": np.ones((32, 16), np.float16), "head.bias": np.ones(16, np.float16)}
+    save_file(tensors, folder / "checkpoint/model.safetensors")
+    write_package(folder, "tiny.dock", BEFORE_A_MODEL + model.text)
+    assert launched(folder, drivers, log) == ["look_up", "combine"]
 
 
 @runs(manifest=("rust", "[build-dependencies]"), build=("rust", "// build.rs"), main=("rust", "include_kernels!"))

@@ -3,11 +3,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import function_calls, harness, samples
+from support import function_calls, harness, models, samples
 from support.rust import tools
 
 from drydock.bundle import read_bundle, write_bundle
 from drydock.schema.kernel import Contents
+from drydock.schema.model import Model
 
 HERE = Path(__file__).parent
 HOSTILE = '```\npanic!("a doctest")\n```\n\n    indented();\n*/ \r"#]\t\u202e\0 [link] <b>\n~~~\n````\n/// fn x() {}'
@@ -17,6 +18,7 @@ KERNEL_NAMES = [
     *("std", "core", "Option", "Result", "u8", "f32"),
 ]
 FUNCTION_NAMES = ["match", "bundle", "call", "function", "Outputs", "i64", "bool", "usize"]
+METHOD_NAMES = ["Model", "new", "new_", "reset", "instance", "type", "next", "into_x", "is_x", "len", "fmt"]
 ARGUMENT_NAMES = ["on", "grid", "self", "Some", "größe", "foo", "_1", "kernel", "KERNEL", "F16", "_on", "variant"]
 
 
@@ -30,6 +32,8 @@ def awkward(contents):
         return replace(kernel, name=name, arguments=arguments, doc=HOSTILE, origin=HOSTILE)
 
     add, gather = by_name["add"], by_name["gather"]
+    echo, _, attend = function_calls.odd_functions()
+    model = Model(METHOD_NAMES[0], (models.TENSORS["total"],))
     return Contents(
         (
             *(renamed(name, add, ["x", "X", "type", "n", "variant"]) for name in KERNEL_NAMES),
@@ -38,20 +42,37 @@ def awkward(contents):
             replace(gather, name="twin", id="b" * len(add.id)),
             samples.small_kernel(),
         ),
-        functions=tuple(replace(function_calls.odd_functions()[0], name=name) for name in FUNCTION_NAMES),
+        functions=(
+            *(replace(echo, name=name) for name in FUNCTION_NAMES),
+            *(replace(echo, name=name, model=model) for name in METHOD_NAMES),
+            replace(attend, model=model),
+        ),
     )
+
+
+def two_models(built):
+    """The tiny model, and one with only state, whose function has the name of a method."""
+    tiny = models.tiny_contents(built)
+    (remember,) = (function for function in tiny.functions if function.name == "remember")
+    state = tuple(replace(models.TENSORS["total"], names=(str(at),)) for at in range(len(models.TENSORS)))
+    return replace(tiny, functions=(*tiny.functions, replace(remember, name="new", model=Model("new", state))))
 
 
 @pytest.fixture(scope="session")
 def bundles(shared_folder, built):
-    """A folder with kernels.dock, awkward.dock, and both.dock, which has functions beside the kernels."""
+    """A folder with kernels.dock, awkward.dock, and both.dock, which has functions and models too."""
     folder = shared_folder / "rust-bundles"
     with harness.locked(folder):
         if not (folder / "awkward.dock").exists():
             folder.mkdir(exist_ok=True)
             shutil.copy(built(HERE / "kernels.py", "--configs", "all"), folder / "kernels.dock")
             kernels, functions = read_bundle(folder / "kernels.dock"), function_calls.contents(built)
-            both = replace(functions, kernels=(*kernels.kernels, *functions.kernels))
+            tiny = two_models(built)
+            both = replace(
+                functions,
+                kernels=(*kernels.kernels, *functions.kernels, *tiny.kernels),
+                functions=(*functions.functions, *tiny.functions),
+            )
             write_bundle(folder / "both.dock", both, strip=True)
             write_bundle(folder / "awkward.dock", awkward(kernels), strip=True)
     return folder

@@ -51,3 +51,12 @@ def test_example_launches_a_variant_that_is_right_for_any_n(drivers, tmp_path, n
 def test_mlp_example(built, drivers, tmp_path):
     tools.build(tools.MLP, tmp_path / "mlp", env=os.environ | {"MLP_BUNDLE": str(built(tools.MLP / "mlp.py"))})
     examples.rehearse_mlp(tmp_path / "mlp", drivers, tmp_path / "log")
+
+
+@pytest.mark.matrix
+def test_a_model_from_a_script(drivers, tmp_path):
+    """The GPU tests' program. Its results stay zeros here."""
+    tools.build(tools.TALLY, tmp_path / "tally")
+    done = tools.run_without_python(tmp_path / "tally", drivers.environment(), tools.tally_table(tmp_path))
+    lines = [f"{[0.0] * 8} {[0.0] * 8 * count}" for count in (2, 3)]
+    assert done.stdout.splitlines() == [*lines * 3, "false Ok(()) Ok(())"]

@@ -1,6 +1,6 @@
-"""Builds the examples and the benchmark for an sm_90 machine that has no Cargo.
+"""Builds the examples, the GPU tests' programs and the benchmark for an sm_90 machine that has no Cargo.
 
-    PYTHONPATH=tests python -m support.rust.carry DIR
+    PYTHONPATH=tests python -m support.rust.carry DIR [PROGRAM...]
 
 There, run them as they are, or set DRYDOCK_GPU_RUST to the folder for tests/gpu.
 """
@@ -14,17 +14,19 @@ import recording
 from support.rust import tools
 
 
-def main(folder):
+def main(folder, names):
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         cache = Path(scratch) / "cache"
         tools.fill_cache(recording.build(Path(scratch)), cache)
         env = os.environ | {"TRITON_CACHE_DIR": str(cache), "CARGO_PROFILE_RELEASE_STRIP": "true"}
         programs = {name: (tools.EXAMPLE, *flags) for name, flags in tools.PROGRAMS.items()}
-        for name, (package, *flags) in (programs | {"mlp": (tools.MLP,), "launch": (tools.BENCHMARK,)}).items():
+        programs |= {"mlp": (tools.MLP,), "chat": (tools.CHAT,), "tally": (tools.TALLY,), "launch": (tools.BENCHMARK,)}
+        for name in names or programs:
+            package, *flags = programs[name]
             tools.build(package, folder / name, "--release", *flags, env=env)
             print(folder / name)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from drydock.export import kernel_docs
 from drydock.export.files import Files
-from drydock.export.function_interface import function_interface
 from drydock.export.interface import Fixed, Interface, Parameter, Type, TypeKind, interfaces
 from drydock.export.names import RUST, spell, spell_functions
 from drydock.export.rendering import render
 from drydock.export.runtime import runtime_files, runtime_folder
 from drydock.export.rust import text as rust_text
-from drydock.export.rust.functions import rust_function
+from drydock.export.rust.functions import rust_functions
 from drydock.schema.errors import DrydockError
 from drydock.schema.kernel import Contents
 
@@ -120,7 +119,7 @@ def export_rust(contents: Contents, name: str, bundle: bytes) -> Files:
         "crate": crate,
         "copy": copy,
         "functions": list(map(_function, kernels, names)),
-        "declared": list(map(rust_function, map(function_interface, contents.functions), function_names)),
+        "declared": rust_functions(contents.functions, function_names),
     }
     return {
         **{

@@ -1,14 +1,16 @@
 """Declared functions as Rust: typed inputs, a buffer for each output that needs one, and a struct of results."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from drydock.export import function_docs
-from drydock.export.function_interface import FunctionInterface, IOType
+from drydock.export.function_interface import FunctionInterface, IOType, function_interface
 from drydock.export.names import RUST, spell
 from drydock.export.rust import text as rust_text
-from drydock.schema.function import ValueKind
+from drydock.schema.function import Function, ValueKind
 
+_OWN_METHODS = ("new", "weights", "reset", "synchronize", "instance")
 _FIXED_TYPES = {**rust_text.SCALARS, "STRING": "&str", "SYMBOL": "&str", "NONE": "drydock::Arg<'_>"}
 
 
@@ -19,8 +21,17 @@ class _Signature:
 
 
 @dataclass(frozen=True)
+class Method:
+    """A function's place on the type `Model`."""
+
+    name: str
+    home: str  # the module that defines the type, which is that of the model's first function
+
+
+@dataclass(frozen=True)
 class RustFunction:
     name: str
+    method: Method | None
     lookup: str
     doc: list[str]
     call: _Signature
@@ -50,7 +61,20 @@ def _groups(io_types: Sequence[IOType]) -> list[int]:
     return sorted({one.group for one in io_types if one.group is not None})
 
 
-def rust_function(interface: FunctionInterface, name: str) -> RustFunction:
+def _methods(functions: Sequence[Function], modules: Sequence[str]) -> dict[str, Method]:
+    """The method of each module whose function has a model."""
+    members = defaultdict(list)
+    for function, module in zip(functions, modules, strict=True):
+        if function.model:
+            members[function.model.name].append((function.name, module))
+    methods = {}
+    for group in members.values():
+        words = spell([name for name, _ in group], RUST, reserved=_OWN_METHODS)
+        methods |= {module: Method(word, home=group[0][1]) for word, (_, module) in zip(words, group, strict=True)}
+    return methods
+
+
+def _rust_function(interface: FunctionInterface, name: str, method: Method | None) -> RustFunction:
     count = len(interface.inputs)
     words = spell([one.name for one in (*interface.inputs, *interface.outputs)], RUST, reserved=("on", "workspace"))
     checked = spell([one.name for one in interface.checked], RUST, reserved=("on", "workspace", *words))
@@ -63,6 +87,7 @@ def rust_function(interface: FunctionInterface, name: str) -> RustFunction:
     rows = {tuple(rust_text.ELEMENTS[row[group]] for group in groups) for row in interface.combinations}
     return RustFunction(
         name,
+        method,
         lookup=rust_text.string(interface.function.name),
         doc=rust_text.quoted_comment(function_docs.documentation(interface, words, checked)),
         call=_Signature(
@@ -71,7 +96,7 @@ def rust_function(interface: FunctionInterface, name: str) -> RustFunction:
                 *(f"{word}: {_input_type(index, one, one.written)}" for index, (word, one) in inputs),
                 *fixed,
                 *(f"{word}: {_buffer(one, True)}" for word, one in outputs if one.owns_memory),
-                *["workspace: impl drydock::BufferMut<u8>"] * interface.has_workspace,
+                *["workspace: impl drydock::BufferMut<u8>"] * (interface.has_workspace and not method),
             ],
         ),
         measure=_Signature(
@@ -86,3 +111,11 @@ def rust_function(interface: FunctionInterface, name: str) -> RustFunction:
         workspace="workspace" if interface.has_workspace else "drydock::Arg::NONE",
         results=[(word, rust_text.SCALARS.get(one.kind.name, "drydock::Output")) for word, one in outputs],
     )
+
+
+def rust_functions(functions: Sequence[Function], modules: Sequence[str]) -> list[RustFunction]:
+    methods = _methods(functions, modules)
+    return [
+        _rust_function(function_interface(function), module, methods.get(module))
+        for function, module in zip(functions, modules, strict=True)
+    ]

@@ -4,10 +4,11 @@ mod scenarios {
     pub mod crate_alone;
     pub mod exported;
     pub mod functions;
+    pub mod models;
     pub mod with_cudarc;
 }
 
-use scenarios::{crate_alone, exported, functions, with_cudarc};
+use scenarios::{crate_alone, exported, functions, models, with_cudarc};
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
@@ -39,6 +40,12 @@ fn main() -> Outcome {
         "function_events" => functions::events(),
         "graphs" => functions::graphs(),
         "held" => functions::held(path),
+        "model_description" => models::description(),
+        "typed_model" => models::typed(path),
+        "model_faults" => models::faults(path),
+        "named_tensors" => models::named_tensors(),
+        "model_threads" => models::threads(path),
+        "untyped_model" => models::untyped(path),
         other => Err(other.into()),
     }
 }

@@ -4,7 +4,7 @@ use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 use kernels::drydock::cudarc::driver::{CudaSlice, CudaStream};
 use kernels::drydock::{Descriptor, Ptr, Tensor, F16};
-use kernels::{add, add_function, add_into, affine, chain, convert, tiles};
+use kernels::{add, add_function, add_into, affine, chain, convert, forward, tiles};
 
 fn slice<T>() -> &'static CudaSlice<T> {
     unimplemented!()
@@ -55,6 +55,15 @@ unsafe fn function_calls(on: &CudaStream, out: &mut CudaSlice<f32>, workspace: &
     let _ = add_function(on, half, half, &mut *out); // wrong
     let double = Tensor::new(slice::<f64>(), [3]);
     let _ = add_function(on, double, double, Ptr::<f64>::NULL); // wrong
+}
+
+unsafe fn model_calls(on: &CudaStream, model: &mut forward::Model, out: &mut CudaSlice<f32>) {
+    let (ids, x) = (Tensor::new(slice::<i64>(), [3]), Tensor::new(slice::<f32>(), [16]));
+    let _ = model.forward(on, ids, &mut *out);
+    let _ = model.forward(on, x, &mut *out); // wrong
+    let _ = model.remember(on, x, &mut *out);
+    let _ = model.remember(on, x, slice::<f32>()); // wrong
+    let _ = model.new_(on, x, &mut *out); // wrong
 }
 
 fn main() {}

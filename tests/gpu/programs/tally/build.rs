@@ -1,0 +1,3 @@
+fn main() -> drydock::Result<()> {
+    drydock::build::Kernels::script("tally.py").generate("kernels")
+}
