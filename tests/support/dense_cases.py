@@ -35,6 +35,10 @@ def case(function, *shapes, dtypes=HALF, reference=None, **sizes):
     return Case(function, shapes, dtypes, sizes, reference or function)
 
 
+def in_double(function):
+    return lambda *operands: function(*(one.double() for one in operands)).to(operands[0].dtype)
+
+
 def attend(**options):
     return lambda *operands: F.scaled_dot_product_attention(*operands, **options)
 
@@ -175,7 +179,7 @@ CONVOLUTION = {
     "patches": case(convolve(stride=2), (2, 3, "h", "w"), (24, 3, 2, 2), (24,), dtypes=BRAIN, **_IMAGES),
     "dynamic_taps": case(convolve(rank=1, padding=2), (1, 3, 30), (2, 3, "n"), n=(2, 9)),
     "dynamic_groups": case(_filters_of_each_image, ("b", 8, 4, 4), ("b", 4, 8, 3, 3), b=(1, 3)),
-    "double": case(convolve(padding=1), (1, 4, "h", 4), (5, 4, 2, 2), (5,), dtypes=(torch.float64,), h=(3,)),
+    "double": case(in_double(convolve(padding=1)), (1, 4, "h", 4), (5, 4, 2, 2), (5,), h=(3,)),
     "transposed": case(spread(stride=2, padding=1), (1, 32, "h", "w"), (32, 16, 4, 4), (16,), **_IMAGES),
     "transposed_grouped": case(
         spread(stride=(3, 4), padding=(1, 2), output_padding=(2, 1), dilation=(2, 6), groups=2),
@@ -190,5 +194,183 @@ CONVOLUTION = {
     "transposed_volume": case(spread(3, stride=(2, 1, 2), dilation=2), (1, 4, "n", 2, 3), (4, 4, 2, 2, 3), n=(3,)),
 }
 
-_FAMILIES = {"attention": ATTENTION, "convolution": CONVOLUTION}
+
+def recurrent(operator, gates, hidden, *, layers=1, ways=1, has_bias=True, batch_first=False, width=None, **options):
+    states = [(layers * ways, "b", width or hidden), *[(layers * ways, "b", hidden)] * (gates == 4)]
+    shapes, rows = [], gates * hidden
+    for layer in range(layers):
+        own = [(rows, ways * (width or hidden) if layer else 6), (rows, width or hidden), *[(rows,)] * 2 * has_bias]
+        shapes += [*own, *[(width, hidden)] * bool(width)] * ways
+
+    def function(x, *rest):
+        first, weights = rest[: len(states)] if gates == 4 else rest[0], [one / 8 for one in rest[len(states) :]]
+        return operator(x, first, weights, has_bias, layers, 0.0, False, ways == 2, batch_first)
+
+    return case(function, ("b", "n", 6) if batch_first else ("n", "b", 6), *states, *shapes, **options)
+
+
+def _cell(gates):
+    return ("b", 6), *[("b", 8)] * (2 if gates == 4 else 1), (gates * 8, 6), (gates * 8, 8), *[(gates * 8,)] * 2
+
+
+RECURRENT = {
+    "lstm": recurrent(torch.lstm, 4, 40, dtypes=SINGLE + HALF, b=(1, 2), n=(1, 5)),
+    "deep_lstm": recurrent(torch.lstm, 4, 8, layers=2, ways=2, batch_first=True, dtypes=SINGLE, b=(2,), n=(3,)),
+    "projected_lstm": recurrent(torch.lstm, 4, 20, ways=2, width=7, has_bias=False, dtypes=SINGLE, b=(1,), n=(4,)),
+    "many_lstms": recurrent(torch.lstm, 4, 24, b=(130,), n=(2,)),
+    "gru": recurrent(torch.gru, 3, 36, ways=2, dtypes=SINGLE + BRAIN, b=(2,), n=(4,)),
+    "tanh": recurrent(torch.rnn_tanh, 1, 9, layers=2, dtypes=SINGLE, b=(130,), n=(2,)),
+    "relu": recurrent(torch.rnn_relu, 1, 130, batch_first=True, has_bias=False, b=(2,), n=(3,)),
+    "lstm_cell": case(lambda x, h, c, *weights: torch.lstm_cell(x, (h, c), *weights), *_cell(4), b=(1, 30)),
+    "gru_cell": case(torch.gru_cell, *_cell(3), b=(1, 30)),
+    "tanh_cell": case(in_double(torch.rnn_tanh_cell), *_cell(1), b=(3,)),
+}
+
+_ENDS = (3, 3, 40, 48)
+
+
+def _ends(x):
+    """`_ENDS`, made on the device."""
+    places = torch.arange(4, device=x.device, dtype=torch.int32)
+    return torch.where(places < 2, 3, 24 + 8 * places)
+
+
+def _pieces():
+    return [slice(start, end) for start, end in zip((0, *_ENDS), _ENDS, strict=False)]
+
+
+def grouped(reference, *shapes, **options):
+    return case(lambda a, b: aten._grouped_mm(a, b.mT, _ends(a)), *shapes, reference=reference, **options)
+
+
+def _by_rows(a, b):
+    products = [a[piece] @ own.mT for piece, own in zip(_pieces(), b, strict=True)]
+    return F.pad(torch.cat(products), (0, 0, 0, len(a) - _ENDS[-1]))
+
+
+def _small(x, dtype):
+    return (x * 30).clamp(-100, 100).to(dtype)
+
+
+def _fp8(x):
+    return x.to(torch.float8_e4m3fn)
+
+
+def _scaled(a, b, rows, columns, bias):
+    return aten._scaled_mm(_fp8(a), _fp8(b).t(), rows.float(), columns.float(), bias, out_dtype=a.dtype)
+
+
+def _unscaled(a, b, rows, columns, bias):
+    if rows.shape[1] > 1:
+        rows, columns = rows.repeat_interleave(128, 1), columns.repeat_interleave(128, 0).repeat_interleave(128, 1)
+    return ((_fp8(a).double() * rows) @ (_fp8(b).double().t() * columns) + bias).to(a.dtype)
+
+
+PRODUCTS = {
+    "double": case(
+        in_double(lambda c, a, b: torch.addmm(c, a, b.t(), beta=2, alpha=3)), (70,), ("n", 20), (70, 20), n=(1, 66)
+    ),
+    "double_batches": case(in_double(torch.baddbmm), (3, 1), ("b", 3, "n"), ("b", "n", 5), b=(2,), n=(19,)),
+    "integers": case(
+        lambda a, b: _small(a, torch.int64) @ _small(b, torch.int64),
+        ("n", 9),
+        (9, 4),
+        reference=lambda a, b: (_small(a.half(), torch.int64).double() @ _small(b.half(), torch.int64).double()).long(),
+        n=(5,),
+    ),
+    "int8": case(
+        lambda a, b: torch._int_mm(_small(a, torch.int8), _small(b, torch.int8).t()),
+        ("n", 40),
+        (24, 40),
+        reference=lambda a, b: (
+            _small(a.half(), torch.int8).double() @ _small(b.half(), torch.int8).double().t()
+        ).int(),
+        n=(17, 70),
+    ),
+    "int8_weights": case(
+        lambda a, b, scales: aten._weight_int8pack_mm(a, _small(b, torch.int8), scales),
+        *(("n", 32), (8, 32), (8,)),
+        reference=lambda a, b, scales: a @ _small(b.half(), torch.int8).to(a.dtype).t() * scales,
+        n=(3,),
+    ),
+    "fp8": case(_scaled, ("n", 48), (32, 48), ("n", 1), (1, 32), (32,), reference=_unscaled, dtypes=BRAIN, n=(3, 70)),
+    "fp8_blocks": case(_scaled, (16, 256), (128, 256), (16, 2), (2, 1), (128,), reference=_unscaled, dtypes=BRAIN),
+    "no_terms": case(lambda c, a, b: torch.addmm(c, a[:, :0], b[:0]), (4,), ("n", 2), (2, 4), n=(3,)),
+    "vector": case(lambda a, b: (a @ b, b @ b), (7, "n"), ("n",), n=(90,)),
+    "sum_of_batches": case(torch.addbmm, (4, 5), ("b", 4, 6), ("b", 6, 5), b=(1, 3)),
+    "bilinear": case(F.bilinear, ("b", 5), ("b", 6), (7, 5, 6), (7,), dtypes=SINGLE, b=(1, 9)),
+    "distances": case(
+        lambda a, b: [torch.cdist(a, b, p) for p in (0, 1, 2, 2.5, math.inf)],
+        *((2, "n", 5), (4, 5)),
+        dtypes=SINGLE,
+        n=(6,),
+    ),
+    "pairs": case(torch.pdist, ("n", 5), dtypes=SINGLE, n=(3, 30)),
+    "groups_of_rows": grouped(_by_rows, ("n", 32), (4, 24, 32), dtypes=BRAIN, n=(48, 70)),
+    "groups_of_columns": grouped(lambda a, b: _by_rows(b, a).t(), (4, 24, 32), (48, 32), dtypes=BRAIN),
+    "groups_of_terms": grouped(
+        lambda a, b: torch.stack([a[:, piece] @ b[:, piece].t() for piece in _pieces()]),
+        (8, 48),
+        (16, 48),
+        dtypes=BRAIN,
+    ),
+}
+
+
+def _ties(x):
+    return torch.where(x < 0.5, -math.inf, x.round())
+
+
+def _unpooled(x):
+    return F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=x.shape[-2:])
+
+
+def _resized(x):
+    sizes = {"size": (4, 20)}, {"scale_factor": 0.6}, {"size": (3, 5), "align_corners": True}
+    return [F.interpolate(x, mode=mode, antialias=True, **one) for one in sizes for mode in ("bilinear", "bicubic")]
+
+
+def _sampled(x, grid):
+    modes = ("bilinear", "zeros", False), ("bilinear", "reflection", True), ("nearest", "border", False)
+    return [F.grid_sample(x, grid, *one) for one in (*modes, ("bilinear", "reflection", False))]
+
+
+def _folded(x):
+    options = {"kernel_size": (3, 2), "dilation": (1, 2), "padding": (1, 2), "stride": (2, 3)}
+    return F.fold(F.unfold(x, **options), x.shape[-2:], **options)
+
+
+_PLANES, _PLANE_SIZES = (2, 3, "h", "w"), {"h": (11, 14), "w": (18, 13)}
+WINDOWS = {
+    "large_max": case(lambda x: F.max_pool2d(_ties(x), (6, 5), 3, 2, (1, 2), True, True), _PLANES, **_PLANE_SIZES),
+    "volume_max": case(
+        lambda x: F.max_pool3d(_ties(x), 3, 1, 1, return_indices=True), (2, "n", 4, 5), dtypes=SINGLE, n=(3,)
+    ),
+    "whole_max": case(lambda x: F.max_pool1d(x, x.shape[-1], return_indices=True), (2, 3, 41)),
+    "large_mean": case(
+        lambda x: [F.avg_pool2d(x, 6, 4, 2, True, *more) for more in ([True], [False], [True, 5])],
+        _PLANES,
+        **_PLANE_SIZES,
+    ),
+    "adaptive_mean": case(lambda x: F.adaptive_avg_pool2d(x, (3, 20)), _PLANES, **_PLANE_SIZES),
+    "adaptive_max": case(lambda x: F.adaptive_max_pool2d(_ties(x), (1, 4), True), _PLANES, **_PLANE_SIZES),
+    "adaptive_volume": case(
+        lambda x: (F.adaptive_avg_pool3d(x, (2, 3, 2)), F.adaptive_max_pool3d(x, 2)),
+        (1, 2, "n", 5, 4),
+        dtypes=SINGLE,
+        n=(7,),
+    ),
+    "unpool": case(_unpooled, (1, 2, 6, 7)),
+    "fold": case(_folded, _PLANES, **_PLANE_SIZES),
+    "antialias": case(_resized, _PLANES, dtypes=SINGLE, **_PLANE_SIZES),
+    "sample_volume": case(_sampled, (2, 3, 4, "n", 6), (2, 3, 4, 5, 3), dtypes=SINGLE, n=(1, 5)),
+}
+
+_FAMILIES = {
+    "attention": ATTENTION,
+    "convolution": CONVOLUTION,
+    "recurrent": RECURRENT,
+    "product": PRODUCTS,
+    "windows": WINDOWS,
+}
 CASES = {f"{family}_{name}": one for family, cases in _FAMILIES.items() for name, one in cases.items()}

@@ -37,7 +37,7 @@ def _nearest_tf32(x):
 @triton.jit
 def add_product(total, a, b, PRECISION: tl.constexpr):
     if a.dtype != tl.float32:
-        total = tl.dot(a, b, total, out_dtype=total.dtype)
+        total = tl.dot(a, b, total, input_precision="ieee", out_dtype=total.dtype)
     elif PRECISION == "tf32":
         # Tensor cores cut the low bits off, which shrinks every sum. cuBLAS and cuDNN round.
         total = tl.dot(_nearest_tf32(a), _nearest_tf32(b), total, input_precision="tf32")

@@ -39,7 +39,7 @@ def _repeated(tensor: Tensor, heads: Any) -> Tensor:
 
 def _scores(query: Tensor, key: Tensor, mask: Tensor | None, shift: Any, scale: Any) -> Tensor:
     """The whole matrix. Unless `shift` is None, query i sees the keys up to i + `shift`."""
-    wide = torch.promote_types(query.dtype, torch.float32)
+    wide = tiling.wide(query.dtype)
     scores = query.to(wide) @ key.to(wide).mT * _scale(query, scale)
     if shift is not None:
         queries, keys = (torch.arange(size, device=query.device) for size in scores.shape[-2:])

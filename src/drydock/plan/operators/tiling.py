@@ -59,6 +59,11 @@ def unexpanded(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
+def wide(dtype: torch.dtype) -> torch.dtype:
+    """The dtype in which torch sums this one."""
+    return torch.promote_types(dtype, torch.float32)
+
+
 def is_amd() -> bool:
     return torch.version.hip is not None
 
