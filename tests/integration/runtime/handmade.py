@@ -42,7 +42,7 @@ def _function(name, inputs, outputs, plan):
     return Function(name, "handmade.py:1", inputs, outputs, parameters, len(inputs), result, plans)
 
 
-def _scale_then(name, first, second, tall=False, options=()):
+def scale_then(name, first, second, tall=False, options=()):
     """`name(x, gain)` launches two kernels over x's size, so nothing for an empty x."""
     n, gain, zero, one = range(4)
     constants = (Operation(Opcode.CONSTANT), Operation(Opcode.CONSTANT, constant=1))
@@ -103,9 +103,9 @@ def plans(plain):
         changed("unloadable", lambda variant: replace(variant, binary=Blob.of(bytes(256)), ptx=None)),
     ]
     functions = [
-        *(_scale_then(f"then_{second.name}", scale, second) for second in seconds),
-        _scale_then("then_with_options", either, either, options=(("num_warps", to_value(2)),)),
-        _scale_then("then_tall", scale, scale, tall=True),
+        *(scale_then(f"then_{second.name}", scale, second) for second in seconds),
+        scale_then("then_with_options", either, either, options=(("num_warps", to_value(2)),)),
+        scale_then("then_tall", scale, scale, tall=True),
         *map(_arithmetic, (Opcode.ADD, Opcode.MULTIPLY, Opcode.FLOOR_DIVIDE, Opcode.MODULO, Opcode.POWER)),
     ]
     return Contents((*seconds, either), functions=tuple(functions))

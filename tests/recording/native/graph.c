@@ -49,7 +49,8 @@ static struct graph *graph_find(const void *handle, bool executable) {
 /* The graph gets a copy of the node's bytes. */
 static void add_node(struct graph *graph, struct node node) {
   unsigned char *bytes = malloc(node.size + 1);
-  graph->nodes = realloc(graph->nodes, (graph->count + 1) * sizeof node);
+  bool is_full = !(graph->count & (graph->count - 1)); /* there is room for a power of two */
+  if (is_full) graph->nodes = realloc(graph->nodes, (graph->count ? 2 * graph->count : 1) * sizeof node);
   if (!bytes || !graph->nodes) abort();
   node.bytes = node.size ? memcpy(bytes, node.bytes, node.size) : bytes;
   graph->nodes[graph->count++] = node;

@@ -2,8 +2,10 @@
 #ifndef EITHER_DRIVER_H
 #define EITHER_DRIVER_H
 
+#include <cuda.h>
 #include <dlfcn.h>
 #include <stdbool.h>
+#include <sys/wait.h>
 
 #include "check.h"
 
@@ -24,5 +26,40 @@ static inline void open_driver(void) {
 
 static inline long live(const char *kind) { return ((long (*)(const char *))dlsym(driver, "recording_live"))(kind); }
 static inline long calls(const char *name) { return ((long (*)(const char *))dlsym(driver, "recording_calls"))(name); }
+
+static inline void make_device_0_current(void) {
+  static _Thread_local CUcontext context;
+  if (is_hip) CHECK(!EITHER(none, hipSetDevice, (int))(0));
+  else CHECK(!cuInit(0) && (context || !cuDevicePrimaryCtxRetain(&context, 0)) && !cuCtxSetCurrent(context));
+}
+
+static inline long live_objects(void) {
+  return live("modules") + live("graphs") + live("streams") + live("events") + live("allocations");
+}
+
+static inline void wait_for_success(pid_t child) {
+  int status;
+  CHECK(waitpid(child, &status, 0) == child && !status);
+}
+
+static inline bool names_one_of(const char *function, const char *const *words) {
+  while (*words && !strstr(function, *words)) words++;
+  return *words;
+}
+#define NAMES_ONE_OF(function, ...) names_one_of(function, (const char *const[]){__VA_ARGS__, NULL})
+
+static inline const char *last_failed(void) {
+  return ((const char *(*)(void))dlsym(driver, "recording_last_failed"))();
+}
+
+static inline int exchange_mode(int mode) {
+  CHECK(!EITHER(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode, (int *))(&mode));
+  return mode;
+}
+
+static inline int current_device(void) {
+  int device;
+  return EITHER(cuCtxGetDevice, hipGetDevice, (int *))(&device) ? -1 : device;
+}
 
 #endif

@@ -5,7 +5,6 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "either_driver.h"
@@ -68,30 +67,7 @@ static drydock_status use_everything(server *held, int device) {
   return is_hip ? DRYDOCK_OK : use_what_only_cuda_has(held, device);
 }
 
-static void make_device_0_current(void) {
-  static _Thread_local CUcontext context;
-  if (is_hip) CHECK(!EITHER(none, hipSetDevice, (int))(0));
-  else CHECK(!cuInit(0) && (context || !cuDevicePrimaryCtxRetain(&context, 0)) && !cuCtxSetCurrent(context));
-}
-
-static long live_objects(void) {
-  return live("modules") + live("graphs") + live("streams") + live("events") + live("allocations");
-}
-
-static void wait_for_success(pid_t child) {
-  int status;
-  CHECK(waitpid(child, &status, 0) == child && !status);
-}
-
 /* ---- A failing driver ---- */
-
-static bool names_one_of(const char *function, const char *const *words) {
-  while (*words && !strstr(function, *words)) words++;
-  return *words;
-}
-#define NAMES_ONE_OF(function, ...) names_one_of(function, (const char *const[]){__VA_ARGS__, NULL})
-
-static const char *last_failed(void) { return ((const char *(*)(void))dlsym(driver, "recording_last_failed"))(); }
 
 static bool error_names(const char *function) {
   char words[128];
@@ -101,16 +77,6 @@ static bool error_names(const char *function) {
 }
 
 static bool hip_has_an_error(void) { return is_hip && EITHER(none, hipPeekAtLastError, (void))(); }
-
-static int exchange_mode(int mode) {
-  CHECK(!EITHER(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode, (int *))(&mode));
-  return mode;
-}
-
-static int current_device(void) {
-  int device;
-  return EITHER(cuCtxGetDevice, hipGetDevice, (int *))(&device) ? -1 : device;
-}
 
 /* False once `nth` is past the last call. */
 static bool fail_one_call(long nth, int device, bool is_started) {
