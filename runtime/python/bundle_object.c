@@ -1,11 +1,12 @@
 /* An open bundle, which hands Python only bytes that the runtime has checked. */
 #include "native.h"
 
+void raise_closed(void) {
+  PyErr_SetString(DrydockError, "the bundle was closed. Load it again, or close it after its last use.");
+}
+
 int hold_bundle(BundleObject *self) {
-  if (!self->bundle || self->closing) {
-    PyErr_SetString(DrydockError, "the bundle was closed. Load it again, or close it after its last use.");
-    return -1;
-  }
+  if (!self->bundle || self->closing) return raise_closed(), -1;
   self->users++;
   return 0;
 }
@@ -129,6 +130,18 @@ static PyObject *read_model_tables(drydock_bundle *bundle, PyObject *args) {
                    DD_MODEL_TABLE_COUNT);
 }
 
+/* Whether one of its tensors has no value but a checkpoint's. */
+static PyObject *needs_weights(drydock_bundle *bundle, PyObject *args) {
+  unsigned position;
+  const drydock_model *model;
+  if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
+  if (drydock_model_at(bundle, position, &model)) return raise_last_error();
+  for (const dd_model_tensor *tensor = model->tensors; tensor < model->tensors + model->counts[DD_TENSORS]; tensor++) {
+    if (tensor->flags & DD_IN_STATE_DICT && !tensor->pattern.size) Py_RETURN_TRUE;
+  }
+  Py_RETURN_FALSE;
+}
+
 static PyObject *read_piece(drydock_bundle *bundle, PyObject *args, int section, const char *what) {
   unsigned long long offset;
   unsigned size, checksum;
@@ -174,6 +187,7 @@ static PyObject *read_notes(drydock_bundle *bundle, PyObject *args) {
   X(read_function_tables, "function_tables", METH_VARARGS) \
   X(list_models, "model_entries", METH_NOARGS)             \
   X(read_model_tables, "model_tables", METH_VARARGS)       \
+  X(needs_weights, "needs_weights", METH_VARARGS)          \
   X(read_pattern, "pattern", METH_VARARGS)                 \
   X(dry_run_function, "dry_run", METH_VARARGS)
 

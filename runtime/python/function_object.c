@@ -112,6 +112,16 @@ static PyObject *function_vectorcall(PyObject *self, PyObject *const *args, size
   return with_function_call((FunctionObject *)self, args, PyVectorcall_NARGS(flags), keywords, queue_call);
 }
 
+static PyObject *model_vectorcall(PyObject *callable, PyObject *const *args, size_t flags, PyObject *keywords) {
+  FunctionObject *self = (FunctionObject *)callable;
+  if (!self->instance->instance) {
+    PyObject *checked = PyObject_CallMethod((PyObject *)self->instance, "check_loaded", NULL);
+    if (!checked) return NULL;
+    Py_DECREF(checked);
+  }
+  return with_function_call(self, args, PyVectorcall_NARGS(flags), keywords, queue_instance_call);
+}
+
 static PyObject *function_bind(FunctionObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
   return with_function_call(self, args, count, keywords, bind_graph);
 }
@@ -162,14 +172,15 @@ static PyObject *function_new(PyTypeObject *type, PyObject *args, PyObject *keyw
   unsigned position;
   unsigned long long flags;
   Py_ssize_t positional;
-  PyObject *allocator, *names, *parameters, *rebuild;
-  if (!PyArg_ParseTuple(args, "O!IOKO!nO!O", &BundleType, &owner, &position, &allocator, &flags, &PyList_Type, &names,
-                        &positional, &PyList_Type, &parameters, &rebuild) ||
+  PyObject *allocator, *names, *parameters, *rebuild, *instance = Py_None;
+  if (!PyArg_ParseTuple(args, "O!IOKO!nO!O|O", &BundleType, &owner, &position, &allocator, &flags, &PyList_Type, &names,
+                        &positional, &PyList_Type, &parameters, &rebuild, &instance) ||
       hold_bundle(owner))
     return NULL;
   FunctionObject *self = (FunctionObject *)new_kernel_object(type, owner, allocator, flags);
   if (self) {
-    self->vectorcall = function_vectorcall;
+    if (PyObject_TypeCheck(instance, &InstanceType)) self->instance = (InstanceObject *)Py_NewRef(instance);
+    self->vectorcall = self->instance ? model_vectorcall : function_vectorcall;
     self->signature.positional = positional;
     self->rebuild = Py_NewRef(rebuild);
     if (describe_function(self, position, names, parameters)) Py_CLEAR(self);
@@ -187,6 +198,7 @@ static void function_dealloc(FunctionObject *self) {
   PyMem_Free(self->parameters);
   Py_XDECREF(self->rebuild);
   Py_XDECREF(self->frameworks);
+  Py_XDECREF(self->instance);
   kernel_dealloc(&self->signature);
 }
 

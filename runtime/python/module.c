@@ -95,6 +95,7 @@ static PyMethodDef functions[] = {
      "The target, name and SM count of device 0, or None if there is no GPU."},
     {"allocate_by_exchange", allocate_by_exchange, METH_VARARGS, "A dense array from a type's DLPack exchange table."},
     {"wait_for_stream", wait_for_stream, METH_VARARGS, "Block until a stream's work has run."},
+    {"read_weight", read_weight, METH_VARARGS, "Where an array lies, and the stream that works on it."},
     {NULL, NULL, 0, NULL}};
 
 extern PyTypeObject SnapshotType;
@@ -111,6 +112,7 @@ PyMODINIT_FUNC PyInit__native(void) {
   if (module && (PyModule_AddType(module, &BundleType) || PyModule_AddType(module, &KernelType) ||
                  PyModule_AddType(module, &FunctionType) || PyModule_AddType(module, &GraphType) ||
                  PyModule_AddType(module, &RouteType) || PyModule_AddType(module, &SnapshotType) ||
+                 PyModule_AddType(module, &WeightsType) || PyModule_AddType(module, &InstanceType) ||
                  PyType_Ready(&LauncherType) || add_constants(module)))
     Py_CLEAR(module);
   return module;

@@ -27,6 +27,21 @@ typedef struct {
   uint64_t flags;
 } KernelObject;
 
+typedef struct {
+  PyObject_HEAD
+  BundleObject *owner; /* held, so that a close waits until the weights are gone */
+  drydock_weights *weights;
+  PyObject *borrowed; /* what keeps the memory that the weights do not own, or NULL */
+} WeightsObject;
+
+typedef struct {
+  PyObject_HEAD
+  drydock_instance *instance; /* it and its weights are NULL until it starts, and once it is closed */
+  PyObject *weights;
+  Py_ssize_t users;
+  bool closing;
+} InstanceObject;
+
 /* How one of a wrapper's parameters becomes inputs. */
 typedef struct {
   PyObject *flatten;  /* checks a value and gives the inputs in it; NULL where the value is itself one */
@@ -40,8 +55,9 @@ typedef struct {
   vectorcallfunc vectorcall;
   const drydock_function *function;
   parameter *parameters;
-  PyObject *rebuild;    /* from the list of outputs to the result; None where that is the only output */
-  PyObject *frameworks; /* by type of array */
+  PyObject *rebuild;        /* from the list of outputs to the result; None where that is the only output */
+  PyObject *frameworks;     /* by type of array */
+  InstanceObject *instance; /* NULL unless it has a model */
 } FunctionObject;
 
 enum { MAX_OTHER_STREAMS = 16 };
@@ -79,13 +95,14 @@ typedef struct {
 } python_call;
 
 extern PyObject *DrydockError, *Refusal;
-extern PyTypeObject BundleType, KernelType, LauncherType, FunctionType, GraphType, RouteType;
+extern PyTypeObject BundleType, KernelType, LauncherType, FunctionType, GraphType, RouteType, WeightsType, InstanceType;
 
 /* Functions that return int give 0, or -1 with a Python error set. */
 PyObject *text_object(const char *text, size_t size);
 static inline PyObject *string_object(const char *text) { return text_object(text, strlen(text)); }
 PyObject *raise_last_error(void);
 PyObject *raise_for(drydock_status status);
+void raise_closed(void);
 PyObject *take_exception(void);
 int hold_bundle(BundleObject *bundle);
 void release_bundle(BundleObject *bundle);
@@ -141,6 +158,8 @@ PyObject *with_function_call(FunctionObject *self, PyObject *const *args, Py_ssi
 int allocate_outputs(function_call *prepared);
 PyObject *function_result(function_call *prepared);
 PyObject *bind_graph(function_call *prepared);
+PyObject *queue_instance_call(function_call *prepared);
+PyObject *read_weight(PyObject *module, PyObject *args);
 
 /* arrays/ */
 int check_inputs(const function_call *prepared, const dd_plan *plan);

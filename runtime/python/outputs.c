@@ -80,7 +80,7 @@ static int allocate_memories(function_call *prepared, const dd_function_call *me
     if (allocate_memory(prepared, first + index, &output.tensor)) return -1;
   }
   drydock_tensor workspace = flat_layout((uint64_t)measured->registers[measured->region->workspace], DRYDOCK_U8);
-  if (workspace.shape[0] &&
+  if (workspace.shape[0] && !prepared->self->function->model && /* an instance has its own */
       (allocate_memory(prepared, last, &workspace) || keep_workspace(prepared, prepared->given[last])))
     return -1;
   if (prepared->call->deferred && convert_deferred_arrays(prepared->call)) return -1;

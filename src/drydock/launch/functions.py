@@ -9,6 +9,7 @@ from typing import Any
 
 from drydock import _native
 from drydock.bundle import BundleReader
+from drydock.launch.models.instance import Instance
 from drydock.launch.pytree import flatten_inputs, refuse_keyword, unflattener
 from drydock.schema import function as schema
 from drydock.schema.errors import DrydockError, Refusal
@@ -43,8 +44,17 @@ class Function(_native.Function):
     _reader: BundleReader
     _index: int
     _settings: tuple[object, int]
+    _instance: Instance | None
 
-    def __new__(cls, bundle: _native.Bundle, path: str, index: int, allocator: object, flags: int) -> Function:
+    def __new__(
+        cls,
+        bundle: _native.Bundle,
+        path: str,
+        index: int,
+        allocator: object,
+        flags: int,
+        instance_of: Callable[[str], Instance],
+    ) -> Function:
         reader = BundleReader(bundle, path)
         declared = reader.function(index, with_regions=False)
         names = list(declared.parameters.keys)
@@ -54,8 +64,11 @@ class Function(_native.Function):
             for name, spec, first in zip(names, declared.parameters.items, firsts, strict=False)
         ]
         unflatten = unflattener(declared.result)
-        self = super().__new__(cls, bundle, index, allocator, flags, names, declared.positional, parameters, unflatten)
-        self._reader, self._index, self._settings = reader, index, (allocator, flags)
+        instance = instance_of(declared.model.name) if declared.model else None
+        self = super().__new__(
+            cls, bundle, index, allocator, flags, names, declared.positional, parameters, unflatten, instance
+        )
+        self._reader, self._index, self._settings, self._instance = reader, index, (allocator, flags), instance
         self.__doc__ = declared.doc or cls.__doc__
         return self
 
@@ -68,6 +81,10 @@ class Function(_native.Function):
 
         The graph keeps these inputs, and has one `result` that every replay fills.
         """
+        if self._instance:
+            raise DrydockError(
+                f"{self.name} belongs to a model, which replays repeated calls as graphs by itself. Call it."
+            )
         return self._bind(*args, **kwargs)
 
     def register_op(self, name: str, **fixed: Any) -> Any:
@@ -78,6 +95,11 @@ class Function(_native.Function):
         """
         from drydock.launch.custom_op import register
 
+        if self._instance and self._instance.has_state:
+            raise DrydockError(
+                f"{self.name} belongs to a model with state, and torch.compile may drop or reorder a custom op that "
+                "writes none of its arguments. Call it outside the compiled code."
+            )
         declared = self._reader.function(self._index)
         specs = dict(zip(declared.parameters.keys, declared.parameters.items, strict=True))
         constants = [key for key, spec in specs.items() if not spec.leaf_count]
@@ -91,7 +113,14 @@ class Function(_native.Function):
         count = len(declared.inputs)
         inputs = [(1, _flattener(declared, "", TreeSpec("port"), index), True) for index in range(count)]
         flat = _native.Function(
-            self._reader.native, self._index, *self._settings, list(declared.inputs), count, inputs, tuple
+            self._reader.native,
+            self._index,
+            *self._settings,
+            list(declared.inputs),
+            count,
+            inputs,
+            tuple,
+            self._instance,
         )
         return register(name, declared, flat)
 

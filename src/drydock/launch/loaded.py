@@ -15,6 +15,7 @@ from drydock.schema.torch_releases import outside_range
 if TYPE_CHECKING:
     from drydock.launch.explanation import Explanation
     from drydock.launch.functions import Function
+    from drydock.launch.models.instance import Instance
     from drydock.schema import kernel as schema
 
 Allocator = Callable[[int, int, int], Any]
@@ -57,6 +58,19 @@ class Kernel(_native.Kernel):
         return f"<drydock kernel {self.name} from {self._path}>"
 
 
+class _UnlessNamed:
+    """A method that gives way to a kernel or function of its name. The class still has it."""
+
+    def __init__(self, method: Callable[..., None]) -> None:
+        self._method = method
+
+    def __get__(self, bundle: Bundle | None, owner: type) -> Any:
+        name = self._method.__name__
+        if bundle is not None and name in bundle._plain_names:
+            return bundle.__getattr__(name)
+        return self._method.__get__(bundle, owner)
+
+
 class Bundle:
     """Kernels and functions by name: `bundle["add"]`, or `bundle.add` unless the name is one of these methods."""
 
@@ -68,10 +82,15 @@ class Bundle:
         self._allocator = allocator
         self._flags = flags
         self._found: dict[str, Kernel | Function] = {}
+        self._instances: dict[str, Instance] = {}
 
     @functools.cached_property
     def _function_indices(self) -> dict[str, int]:
         return {entry[0]: index for index, entry in enumerate(self._native.function_entries())}
+
+    @functools.cached_property
+    def _plain_names(self) -> set[str]:
+        return {*self._function_indices, *(entry[0] for entry in self._native.entries())}
 
     def _kernel(self, name: str) -> Kernel:
         try:
@@ -87,7 +106,31 @@ class Bundle:
     def _function(self, name: str) -> Function:
         from drydock.launch.functions import Function
 
-        return Function(self._native, self._path, self._function_indices[name], self._allocator, self._flags)
+        index = self._function_indices[name]
+        return Function(self._native, self._path, index, self._allocator, self._flags, self._instance)
+
+    @functools.cached_property
+    def _model_indices(self) -> dict[str, int]:
+        return {entry[0]: index for index, entry in enumerate(self._native.model_entries())}
+
+    def _instance(self, name: str) -> Instance:
+        from drydock.launch.models.instance import Instance
+
+        found = self._instances.get(name) or Instance(self._native, self._path, self._model_indices[name])
+        return self._instances.setdefault(name, found)
+
+    def _start_models(self, weights: object, device: object, convert: bool, name: str | None) -> None:
+        from drydock.launch.models.weights import choose_models, device_number, load_weights, share_weights
+
+        number = device_number(device)
+        instances = choose_models(self._path, list(map(self._instance, self._model_indices)), name)
+        if isinstance(weights, Bundle):
+            share_weights(instances, list(weights._instances.values()), number, convert)
+        elif weights is not None:
+            load_weights(self._path, instances, weights, number, convert)
+        for instance in instances:
+            if device is not None and not instance.weights and not instance.needs_weights:
+                instance.start_on(number)
 
     def _has_kernel(self, name: str) -> bool:
         wanted, _, prefix = name.partition("@")
@@ -133,9 +176,26 @@ class Bundle:
             if name not in self._function_indices:
                 self[name].preload(device)
 
+    @_UnlessNamed
+    def reset(self, *, stream: object = None) -> None:
+        """Queue the return of the models' state to its initial value."""
+        for instance in list(self._instances.values()):
+            instance.reset(stream)
+
+    @_UnlessNamed
+    def synchronize(self) -> None:
+        """Wait for the models' calls, and raise if one of them met a bad index."""
+        for instance in list(self._instances.values()):
+            instance.synchronize()
+
     def close(self) -> None:
-        """Unload the kernels. Their launches must have finished, and graphs that captured them be gone."""
+        """Unload the kernels. Their launches must have finished, and graphs that captured them be gone.
+
+        A model's calls are waited for, and its memory is freed unless another model shares it.
+        """
         self._native.close()
+        for instance in list(self._instances.values()):
+            instance.close()
 
     def __enter__(self) -> Bundle:
         return self
@@ -150,14 +210,30 @@ class Bundle:
 def load(
     path: str | os.PathLike[str],
     *,
+    weights: object = None,
+    device: object = None,
+    convert: bool = False,
+    model: str | None = None,
     allocator: Allocator | None = None,
     allow_peers: bool = False,
     skip_pre_hooks: bool = False,
 ) -> Bundle:
-    """Open a bundle. Only its index is read, and no GPU is needed until a launch.
+    """Open a bundle. Without `weights` or `device`, only its index is read, and no GPU is needed until a launch.
+
+    `weights` is a mapping of names to tensors, a module, the path of a .safetensors file, of an index or of a
+    folder, or another loaded model, whose weights are then shared. They go to `device`: by default the one that they
+    are on, or else the current one. `convert` lets them be of another floating-point dtype. `model` names the one
+    that they are for, in a bundle that has several.
 
     `allocator(size, alignment, stream)` returns a GPU array for scratch, as for `triton.set_allocator`; by
     default the driver's stream-ordered allocator is used. `allow_peers` lets a call's tensors lie on several
     devices. `skip_pre_hooks` says that you do the work of autotune configs' `pre_hook`s yourself.
     """
-    return Bundle(os.fspath(path), allocator, allow_peers * _ALLOW_PEERS | skip_pre_hooks * SKIP_PRE_HOOK)
+    bundle = Bundle(os.fspath(path), allocator, allow_peers * _ALLOW_PEERS | skip_pre_hooks * SKIP_PRE_HOOK)
+    if weights is not None or device is not None or model is not None:
+        try:
+            bundle._start_models(weights, device, convert, model)
+        except BaseException:
+            bundle.close()  # or the traceback would keep the device's memory
+            raise
+    return bundle

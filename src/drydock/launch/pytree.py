@@ -5,6 +5,7 @@ from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
+from drydock.launch.models.record import Record, register_with_torch
 from drydock.schema.constants import to_value
 from drydock.schema.errors import Refusal, suggestion
 from drydock.schema.function import TreeSpec
@@ -64,6 +65,9 @@ def _builder(spec: TreeSpec) -> Callable[[Iterator[Any]], Any]:
     builders = [_builder(item) for item in spec.items]
     if spec.kind == "dict":
         return lambda outputs: {key: build(outputs) for key, build in zip(spec.keys, builders, strict=True)}
+    if spec.kind == "record":
+        register_with_torch()
+        return lambda outputs: Record(zip(spec.keys, [build(outputs) for build in builders], strict=True))
     make: Any = list if spec.kind == "list" else tuple
     if spec.keys:
         make = namedtuple("Result", spec.keys, rename=True)._make  # type: ignore[attr-defined]

@@ -1,0 +1,124 @@
+/* The instance that a loaded model's functions run in. It is empty until it is given weights. */
+#include "native.h"
+
+#include "instance/instance.h"
+
+#include <structmember.h>
+
+/* Freeing waits for the queued calls, so borrowed weights go only after that. */
+static void free_instance(InstanceObject *self) {
+  drydock_instance *instance = self->instance;
+  PyObject *weights = self->weights;
+  self->instance = NULL;
+  self->weights = NULL;
+  if (!instance) return;
+  Py_BEGIN_ALLOW_THREADS;
+  drydock_free_instance(instance);
+  Py_END_ALLOW_THREADS;
+  Py_DECREF(weights);
+}
+
+static int hold_instance(InstanceObject *self) {
+  if (self->closing) return raise_closed(), -1;
+  self->users++;
+  return 0;
+}
+
+static void release_instance(InstanceObject *self) {
+  if (!--self->users && self->closing) free_instance(self);
+}
+
+static PyObject *finish_use(InstanceObject *self, drydock_status status) {
+  PyObject *result = status ? raise_for(status) : Py_NewRef(Py_None);
+  release_instance(self);
+  return result;
+}
+
+/* If two threads make a first call at once, the earlier one's instance serves both. */
+static PyObject *instance_start(InstanceObject *self, PyObject *args) {
+  WeightsObject *weights;
+  drydock_instance *instance;
+  drydock_status status;
+  if (!PyArg_ParseTuple(args, "O!", &WeightsType, &weights) || hold_instance(self)) return NULL;
+  Py_BEGIN_ALLOW_THREADS;
+  status = drydock_create_instance(weights->weights, &instance);
+  Py_END_ALLOW_THREADS;
+  if (!status && self->instance) {
+    drydock_free_instance(instance);
+  } else if (!status) {
+    self->instance = instance;
+    self->weights = Py_NewRef(weights);
+  }
+  return finish_use(self, status);
+}
+
+static PyObject *instance_reset(InstanceObject *self, PyObject *handle) {
+  void *stream = PyLong_AsVoidPtr(handle);
+  drydock_instance *instance = self->instance;
+  drydock_status status;
+  if (PyErr_Occurred() || hold_instance(self)) return NULL;
+  Py_BEGIN_ALLOW_THREADS;
+  status = instance ? drydock_reset_instance(instance, stream) : DRYDOCK_OK;
+  Py_END_ALLOW_THREADS;
+  return finish_use(self, status);
+}
+
+static PyObject *instance_synchronize(InstanceObject *self, PyObject *unused) {
+  (void)unused;
+  drydock_instance *instance = self->instance;
+  drydock_status status;
+  if (hold_instance(self)) return NULL;
+  Py_BEGIN_ALLOW_THREADS;
+  status = instance ? drydock_synchronize_instance(instance) : DRYDOCK_OK;
+  Py_END_ALLOW_THREADS;
+  return finish_use(self, status);
+}
+
+static PyObject *instance_close(InstanceObject *self, PyObject *unused) {
+  (void)unused;
+  self->closing = true;
+  if (!self->users) free_instance(self);
+  Py_RETURN_NONE;
+}
+
+PyObject *queue_instance_call(function_call *prepared) {
+  InstanceObject *self = prepared->self->instance;
+  const python_call *call = prepared->call;
+  if (!self->instance) {
+    PyObject *done = PyObject_CallMethod((PyObject *)self, "start_on", "(O)", PyTuple_GET_ITEM(prepared->device, 1));
+    if (!done) return NULL;
+    Py_DECREF(done);
+  }
+  drydock_instance *instance = self->instance;
+  drydock_status status;
+  if (hold_instance(self)) return NULL;
+  Py_BEGIN_ALLOW_THREADS;
+  status = dd_call_instance(instance, prepared->self->function, prepared->args, prepared->input_count,
+                            prepared->args + prepared->input_count, prepared->output_count, call->stream,
+                            &call->settings, call->other_streams, call->other_stream_count);
+  Py_END_ALLOW_THREADS;
+  if (status) raise_for(status);
+  release_instance(self);
+  return status ? NULL : function_result(prepared);
+}
+
+static void instance_dealloc(InstanceObject *self) {
+  free_instance(self);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyMemberDef instance_members[] = {{"weights", T_OBJECT, offsetof(InstanceObject, weights), READONLY, NULL},
+                                         {NULL, 0, 0, 0, NULL}};
+static PyMethodDef instance_methods[] = {{"start", (PyCFunction)instance_start, METH_VARARGS, NULL},
+                                         {"_reset", (PyCFunction)instance_reset, METH_O, NULL},
+                                         {"synchronize", (PyCFunction)instance_synchronize, METH_NOARGS, NULL},
+                                         {"close", (PyCFunction)instance_close, METH_NOARGS, NULL},
+                                         {NULL, NULL, 0, NULL}};
+
+PyTypeObject InstanceType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Instance",
+                             .tp_basicsize = sizeof(InstanceObject),
+                             .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                             .tp_new = PyType_GenericNew,
+                             .tp_dealloc = (destructor)instance_dealloc,
+                             .tp_members = instance_members,
+                             .tp_methods = instance_methods};

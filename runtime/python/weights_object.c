@@ -1,0 +1,121 @@
+/* A model's weights on a device. drydock.launch.weights decides what they come from. */
+#include "native.h"
+
+#include "weights/weights.h"
+
+#include <structmember.h>
+
+/* Gives ((address, dtype, memory, device, shape, strides), its library's stream, what keeps the memory). */
+PyObject *read_weight(PyObject *module, PyObject *args) {
+  static const drydock_kernel any_vendor = {.name = "weights", .backends = (1 << DD_BACKEND_COUNT) - 1};
+  (void)module;
+  KernelObject reader = {.kernel = &any_vendor};
+  PyObject *array, *read = NULL;
+  const char *name;
+  if (!PyArg_ParseTuple(args, "UsO", &reader.name, &name, &array)) return NULL;
+  python_call call;
+  drydock_tensor tensor = {0};
+  start_call(&call, &reader);
+  call.reads_layouts = true;
+  bool failed = convert_array(&call, array, &tensor.data, name) || finish_reading(&call);
+  if (!failed && tensor.data.kind != DRYDOCK_POINTER) failed = refuse_value(&call, name, "is no tensor. Pass one.");
+  if (!failed && tensor.rank > DRYDOCK_MAX_DIMS)
+    failed = refuse_value(&call, name, "has more dimensions than the model's tensors may have.");
+  if (!failed)
+    read = Py_BuildValue("(KIiiNN)NO", (unsigned long long)tensor.data.as.u, tensor.data.type, tensor.data.memory,
+                         tensor.data.device, tuple_of_integers(tensor.shape, tensor.rank),
+                         tuple_of_integers(tensor.strides, tensor.rank), PyLong_FromVoidPtr(call.stream),
+                         call.kept ? call.kept : Py_None);
+  release_call(&call);
+  return read;
+}
+
+static int read_named_tensor(PyObject *item, drydock_named_tensor *named) {
+  drydock_arg *data = &named->tensor.data;
+  unsigned long long address;
+  PyObject *shape, *strides;
+  if (!PyArg_ParseTuple(item, "s(KIbHO!O!)", &named->name, &address, &data->type, &data->memory, &data->device,
+                        &PyTuple_Type, &shape, &PyTuple_Type, &strides))
+    return -1;
+  data->kind = DRYDOCK_POINTER;
+  data->as.u = address;
+  return read_layout(shape, strides, &named->tensor);
+}
+
+/* `source` is a path as bytes, or a tuple of (name, tensor). */
+static int fill_weights(WeightsObject *self, const drydock_model *model, PyObject *source, int device, uint64_t flags) {
+  Py_ssize_t count = PyTuple_Check(source) ? PyTuple_GET_SIZE(source) : 0;
+  char *path = NULL;
+  if (!PyTuple_Check(source) && PyBytes_AsStringAndSize(source, &path, NULL)) return -1;
+  drydock_named_tensor *tensors = PyMem_Calloc((size_t)count + 1, sizeof *tensors);
+  if (!tensors) return PyErr_NoMemory(), -1;
+  bool failed = false;
+  for (Py_ssize_t index = 0; index < count && !failed; index++)
+    failed = read_named_tensor(PyTuple_GET_ITEM(source, index), &tensors[index]);
+  if (!failed) {
+    Py_BEGIN_ALLOW_THREADS;
+    failed = path ? drydock_load_weights(model, path, device, flags, &self->weights)
+                  : drydock_bind_weights(model, tensors, (size_t)count, device, flags, &self->weights);
+    Py_END_ALLOW_THREADS;
+    if (failed) raise_last_error();
+  }
+  PyMem_Free(tensors);
+  return -failed;
+}
+
+static PyObject *weights_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+  (void)keywords;
+  BundleObject *owner;
+  PyObject *source;
+  unsigned position;
+  int device, converts;
+  if (!PyArg_ParseTuple(args, "O!IOip", &BundleType, &owner, &position, &source, &device, &converts) ||
+      hold_bundle(owner))
+    return NULL;
+  WeightsObject *self = (WeightsObject *)type->tp_alloc(type, 0);
+  if (!self) return release_bundle(owner), NULL;
+  self->owner = (BundleObject *)Py_NewRef(owner);
+  const drydock_model *model;
+  if (drydock_model_at(owner->bundle, position, &model)) raise_last_error();
+  else if (!fill_weights(self, model, source, device, converts ? DRYDOCK_CONVERT_WEIGHTS : 0)) return (PyObject *)self;
+  Py_DECREF(self);
+  return NULL;
+}
+
+static void weights_dealloc(WeightsObject *self) {
+  Py_BEGIN_ALLOW_THREADS;
+  drydock_release_weights(self->weights);
+  Py_END_ALLOW_THREADS;
+  Py_XDECREF(self->borrowed);
+  release_bundle(self->owner);
+  Py_DECREF(self->owner);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *weights_addresses(WeightsObject *self, PyObject *unused) {
+  (void)unused;
+  uint32_t count = self->weights->model->counts[DD_TENSORS];
+  PyObject *addresses = PyList_New(count);
+  for (uint32_t index = 0; addresses && index < count; index++)
+    set_item(&addresses, index, PyLong_FromUnsignedLongLong(self->weights->tensors[index].as.u));
+  return addresses;
+}
+
+static PyObject *weights_device(WeightsObject *self, PyObject *unused) {
+  (void)unused;
+  return Py_BuildValue("Ni", PyBool_FromLong(self->weights->backend == DD_HIP), self->weights->context.device);
+}
+
+static PyMemberDef weights_members[] = {{"borrowed", T_OBJECT, offsetof(WeightsObject, borrowed), 0, NULL},
+                                        {NULL, 0, 0, 0, NULL}};
+static PyMethodDef weights_methods[] = {{"addresses", (PyCFunction)weights_addresses, METH_NOARGS, NULL},
+                                        {"device", (PyCFunction)weights_device, METH_NOARGS, NULL},
+                                        {NULL, NULL, 0, NULL}};
+
+PyTypeObject WeightsType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Weights",
+                            .tp_basicsize = sizeof(WeightsObject),
+                            .tp_flags = Py_TPFLAGS_DEFAULT,
+                            .tp_new = weights_new,
+                            .tp_dealloc = (destructor)weights_dealloc,
+                            .tp_members = weights_members,
+                            .tp_methods = weights_methods};

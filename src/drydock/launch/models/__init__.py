@@ -1,0 +1,1 @@
+"""A loaded model: its weights, its instance, and the records that it returns."""
