@@ -10,6 +10,8 @@ from support import harness
 from support.fuzz import seeds
 from support.harness import C_FLAGS, RUNTIME
 
+from drydock.bundle import write_bundle
+
 HERE = Path(__file__).parent
 SANITIZERS = "address,undefined"
 FLAGS = [*C_FLAGS, f"-I{RUNTIME}/include", f"-I{RUNTIME}/src", "-pthread", "-fno-sanitize-recover=all"]
@@ -20,8 +22,9 @@ def sources_of(target: str) -> list[Path]:
 
 
 def environment(drivers: recording.Drivers) -> dict[str, str]:
+    write_bundle(bundle := drivers.folder / "fuzzed.dock", seeds.plan_contents(), strip=True)
     # The leak check of older sanitizers may crash on the thread-local data of a library that was loaded late.
-    ours = {"FUZZ_KERNELS": str(seeds.STORED / "functions.dock"), "ASAN_OPTIONS": "intercept_tls_get_addr=0"}
+    ours = {"FUZZ_KERNELS": str(bundle), "ASAN_OPTIONS": "intercept_tls_get_addr=0"}
     return drivers.environment("sm_90") | ours
 
 
