@@ -88,7 +88,6 @@ def drydock_sort_tiles(
     HAS_ENTRIES: tl.constexpr, DESCENDING: tl.constexpr, LOW_HALF: tl.constexpr, WILL_MERGE: tl.constexpr,
     ROWS: tl.constexpr, LOG_BLOCK: tl.constexpr, LOG_KEEP: tl.constexpr,
 ):
-    # fmt: on
     """Writes the least entries of each tile, side by side, to rows of length `kept`."""
     BLOCK: tl.constexpr = 1 << LOG_BLOCK
     KEEP: tl.constexpr = 1 << LOG_KEEP
@@ -103,6 +102,7 @@ def drydock_sort_tiles(
         target += _half(length, BLOCK).to(tl.int64) * rows * length
     place = tile * KEEP + tl.arange(0, KEEP)[None, :]
     tl.store(target + row * kept + place, x, (row < rows) & (place < kept))
+# fmt: on
 
 
 @triton.jit(do_not_specialize=["rows", "length", "run"])
@@ -125,5 +125,6 @@ def drydock_sort_merge(halves, rows: tl.int64, length: tl.int64, run: tl.int64, 
         low, high = tl.maximum(low + (passed - 1) * step + 1, low), tl.minimum(low + passed * step, high)
     lane = tl.arange(0, BLOCK)[None, :]
     rising, falling = low + lane, before - low + BLOCK - 1 - lane
-    x = tl.minimum(tl.load(left + rising, rising < lefts, _LAST), tl.load(left + run + falling, falling < rights, _LAST))
+    x = tl.load(left + rising, rising < lefts, _LAST)
+    x = tl.minimum(x, tl.load(left + run + falling, falling < rights, _LAST))
     tl.store(halves + ((1 - half) * rows + row) * length + start + lane, _merge(x, LOG_BLOCK, 0), start + lane < length)

@@ -32,3 +32,36 @@ def along(x: torch.Tensor, dim: int, index: torch.Tensor) -> torch.Tensor:
     indices = [index if axis == dim % x.ndim else positions(x, axis) for axis in range(x.ndim)]
     taken: torch.Tensor = aten._unsafe_index(x, indices)
     return taken
+
+
+def not_negative(index: torch.Tensor, size: Any) -> torch.Tensor:
+    """Moves negative indices further out of range, where Inductor reports them and does not count from the end."""
+    return torch.where(index < 0, index.long() - size, index)
+
+
+def require(condition: torch.Tensor, fault: str) -> None:
+    """Reports a fault unless the condition holds throughout. The call goes on, so it must stay in bounds anyway."""
+    aten._assert_async.msg(condition.all(), fault)
+
+
+def widened(x: torch.Tensor) -> torch.Tensor:
+    """In a type of at least 32 bits, which atomics take and in which torch accumulates."""
+    return x if x.element_size() >= 4 else x.to(torch.float32 if x.is_floating_point() else torch.int32)
+
+
+def ranks(x: torch.Tensor) -> torch.Tensor:
+    """Integers that order as the elements do, with -0.0 equal to 0.0 and every NaN greatest."""
+    if not (x := widened(x)).is_floating_point():
+        return x
+    bits = x.view(torch.int32 if x.element_size() == 4 else torch.int64)
+    most = torch.iinfo(bits.dtype).max
+    return torch.where(x.isnan(), most, torch.where(bits < 0, -(bits & most), bits))
+
+
+def reversed_order(x: torch.Tensor) -> torch.Tensor:
+    """The greatest of these is the least of the elements, or a NaN. Applied twice, it changes nothing."""
+    return -x if x.is_floating_point() else ~x
+
+
+def is_mask(index: torch.Tensor | None) -> bool:
+    return index is not None and index.dtype in (torch.bool, torch.uint8)
