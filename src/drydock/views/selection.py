@@ -27,22 +27,35 @@ def listed(words: list[str]) -> str:
     return ", ".join(words[:_MAX_LISTED]) + f" and {len(words) - _MAX_LISTED} more" * (len(words) > _MAX_LISTED)
 
 
+def kernels_text(contents: Contents) -> str:
+    """Lists the kernels that a user may name."""
+    folded = folded_kernels(contents)
+    labelled = zip(kernel_labels(contents), contents.kernels, strict=True)
+    own = listed([label for label, kernel in labelled if kernel.qualified_name not in folded])
+    rest = f"{len(folded)} kernels of plans, which `drydock inspect` lists" * bool(folded)
+    return ", and ".join(filter(None, (own, rest))) or "none"
+
+
 def find_kernel(contents: Contents, wanted: str) -> tuple[str, Kernel]:
-    """The label and the kernel for `name`, or `name@` and the start of an id."""
+    """The label and the kernel for `name`, or for `name@` or a bare `@` and the start of an id."""
     name, _, prefix = wanted.partition("@")
     labels = kernel_labels(contents)
     found = [
         (label, kernel)
         for label, kernel in zip(labels, contents.kernels, strict=True)
-        if kernel.name == name and kernel.id.startswith(prefix)
+        if (kernel.name == name or (prefix and not name)) and kernel.id.startswith(prefix)
     ]
     if len(found) > 1:
-        raise UsageError(f"several kernels are named {name}. Name one of {listed([label for label, _ in found])}.")
+        raise UsageError(
+            f"several kernels are named {name or wanted}. Name one of {listed([label for label, _ in found])}."
+        )
     if not found:
         if any(function.name == wanted for function in contents.functions):
-            raise UsageError(f"{wanted} is a function, which `drydock inspect` shows. Name a kernel: {listed(labels)}.")
+            raise UsageError(
+                f"{wanted} is a function, which `drydock inspect` shows. Name a kernel: {kernels_text(contents)}."
+            )
         advice = suggestion(wanted, [*labels, *(kernel.name for kernel in contents.kernels)])
-        raise UsageError(f"the bundle has no kernel {wanted}.{advice} It has: {listed(labels) or 'none'}.")
+        raise UsageError(f"the bundle has no kernel {wanted}.{advice} It has: {kernels_text(contents)}.")
     return found[0]
 
 

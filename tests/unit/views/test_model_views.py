@@ -12,6 +12,7 @@ from drydock.schema.model import ModelTensor, Role
 from drydock.views import tables
 from drydock.views.diff.api import compare
 from drydock.views.inspect.functions import function_lines
+from drydock.views.inspect.models import folded_name
 
 LAYERS, KERNELS = 80, 30
 
@@ -24,7 +25,7 @@ def large(width=512, scale=models.TENSORS["scale"]):
     """Each layer launches each kernel once. Besides the layers, 20 weights have names of their own."""
     contents = seeds.model_contents()
     (kernel,), (function,) = contents.kernels, contents.functions
-    kernels = tuple(replace(kernel, name=f"drydock_fused_{number}") for number in range(KERNELS))
+    kernels = tuple(replace(kernel, name=f"drydock_fused_{number}", id=f"{number:02}ab") for number in range(KERNELS))
     (plan,) = function.plans
     steps = tuple(((replace(plan.launches[0], kernel=one.qualified_name),),) for one in kernels) * LAYERS
     plan = replace(plan, regions=(replace(plan.regions[0], steps=steps),))
@@ -66,8 +67,22 @@ def test_a_large_model_fits_a_terminal(tmp_path, command):
     assert "weight and 8 more, which --json lists 16 B" in lines
     assert f"{LAYERS * KERNELS} launches of {KERNELS} kernels" in text
     assert sum(line.startswith(f"{LAYERS} 2 ") for line in lines) == KERNELS
-    one = command("inspect", path, "--kernel", "drydock_fused_7").stdout
+    one = command("inspect", path, "--kernel", "@07").stdout
     assert "drydock_fused_7(" in one and "fused_8" not in one and "model of" not in one
+    assert f"It has: {KERNELS} kernels of plans, which" in command("show", path, "x", status=None).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "folded"),
+    [
+        ("a.12.fc1.weight", "a.N.fc1.weight"),
+        ("key_cache_3", "key_cache_N"),
+        ("kv[7]", "kv[N]"),
+        ("c_01ab23", "c_01ab23"),
+    ],
+)
+def test_only_whole_numbers_are_folded(name, folded):
+    assert folded_name(name) == folded
 
 
 def test_a_builds_summary_does_not_list_each_kernel_of_a_model():

@@ -182,9 +182,9 @@ def plan_outline(function: Function, plan: Plan) -> object:
     return function.outputs, plan.operations, regions
 
 
-def _steps_text(region: Region, texts: Sequence[str]) -> str:
+def _steps_text(region: Region, texts: Sequence[str], is_brief: bool) -> str:
     launches = [step[0][-1] for step in region.steps]
-    if len(launches) > _MAX_LISTED_STEPS:
+    if is_brief and launches:
         kernels = {launch.kernel for launch in launches}
         return f"{_launches_text(launch_count(region))} of {counted(len(kernels), 'kernel')}"
     return "; ".join(
@@ -198,7 +198,7 @@ def plan_lines(function: Function, plan: Plan) -> Iterator[str]:
     """The lines that `inspect` prints of a plan: its signature, then one for each region."""
     needs = f" with {plan.multiprocessors} SMs" * bool(plan.multiprocessors)
     yield f"{signature_text(function, plan)}  {plan.target}{needs}  {function.origin}"
-    if _is_long(function, plan):
+    if is_brief := _is_long(function, plan):
         yield f"  {_costs_text(plan)}"
     for region in plan.regions:
         when = _condition_text(plan, region)
@@ -207,7 +207,7 @@ def plan_lines(function: Function, plan: Plan) -> Iterator[str]:
             continue
         texts = formulas(plan, region.operations)
         outputs = ", ".join(_io_text(spec, texts) for spec in region.outputs)
-        yield f"  {when}: {_steps_text(region, texts) or 'no launch'} -> {outputs or 'nothing'}"
+        yield f"  {when}: {_steps_text(region, texts, is_brief) or 'no launch'} -> {outputs or 'nothing'}"
 
 
 def function_facts(function: Function) -> dict[str, Any]:

@@ -29,8 +29,8 @@ def short_name(tensor: ModelTensor) -> str:
 
 
 def folded_name(name: str) -> str:
-    """`layers.N.weight` for `layers.12.weight`."""
-    return re.sub(r"\b\d+\b", "N", name)
+    """`layers.N.weight` for `layers.12.weight`, and `cache_N` for `cache_3`. `fc1` and `fc2` stay apart."""
+    return re.sub(r"(?<![^\W_])\d+(?![^\W_])", "N", name)
 
 
 def type_text(tensor: ModelTensor) -> str:

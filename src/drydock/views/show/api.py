@@ -10,7 +10,7 @@ from drydock.schema.kernel import Contents, Kernel, Variant
 from drydock.schema.stages import TEXT_STAGES
 from drydock.views import stages
 from drydock.views.printing import one_line, print_code, warn
-from drydock.views.selection import find_kernel, find_variants, kernel_labels, listed
+from drydock.views.selection import find_kernel, find_variants, kernel_labels, kernels_text, listed
 from drydock.views.show import stage_folder
 from drydock.views.show.passes import chosen_passes, pass_lines
 from drydock.views.source_lines import source_lines
@@ -34,7 +34,7 @@ def _kernels(contents: Contents, options: ShowOptions) -> list[tuple[str, Kernel
         return [find_kernel(contents, options.kernel)]
     labels = kernel_labels(contents)
     if len(labels) != 1 and not (labels and options.out and options.variant is None):
-        raise UsageError(f"name a kernel. The bundle has: {listed(labels) or 'none'}.")
+        raise UsageError(f"name a kernel. The bundle has: {kernels_text(contents)}.")
     return list(zip(labels, contents.kernels, strict=True))
 
 
