@@ -102,6 +102,7 @@ class Symbols:
         value: Any
         if is_float:
             value = self.environment.create_unbacked_symfloat()
+            self.environment.pending_fresh_unbacked_symbols.clear()  # no operator gave it
         elif example < 2:  # torch takes a symbolic size to be at least 2
             self.bounds[index] = (example, example)
             return example
