@@ -1,4 +1,4 @@
-"""The two operators of our own that a graph holds, and what passes ask of its nodes."""
+"""The nodes of our own that a graph holds, and what passes ask of its nodes."""
 
 import operator
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node, traceback
+from torch.fx.experimental.proxy_tensor import track_tensor_tree
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from drydock.capture.fake_gpu.patching import GPU
@@ -24,6 +25,20 @@ torch.library.register_fake(
     ROOT, lambda _, shape, strides, dtype: torch.empty_strided(shape, strides, dtype=dtype, device=GPU), lib=_LIBRARY
 )
 torch.library.register_fake(STEP, lambda *_: None, lib=_LIBRARY)
+
+_sizes: list[Any] = []
+
+
+def known_size(number: int) -> Any:
+    """The target of a node for a symbolic number whose making torch did not see. A plan computes it from the sizes."""
+    return _sizes[number]
+
+
+def track_size(tracer: Any, _expression: Any, value: Any) -> None:
+    _sizes.append(value)
+    proxy = tracer.create_proxy("call_function", known_size, (len(_sizes) - 1,), {})
+    track_tensor_tree(value, proxy, constant=None, tracer=tracer)
+
 
 Line = tuple[str, int]  # a file and a line in it
 

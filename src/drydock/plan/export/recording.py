@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
+from unittest import mock
 
 import torch
 from torch._subclasses.fake_tensor import is_fake
@@ -21,7 +22,7 @@ from drydock.capture.fake_gpu.patching import GPU, native
 from drydock.capture.journal import journal
 from drydock.jobs.recorder import Recorder
 from drydock.plan import ir
-from drydock.plan.export.nodes import ROOT, Line, at_line, aten, current_line
+from drydock.plan.export.nodes import ROOT, Line, at_line, aten, current_line, track_size
 from drydock.plan.export.problems import Problems
 from drydock.plan.export.steps import GraphMemory, Steps
 from drydock.plan.export.tensors import Declaration, Reached
@@ -220,5 +221,8 @@ class Recording:
 def trace(fn: Callable[..., Any], args: Sequence[Any], decompositions: Any = None) -> GraphModule:
     # make_fx reads the names of parameters from the code, which a partial does not have.
     flat = functools.partial(fn)
-    with torch.fx.traceback.preserve_node_meta():
+    with (
+        torch.fx.traceback.preserve_node_meta(),
+        mock.patch.object(proxy_tensor, "_build_proxy_for_sym_expr", track_size),
+    ):
         return proxy_tensor.make_fx(flat, decompositions, _disable_torch_fn_metadata_mode=True)(*args)

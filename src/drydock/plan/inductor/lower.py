@@ -21,7 +21,7 @@ from torch._inductor.runtime.hints import ReductionHint
 from torch._inductor.virtualized import V
 from torch.fx import GraphModule, Node
 
-from drydock.plan.export.nodes import STEP, aten, line_of
+from drydock.plan.export.nodes import STEP, aten, known_size, line_of
 from drydock.plan.export.problems import Problems
 from drydock.plan.export.steps import OpaqueStep
 from drydock.plan.inductor.bounds import clamping_indices
@@ -122,9 +122,10 @@ def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
     entries = config._config.items()  # type: ignore[attr-defined]
     defaults = {name: entry.default for name, entry in entries if not entry.alias and entry.user_override is not None}
     changed = {name: value for name, value in defaults.items() if _differs(name, value)}
+    own = {STEP: _step_lowering(steps), known_size: lambda number: known_size(number).node.expr}
     with ExitStack() as stack:
         stack.enter_context(config.patch(changed | {name: _SETTINGS[name] for name in _SETTINGS if name in defaults}))
-        stack.enter_context(mock.patch.dict(lowering.lowerings, {STEP: _step_lowering(steps), **product_lowerings()}))
+        stack.enter_context(mock.patch.dict(lowering.lowerings, own | product_lowerings()))
         stack.enter_context(mock.patch.dict(lowering._maybe_layout_constraints, {STEP: None}))
         for module in (simd, triton_utils):
             stack.enter_context(mock.patch.object(module, "expr_fits_within_32bit", _fits_32_bits))
