@@ -28,3 +28,9 @@ def verify(bundle, script, *arguments):
     (found,) = findings([bundle], script, *arguments)
     assert found.comparisons and not found.faults, "\n".join([*found.faults, *found.notes])
     return found.comparisons
+
+
+def on_driver(drivers, *arguments, status=0):
+    """The command itself, on a recording driver whose launches are interpreted. The bundle is its second argument."""
+    command = [sys.executable, "-m", "support.oracle.driver", *arguments]
+    return harness.run(command, env=harness.with_tests_on_path(drivers.environment("sm_90")), status=status)

@@ -28,6 +28,7 @@ import triton
 import triton.language as tl
 from torch._inductor.runtime import triton_helpers
 from torch._inductor.runtime.triton_helpers import libdevice, math as tl_math
+from drydock.plan.kernels.faults import *
 """
 
 
@@ -76,9 +77,13 @@ def _starts(call):
     return starts
 
 
+def fixed_by(guard):
+    return tl.constexpr(_constant(constant(guard.value)))
+
+
 def _typed(guard, value, run):
     if guard.kind == GuardKind.CONSTANT:
-        return tl.constexpr(_constant(constant(guard.value)))
+        return fixed_by(guard)
     if guard.kind == GuardKind.TUPLE:
         return tuple(_typed(*pair, run) for pair in zip(guard.items, value, strict=True))
     if guard.kind == GuardKind.DESCRIPTOR:

@@ -16,13 +16,15 @@ def _interpret(*args, **kwargs):
     return importlib.import_module("support.interpreter").run(*args, **kwargs)
 
 
-def run_on_cpu(script, arguments, target_name):
-    """The script's own kernels are interpreted. Nothing is undone, so this is for a child process."""
-    target = any_target(target_name)
-
+def interpret_own_kernels(target):
     def patch(triton):
         adapter_for(target).install_fake_driver(driver_parts(target, lambda name, arguments: None))
         triton.runtime.jit.JITFunction.run = _interpret
 
     after_import("triton", patch)
+
+
+def run_on_cpu(script, arguments, target_name):
+    """Nothing is undone, so this is for a child process."""
+    interpret_own_kernels(target := any_target(target_name))
     run_script(script, arguments, target)

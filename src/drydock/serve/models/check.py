@@ -174,6 +174,7 @@ class Checker:
         inputs = copies(call.inputs)
         outputs = call.declared.call(instance[call.declared.stored.function.name], inputs)
         torch.cuda.synchronize()
+        instance.synchronize()  # which reports a fault
         return [*outputs, *inputs]
 
     def _check_call(self, declared: Declared, session: _Session, planned: PlannedCall) -> list[str]:

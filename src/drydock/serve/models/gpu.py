@@ -36,7 +36,6 @@ class GpuLauncher:
     def __init__(self, path: str) -> None:
         self._path = path
         self._bundle = Bundle(path, None, LITERAL_CALL | SKIP_PRE_HOOK)
-        self._instances: list[Bundle] = []
         self.device_name = ""  # as the runtime knows it, once a launch has been ranked
 
     def choose_target(self, targets: Sequence[str]) -> str:
@@ -77,8 +76,9 @@ class GpuLauncher:
 
     def instance(self, function: Function, weights: Mapping[str, torch.Tensor]) -> Any:
         torch.cuda.synchronize()
-        self._instances.append(load(self._path, weights=weights) if function.model else load(self._path))
-        return self._instances[-1]
+        if not function.model:
+            return load(self._path)
+        return load(self._path, weights=weights or None, device=torch.cuda.current_device(), model=function.model.name)
 
     @cached_property
     def _flushed(self) -> torch.Tensor:
