@@ -41,7 +41,8 @@ static drydock_status cuda_start(void) {
   if (missing)
     return dd_fail(DRYDOCK_ERROR_NO_DRIVER, "the NVIDIA driver lacks %s. Install driver 525 (CUDA 12.0) or later.",
                    missing);
-  dd_bind_symbols(library, optional, sizeof optional / sizeof *optional, &cu);
+  for (size_t index = 0; index < sizeof optional / sizeof *optional; index++)
+    dd_bind_symbols(library, &optional[index], 1, &cu);
   int code = cu.cuInit(0);
   if (!code) return CU(cuDriverGetVersion, &cuda_version);
   drydock_status status = cuda_failed(DRYDOCK_ERROR_NO_DRIVER, "cuInit", code);
@@ -337,13 +338,16 @@ static drydock_status cuda_begin_capture(void **stream) {
   return status;
 }
 
-static drydock_status cuda_end_capture(void *stream, void **executable, void **kept) {
+static drydock_status cuda_instantiate(void *graph, void **executable) {
+  return CU(cuGraphInstantiateWithFlags, executable, graph, 0);
+}
+
+static drydock_status cuda_end_capture(void *stream, void **executable) {
   void *graph = NULL;
   int code = cu.cuStreamEndCapture(stream, &graph);
   drydock_status status = executable ? cuda_checked("cuStreamEndCapture", code) : DRYDOCK_OK;
-  if (executable && !status) status = CU(cuGraphInstantiateWithFlags, executable, graph, 0);
-  if (executable && kept && !status) *kept = graph;
-  else if (graph) cu.cuGraphDestroy(graph);
+  if (executable && !status) status = cuda_instantiate(graph, executable);
+  if (graph) cu.cuGraphDestroy(graph);
   cu.cuStreamDestroy_v2(stream);
   return status;
 }
@@ -359,24 +363,39 @@ static drydock_status cuda_launch_graph(void *executable, void *stream) {
   return CU(cuGraphLaunch, executable, stream);
 }
 
-static drydock_status cuda_last_node(void *stream, void **node) {
-  int state;
-  void *const *nodes;
-  size_t count = 0;
-  DD_TRY(CU(cuStreamGetCaptureInfo_v2, stream, &state, NULL, NULL, &nodes, &count));
-  if (count != 1) return dd_fail(DRYDOCK_ERROR_DRIVER, "a captured launch left %zu last nodes", count);
-  *node = *nodes;
-  return DRYDOCK_OK;
+static drydock_status cuda_create_graph(void **graph) { return CU(cuGraphCreate, graph, 0); }
+
+static dd_kernel_node kernel_node_of(const dd_module *module, const drydock_grid *grid, void **params) {
+  return (dd_kernel_node){.function = module->function,
+                          .grid = {(uint32_t)grid->x * module->cluster[0], (uint32_t)grid->y * module->cluster[1],
+                                   (uint32_t)grid->z * module->cluster[2]},
+                          .block = {module->threads, 1, 1},
+                          .shared = module->shared,
+                          .params = params};
+}
+
+/* In a graph, a dependent launch is a kind of edge. An older driver has only the plain kind, which is slower. */
+static drydock_status cuda_append_node(void *graph, void **node, const dd_module *module, const drydock_grid *grid,
+                                       void **params) {
+  static const dd_graph_edge early = {
+      DD_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 0, DD_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, {0}};
+  void *previous = *node;
+  bool starts_early =
+      previous && module->variant->record->flags & DRYDOCK_DEPENDENT_LAUNCH && cu.cuGraphAddDependencies_v2;
+  bool follows = previous && !starts_early;
+  dd_kernel_node added = kernel_node_of(module, grid, params);
+  DD_TRY(CU(cuGraphAddKernelNode_v2, node, graph, follows ? &previous : NULL, follows, &added));
+  for (const dd_launch_attribute *attribute = module->attributes;
+       attribute < module->attributes + module->attribute_count; attribute++) {
+    if (attribute->id != DD_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      DD_TRY(CU(cuGraphKernelNodeSetAttribute, *node, attribute->id, attribute->value));
+  }
+  return starts_early ? CU(cuGraphAddDependencies_v2, graph, &previous, node, &early, 1) : DRYDOCK_OK;
 }
 
 static drydock_status cuda_update_node(void *executable, void *node, const dd_module *module, const drydock_grid *grid,
                                        void **params) {
-  dd_kernel_node changed = {.function = module->function,
-                            .grid = {(uint32_t)grid->x * module->cluster[0], (uint32_t)grid->y * module->cluster[1],
-                                     (uint32_t)grid->z * module->cluster[2]},
-                            .block = {module->threads, 1, 1},
-                            .shared = module->shared,
-                            .params = params};
+  dd_kernel_node changed = kernel_node_of(module, grid, params);
   return CU(cuGraphExecKernelNodeSetParams_v2, executable, node, &changed);
 }
 
@@ -417,7 +436,9 @@ const dd_driver *dd_cuda_driver(void) {
   static const dd_driver driver = {.name = "CUDA",
                                    .started = &cuda_started,
                                    .context_id = &cu.cuCtxGetId,
-                                   .last_node = cuda_last_node,
+                                   .create_graph = cuda_create_graph,
+                                   .append_node = cuda_append_node,
+                                   .instantiate = cuda_instantiate,
                                    .update_node = cuda_update_node,
                                    .captures_cooperative = true,
                                    DD_DRIVER_FUNCTIONS(cuda)};

@@ -26,6 +26,8 @@
   X(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 14)     \
   X(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                      \
   X(CU_FUNC_CACHE_PREFER_SHARED, 1)                              \
+  X(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1)                    \
+  X(CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 1)                   \
   X(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                    \
   X(CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, 5) \
   X(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 2)                          \
@@ -76,6 +78,10 @@ typedef struct {
   void **params, **extra;
   void *kernel, *context;
 } dd_kernel_node;
+
+typedef struct {
+  uint8_t from_port, to_port, type, reserved[5];
+} dd_graph_edge;
 
 #define DD_CUDA_FUNCTIONS(X)                                                                                     \
   X(cuInit, unsigned)                                                                                            \
@@ -130,7 +136,9 @@ typedef struct {
   X(cuStreamEndCapture, void *, void **)                                                                         \
   X(cuStreamIsCapturing, void *, int *)                                                                          \
   X(cuGraphInstantiateWithFlags, void **, void *, unsigned long long)                                            \
-  X(cuStreamGetCaptureInfo_v2, void *, int *, uint64_t *, void **, void *const **, size_t *)                     \
+  X(cuGraphCreate, void **, unsigned)                                                                            \
+  X(cuGraphAddKernelNode_v2, void **, void *, void *const *, size_t, const dd_kernel_node *)                     \
+  X(cuGraphKernelNodeSetAttribute, void *, unsigned, const void *)                                               \
   X(cuGraphExecKernelNodeSetParams_v2, void *, void *, const dd_kernel_node *)                                   \
   X(cuGraphLaunch, void *, void *)                                                                               \
   X(cuGraphDestroy, void *)                                                                                      \
@@ -138,7 +146,9 @@ typedef struct {
   X(cuTensorMapEncodeTiled, void *, int, uint32_t, void *, const uint64_t *, const uint64_t *, const uint32_t *, \
     const uint32_t *, int, int, int, int)
 
-/* A driver before CUDA 12.4 lacks it. */
-#define DD_CUDA_OPTIONAL_FUNCTIONS(X) X(cuFuncGetParamInfo, void *, size_t, size_t *, size_t *)
+/* A driver before CUDA 12.4 lacks the first, and one before 12.3 the second. */
+#define DD_CUDA_OPTIONAL_FUNCTIONS(X)                       \
+  X(cuFuncGetParamInfo, void *, size_t, size_t *, size_t *) \
+  X(cuGraphAddDependencies_v2, void *, void *const *, void *const *, const dd_graph_edge *, size_t)
 
 #endif

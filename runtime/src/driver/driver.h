@@ -101,16 +101,19 @@ typedef struct {
   /* Lets this thread do what a capture would forbid, until the earlier mode is restored. */
   drydock_status (*relax_capture_mode)(int *earlier);
   void (*restore_capture_mode)(int earlier);
-  /* Makes a stream and captures it, until `end_capture` destroys it. With no `executable`, the capture is dropped.
-   * With `graph`, the caller also owns the graph that has the nodes. */
+  /* Makes a stream and captures it, until `end_capture` destroys it. With no `executable`, the capture is dropped. */
   drydock_status (*begin_capture)(void **stream);
-  drydock_status (*end_capture)(void *stream, void **executable, void **graph);
+  drydock_status (*end_capture)(void *stream, void **executable);
   drydock_status (*is_capturing)(void *stream, bool *capturing);
   drydock_status (*launch_graph)(void *executable, void *stream);
-  /* Gives the node that the stream captured last. This and `update_node` are NULL if the driver cannot be trusted to
-   * change a node while an earlier launch of its graph is queued. */
-  drydock_status (*last_node)(void *stream, void **node);
-  /* Changes the node's parameters for later launches of the executable. */
+  /* These four build a graph with no capture, which would make another thread's wait for the device fail. They are
+   * NULL on HIP, which does not promise to take a module's kernel as a node. */
+  drydock_status (*create_graph)(void **graph);
+  /* Adds a launch after `node`, which is NULL at first, and sets that to the new one. */
+  drydock_status (*append_node)(void *graph, void **node, const dd_module *module, const drydock_grid *grid,
+                                void **params);
+  drydock_status (*instantiate)(void *graph, void **executable);
+  /* Changes the node's parameters for later launches of the executable. Its graph must still exist. */
   drydock_status (*update_node)(void *executable, void *node, const dd_module *module, const drydock_grid *grid,
                                 void **params);
   bool captures_cooperative;

@@ -248,13 +248,12 @@ static drydock_status hip_begin_capture(void **stream) {
   return status;
 }
 
-static drydock_status hip_end_capture(void *stream, void **executable, void **kept) {
+static drydock_status hip_end_capture(void *stream, void **executable) {
   void *graph = NULL;
   int code = HIP_UNREPORTED(hipStreamEndCapture, stream, &graph);
   drydock_status status = executable ? hip_checked("hipStreamEndCapture", code) : DRYDOCK_OK;
   if (executable && !status) status = HIP(hipGraphInstantiateWithFlags, executable, graph, 0);
-  if (executable && kept && !status) *kept = graph;
-  else if (graph) HIP_UNREPORTED(hipGraphDestroy, graph);
+  if (graph) HIP_UNREPORTED(hipGraphDestroy, graph);
   HIP_UNREPORTED(hipStreamDestroy, stream);
   return status;
 }

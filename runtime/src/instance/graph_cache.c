@@ -1,4 +1,4 @@
-/* Chooses which calls of an instance have a graph. A capture costs as much as many calls, so a key must earn it. */
+/* Chooses which calls of an instance have a graph. Making one costs as much as many calls, so a key must earn it. */
 #include "instance.h"
 
 #include <stdlib.h>
@@ -21,10 +21,7 @@ void dd_key_of_call(const dd_function_call *call, dd_call_key *key) {
   for (uint32_t index = 0; index < call->plan->dimensions.count; index++) {
     if (call->inputs[dimensions[index].input].kind != DRYDOCK_FLOAT) *word++ = (uint64_t)call->registers[index];
   }
-  for (uint32_t index = 0; index < given; index++) {
-    const drydock_arg *memory = &call->memories[index];
-    *word++ = (memory->as.u & (alignment - 1)) << 1 | (call->gpu.backend == DD_HIP && dd_is_under_2_gib(memory));
-  }
+  for (uint32_t index = 0; index < given; index++) *word++ = call->memories[index].as.u & (alignment - 1);
   key->count = (uint32_t)(word - key->words);
   key->hash = 1;
   for (uint32_t index = 0; index < key->count; index++) key->hash = dd_hash_combine(key->hash, key->words[index]);
@@ -71,7 +68,6 @@ static dd_sighting *sight_key(dd_graph_cache *cache, uint64_t hash) {
 static bool make_room(drydock_instance *instance, dd_sighting *sighting, uint32_t launch_count) {
   dd_graph_cache *cache = &instance->cache;
   while (cache->count == DD_MAX_GRAPHS || cache->launch_count + launch_count > DD_MAX_GRAPH_LAUNCHES) {
-    if (instance->weights->backend == DD_HIP) return false; /* HIP cannot destroy a graph that may be queued */
     dd_cached_graph *idlest = cache->graphs;
     for (dd_cached_graph *graph = cache->graphs; graph < cache->graphs + cache->count; graph++) {
       if (graph->last_used < idlest->last_used) idlest = graph;

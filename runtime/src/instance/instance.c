@@ -28,7 +28,7 @@ drydock_status drydock_create_instance(drydock_weights *weights, drydock_instanc
   instance->model = weights->model;
   instance->driver = weights->driver;
   instance->context = weights->context;
-  instance->uses_graphs = !graphs || strcmp(graphs, "0");
+  instance->uses_graphs = instance->driver->create_graph && (!graphs || strcmp(graphs, "0"));
   pthread_mutex_init(&instance->lock, NULL);
   dd_device_context gpu;
   drydock_status status = dd_enter_instance(instance, &gpu);

@@ -31,18 +31,17 @@ typedef struct {
   uint64_t words[3 + DD_MAX_DIMENSIONS + DD_MAX_IO_SPECS];
 } dd_call_key;
 
-/* A launch that is given something which is not in the key: an input, an output or a float. */
 typedef struct {
   const dd_plan_launch *launch;
   const dd_module *module;
-  void *node; /* NULL if the driver cannot update it */
+  void *node;
   uint64_t scratch;
-} dd_varying_launch;
+} dd_node;
 
 /* A call as a graph, and the values that its nodes have now. */
 typedef struct {
   void *graph, *executable; /* NULL if the call is launched directly */
-  dd_varying_launch *varying;
+  dd_node *varying;         /* those that are given what is not in the key: an input, an output or a float */
   uint32_t varying_count;
   bool is_stale; /* an update stopped part way, so the values hold only for nodes that cannot be updated */
   int64_t *registers;
@@ -126,16 +125,19 @@ DD_PRIVATE DD_COLD drydock_status dd_grow_arena(drydock_instance *instance, dd_a
                                                 bool is_capturing);
 DD_PRIVATE void dd_free_arena(const drydock_instance *instance, dd_arena *arena);
 
-/* scratch.c. These take the first `count` of the instance's prepared launches. */
+/* scratch.c */
+/* Gives the scratch of each prepared launch in turn, or 0 if it needs none. `end` starts as 0. */
+DD_PRIVATE uint64_t dd_next_scratch(const drydock_instance *instance, const dd_function_call *call,
+                                    const dd_prepared_launch *prepared, uint64_t *end);
+/* These take the first `count` of the instance's prepared launches. */
 DD_PRIVATE uint64_t dd_scratch_needed(const drydock_instance *instance, const dd_function_call *call, uint32_t count);
-typedef drydock_status dd_after_launch(void *user, const dd_prepared_launch *prepared, uint64_t scratch);
-/* Queues them, with their scratch in the instance's. `after` may be NULL. */
 DD_PRIVATE drydock_status dd_queue_with_scratch(const drydock_instance *instance, dd_function_call *call,
-                                                uint32_t count, void *stream, dd_after_launch *after, void *user);
+                                                uint32_t count, void *stream);
 
 /* recording.c */
-/* Captures the prepared launches. It leaves the recording empty if it cannot, since they can be launched directly. */
-DD_PRIVATE DD_COLD void dd_record(const drydock_instance *instance, dd_function_call *call, uint32_t count,
+/* Makes a graph of the prepared launches. If it cannot, it leaves the recording empty, and they are launched directly.
+ */
+DD_PRIVATE DD_COLD void dd_record(const drydock_instance *instance, const dd_function_call *call, uint32_t count,
                                   dd_recording *recording);
 /* Returns true if the graph now does what this call, which has its key, would do. */
 DD_PRIVATE bool dd_update_recording(dd_recording *recording, const dd_function_call *call);
@@ -146,7 +148,6 @@ DD_PRIVATE void dd_key_of_call(const dd_function_call *call, dd_call_key *key);
 DD_PRIVATE dd_recording *dd_find_recording(drydock_instance *instance, const dd_call_key *key);
 /* Counts a call that found no recording. If its key has earned one, it returns an empty one to fill. */
 DD_PRIVATE dd_recording *dd_admit_recording(drydock_instance *instance, const dd_call_key *key, uint32_t launch_count);
-/* On HIP, the instance's calls must have finished. */
 DD_PRIVATE void dd_drop_graphs(drydock_instance *instance);
 
 #endif

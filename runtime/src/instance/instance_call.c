@@ -78,7 +78,7 @@ static drydock_status queue_call(const pending_call *pending, void *const *other
   DD_TRY(dd_begin_turn(instance, stream, pending->is_capturing));
   drydock_status status = pending->executable
                               ? dd_in_instance(instance, instance->driver->launch_graph(pending->executable, stream))
-                              : dd_queue_with_scratch(instance, call, pending->count, stream, NULL, NULL);
+                              : dd_queue_with_scratch(instance, call, pending->count, stream);
   status = dd_end_turn(instance, stream, pending->is_capturing, status);
   return dd_signal_streams(&call->gpu, stream, other_streams, other_stream_count, status);
 }

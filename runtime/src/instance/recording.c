@@ -1,4 +1,4 @@
-/* Captures a call as a graph, and updates that graph for later calls with other addresses and floats. */
+/* Makes a graph of a call, and updates that graph for later calls with other addresses and floats. */
 #include "instance.h"
 
 #include <stdlib.h>
@@ -72,99 +72,90 @@ static void remember_values(dd_recording *recording, const dd_function_call *cal
 
 /* CUDA does not promise that an updated node stays cooperative, or keeps its cluster. A dependent launch is an edge of
  * the graph, which no update touches. */
-static bool can_update(const dd_driver *driver, const dd_variant *record) {
-  return driver->update_node && !(record->flags & DRYDOCK_COOPERATIVE) &&
-         (record->cluster[0] | record->cluster[1] | record->cluster[2]) == 1;
+static bool can_update(const dd_node *node) {
+  const dd_variant *record = node->module->variant->record;
+  return !(record->flags & DRYDOCK_COOPERATIVE) && (record->cluster[0] | record->cluster[1] | record->cluster[2]) == 1;
 }
 
 typedef struct {
-  const dd_function_call *call;
-  const bool *varies;
-  dd_recording *recording;
-  void *stream;
-} capture_state;
+  const dd_device_context *gpu;
+  const dd_recording *recording;
+  dd_node *node;
+} node_change;
 
-static drydock_status note_node(void *user, const dd_prepared_launch *prepared, uint64_t scratch) {
-  const capture_state *state = user;
-  const dd_driver *driver = state->call->gpu.driver;
-  if (!launch_varies(state->call, prepared->launch, state->varies)) return DRYDOCK_OK;
-  dd_varying_launch *varying = &state->recording->varying[state->recording->varying_count++];
-  *varying = (dd_varying_launch){prepared->launch, prepared->module, NULL, scratch};
-  if (!can_update(driver, prepared->module->variant->record)) return DRYDOCK_OK;
-  return driver->last_node(state->stream, &varying->node);
+/* Updates the node, or appends it if the graph is still being made. The variant is selected as for a direct launch, so
+ * a node never runs on arguments that it was not built for. */
+static drydock_status pack_node(void *user, const dd_call *call, drydock_grid grid) {
+  const node_change *change = user;
+  const dd_driver *driver = change->gpu->driver;
+  const dd_recording *recording = change->recording;
+  dd_node *node = change->node;
+  dd_selection selection;
+  dd_packed packed;
+  DD_TRY(dd_select(call, change->gpu, &selection));
+  if (selection.variant != node->module->variant) return DRYDOCK_ERROR_REFUSED;
+  DD_TRY(dd_pack(&selection, change->gpu, &packed));
+  packed.scratch = node->scratch;
+  return recording->executable
+             ? driver->update_node(recording->executable, node->node, node->module, &grid, packed.params)
+             : driver->append_node(recording->graph, &node->node, node->module, &grid, packed.params);
 }
 
-static void capture_call(const drydock_instance *instance, dd_function_call *call, uint32_t count, const bool *varies,
-                         dd_recording *recording) {
-  const dd_driver *driver = instance->driver;
-  capture_state state = {call, varies, recording, NULL};
-  int mode;
-  if (driver->relax_capture_mode(&mode)) return;
-  if (!driver->begin_capture(&state.stream)) {
-    void *executable = NULL;
-    bool is_whole = !dd_queue_with_scratch(instance, call, count, state.stream, note_node, &state);
-    if (!driver->end_capture(state.stream, is_whole ? &executable : NULL, &recording->graph))
-      recording->executable = executable;
+static void build_graph(const drydock_instance *instance, const dd_function_call *call, uint32_t count,
+                        const bool *varies, dd_recording *recording) {
+  void *handle;
+  if (instance->driver->create_graph(&handle)) return;
+  recording->graph = handle;
+  dd_node node = {0};
+  uint64_t scratch_end = 0;
+  for (const dd_prepared_launch *prepared = instance->prepared; prepared < instance->prepared + count; prepared++) {
+    node = (dd_node){prepared->launch, prepared->module, node.node,
+                     dd_next_scratch(instance, call, prepared, &scratch_end)};
+    if (dd_with_launch(call, node.launch, pack_node, &(node_change){&call->gpu, recording, &node})) return;
+    if (launch_varies(call, node.launch, varies)) recording->varying[recording->varying_count++] = node;
   }
-  driver->restore_capture_mode(mode);
+  if (!instance->driver->instantiate(recording->graph, &handle)) recording->executable = handle;
 }
 
-static void record_with(const drydock_instance *instance, dd_function_call *call, uint32_t count, bool *varies,
+/* The capture mode is relaxed, so that no other capture is spoilt. */
+static void record_with(const drydock_instance *instance, const dd_function_call *call, uint32_t count, bool *varies,
                         dd_recording *recording) {
   find_varying_registers(call, varies);
   if (any_grid_varies(call, varies)) return;
   size_t varying_count = 0;
-  for (const dd_prepared_launch *prepared = instance->prepared; prepared < instance->prepared + count; prepared++) {
-    if (prepared->module->variant->record->flags & DRYDOCK_COOPERATIVE && !instance->driver->captures_cooperative)
-      return;
-    varying_count += launch_varies(call, prepared->launch, varies);
-  }
+  for (uint32_t index = 0; index < count; index++)
+    varying_count += launch_varies(call, instance->prepared[index].launch, varies);
   recording->varying = calloc(varying_count + 1, sizeof *recording->varying);
   recording->registers = calloc((size_t)register_count(call) + 1, sizeof *recording->registers);
   recording->addresses = calloc((size_t)given_memory_count(call) + 1, sizeof *recording->addresses);
-  if (!recording->varying || !recording->registers || !recording->addresses) return;
+  int mode;
+  if (!recording->varying || !recording->registers || !recording->addresses ||
+      instance->driver->relax_capture_mode(&mode))
+    return;
   remember_values(recording, call);
-  capture_call(instance, call, count, varies, recording);
+  build_graph(instance, call, count, varies, recording);
+  instance->driver->restore_capture_mode(mode);
 }
 
-void dd_record(const drydock_instance *instance, dd_function_call *call, uint32_t count, dd_recording *recording) {
+void dd_record(const drydock_instance *instance, const dd_function_call *call, uint32_t count,
+               dd_recording *recording) {
   bool *varies = malloc((size_t)register_count(call) + 1);
   if (varies) record_with(instance, call, count, varies, recording);
   free(varies);
   if (!recording->executable) dd_free_recording(instance, recording);
 }
 
-typedef struct {
-  const dd_device_context *gpu;
-  void *executable;
-  const dd_varying_launch *varying;
-} node_update;
-
-/* The variant is selected as for a direct launch, so a node never runs on arguments that it was not built for. */
-static drydock_status repack_node(void *user, const dd_call *call, drydock_grid grid) {
-  const node_update *update = user;
-  const dd_varying_launch *varying = update->varying;
-  dd_selection selection;
-  dd_packed packed;
-  DD_TRY(dd_select(call, update->gpu, &selection));
-  if (selection.variant != varying->module->variant) return DRYDOCK_ERROR_REFUSED;
-  DD_TRY(dd_pack(&selection, update->gpu, &packed));
-  packed.scratch = varying->scratch;
-  return update->gpu->driver->update_node(update->executable, varying->node, varying->module, &grid, packed.params);
-}
-
 bool dd_update_recording(dd_recording *recording, const dd_function_call *call) {
   if (!recording->executable) return false;
-  const dd_varying_launch *first = recording->varying, *end = first + recording->varying_count;
-  for (const dd_varying_launch *varying = first; varying < end; varying++) {
-    if (!varying->node && launch_has_changed(recording, call, varying->launch)) return false;
+  dd_node *first = recording->varying, *end = first + recording->varying_count;
+  for (const dd_node *node = first; node < end; node++) {
+    if (!can_update(node) && launch_has_changed(recording, call, node->launch)) return false;
   }
   bool was_stale = recording->is_stale;
-  for (const dd_varying_launch *varying = first; varying < end; varying++) {
-    if (!varying->node || !(was_stale || launch_has_changed(recording, call, varying->launch))) continue;
+  for (dd_node *node = first; node < end; node++) {
+    if (!can_update(node) || !(was_stale || launch_has_changed(recording, call, node->launch))) continue;
     recording->is_stale = true;
-    if (dd_with_launch(call, varying->launch, repack_node, &(node_update){&call->gpu, recording->executable, varying}))
-      return false;
+    if (dd_with_launch(call, node->launch, pack_node, &(node_change){&call->gpu, recording, node})) return false;
   }
   if (recording->is_stale) remember_values(recording, call);
   return true;

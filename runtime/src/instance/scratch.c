@@ -23,25 +23,28 @@ uint64_t dd_scratch_needed(const drydock_instance *instance, const dd_function_c
   return needed;
 }
 
-/* `user` holds a start that is not yet aligned. */
-static uint64_t align_scratch(void *user, uint64_t size, uint64_t alignment, void *stream) {
-  (void)size, (void)stream;
-  uint64_t *address = user;
-  return *address = (*address + alignment - 1) & ~(alignment - 1);
+uint64_t dd_next_scratch(const drydock_instance *instance, const dd_function_call *call,
+                         const dd_prepared_launch *prepared, uint64_t *end) {
+  const dd_variant *record = prepared->module->variant->record;
+  uint64_t start = instance->scratch.address + place_scratch(call, prepared, end),
+           alignment = record->scratch_alignment;
+  return record->scratch_per_program ? (start + alignment - 1) & ~(alignment - 1) : 0;
+}
+
+static uint64_t give_scratch(void *address, uint64_t size, uint64_t alignment, void *stream) {
+  (void)size, (void)alignment, (void)stream;
+  return *(const uint64_t *)address;
 }
 
 drydock_status dd_queue_with_scratch(const drydock_instance *instance, dd_function_call *call, uint32_t count,
-                                     void *stream, dd_after_launch *after, void *user) {
+                                     void *stream) {
   uint64_t end = 0, scratch;
-  drydock_allocator allocator = {&scratch, align_scratch, NULL};
+  drydock_allocator allocator = {&scratch, give_scratch, NULL};
   drydock_status status = DRYDOCK_OK;
   call->settings.allocator = &allocator;
-  for (const dd_prepared_launch *prepared = instance->prepared; prepared < instance->prepared + count && !status;
-       prepared++) {
-    uint64_t start = place_scratch(call, prepared, &end);
-    scratch = prepared->module->variant->record->scratch_per_program ? instance->scratch.address + start : 0;
-    status = dd_queue_steps(call, prepared, 1, stream);
-    if (!status && after) status = after(user, prepared, scratch);
+  for (uint32_t index = 0; index < count && !status; index++) {
+    scratch = dd_next_scratch(instance, call, &instance->prepared[index], &end);
+    status = dd_queue_steps(call, &instance->prepared[index], 1, stream);
   }
   call->settings.allocator = NULL;
   return status;

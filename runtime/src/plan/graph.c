@@ -45,7 +45,7 @@ static drydock_status capture_steps(drydock_graph *graph, const dd_function_call
   DD_TRY(in_function(graph, graph->driver->begin_capture(&stream)));
   drydock_status status = dd_queue_steps(call, prepared, count, stream);
   void *executable = NULL;
-  DD_TRY(in_function(graph, graph->driver->end_capture(stream, status ? NULL : &executable, NULL)));
+  DD_TRY(in_function(graph, graph->driver->end_capture(stream, status ? NULL : &executable)));
   graph->executable = executable;
   return status;
 }

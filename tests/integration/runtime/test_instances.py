@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from integration.runtime import handmade
-from recording import Launch, Wait
+from recording import Attributes, Launch, Wait
 from support import models
 
 from drydock.bundle import read_bundle, write_bundle
@@ -166,17 +166,31 @@ def test_a_replay_is_given_the_devices_address_of_pinned_memory(scenario, backen
     scenario("pinned_inputs", backend)
 
 
+def test_a_replay_keeps_each_launchs_attributes(scenario):
+    launches = [record for record in scenario("attributes", "cuda", logs=True) if isinstance(record, Launch)]
+    assert launches[1::4] == launches[3::4]
+    assert [launch.attributes for launch in launches[3::4]] == [
+        Attributes(cooperative=True),
+        Attributes(cluster=(2, 1, 1), cluster_policy=1),
+        Attributes(pdl=True),
+    ]
+
+
 def test_launches_that_may_overlap_do_not_share_scratch(scenario):
     launches = [record for record in scenario("dependent_scratch", "cuda", logs=True) if isinstance(record, Launch)]
     first, second, *later = (int.from_bytes(launch.parameters[3], "little") for launch in launches)
     assert second >= first + 5 * 128 and first % 128 == second % 128 == 0 and later == [first, second] * 2
-    assert all(launch.attributes.pdl for launch in launches)
+    assert all(launch.attributes.pdl for launch in launches[1::2])
+
+
+@pytest.mark.parametrize("name", ["many_sizes", "long_graphs"])
+def test_graphs_are_bounded_and_seldom_made(scenario, name):
+    scenario(name, "cuda")
 
 
 @on_both
-@pytest.mark.parametrize("name", ["many_sizes", "long_graphs", "growing"])
-def test_memory_and_captures_are_bounded(scenario, backend, name):
-    scenario(name, backend)
+def test_the_workspace_and_scratch_seldom_grow_and_free_what_they_outgrow(scenario, backend):
+    scenario("growing", backend)
 
 
 @on_both

@@ -217,8 +217,11 @@ struct graph *graph_new(struct context *context);
 int graph_queue_launch(const struct launch *launch);
 void graph_add_memory(struct graph *graph, bool allocates, const struct region *region);
 void graph_add_copy(struct graph *graph, struct copy copy);
-/* The nodes that the next one to be captured would follow. */
-void graph_last_nodes(struct graph *graph, void *const **nodes, size_t *count);
+/* Nodes that are added by hand must form one chain, in the order in which they were added. */
+int graph_add_kernel(const void *graph, const struct launch *launch, void **node);
+int graph_add_edge(const void *from, const void *to, bool programmatic);
+/* NULL unless it is a kernel node of a graph that exists. */
+struct launch *graph_launch_of(const void *node);
 /* Replaces the launch of a kernel node, but for its attributes. The graph that has the node must still exist. */
 int graph_update(const void *executable, const void *node, const struct launch *launch);
 /* Whether the graph allocates at this address and does not free it. */

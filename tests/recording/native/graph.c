@@ -12,6 +12,7 @@ struct node {
   size_t size;
   struct region region;
   struct copy copy;
+  bool lacks_edge; /* from the node before it */
 };
 
 static struct graph {
@@ -20,13 +21,11 @@ static struct graph {
   long launches; /* not atomic, so that TSan sees threads that share a graph */
   struct node *nodes;
   size_t count;
-  uint64_t serial;            /* never reused; an executable has that of its source */
-  const struct graph *source; /* of an executable */
-  void *last_node;
+  uint64_t serial; /* never reused; an executable has that of its source */
 } graphs[4096];
 
-/* A node's handle is its graph's serial above its index. */
-enum { INDEX_BITS = 24 };
+/* A node's handle is its graph's serial above its index. The serial also gives the graph's slot. */
+enum { INDEX_BITS = 24, INDEX_MASK = (1 << INDEX_BITS) - 1 };
 
 struct graph *graph_new(struct context *context) {
   static size_t cursor;
@@ -68,10 +67,7 @@ static int gather_parameters(const struct launch *launch, struct node *node) {
   return OK;
 }
 
-int graph_queue_launch(const struct launch *launch) {
-  struct graph *graph;
-  TRY(capture_graph_of(launch->stream, launch->module->context, &graph));
-  if (!graph) return log_launch(launch);
+static int add_launch(struct graph *graph, const struct launch *launch) {
   unsigned char bytes[MAX_PARAMETER_BYTES];
   struct node node = {.kind = KERNEL, .launch = *launch, .module_serial = launch->module->serial, .bytes = bytes};
   TRY(gather_parameters(launch, &node));
@@ -79,24 +75,51 @@ int graph_queue_launch(const struct launch *launch) {
   return OK;
 }
 
+int graph_queue_launch(const struct launch *launch) {
+  struct graph *graph;
+  TRY(capture_graph_of(launch->stream, launch->module->context, &graph));
+  return graph ? add_launch(graph, launch) : log_launch(launch);
+}
+
 void graph_add_copy(struct graph *graph, struct copy copy) {
   add_node(graph, (struct node){.kind = COPY, .copy = copy});
 }
 
-void graph_last_nodes(struct graph *graph, void *const **nodes, size_t *count) {
-  graph->last_node = (void *)(uintptr_t)(graph->serial << INDEX_BITS | (graph->count - 1));
-  if (nodes) *nodes = &graph->last_node;
-  if (count) *count = graph->count != 0;
+int graph_add_kernel(const void *handle, const struct launch *launch, void **added) {
+  struct graph *graph = graph_find(handle, false);
+  if (!graph || !added || graph->context != launch->module->context) return INVALID_VALUE;
+  TRY(add_launch(graph, launch));
+  graph->nodes[graph->count - 1].lacks_edge = graph->count > 1;
+  *added = (void *)(uintptr_t)(graph->serial << INDEX_BITS | (graph->count - 1));
+  return OK;
+}
+
+static struct node *node_find(const void *handle) {
+  uint64_t serial = (uintptr_t)handle >> INDEX_BITS, index = (uintptr_t)handle & INDEX_MASK;
+  struct graph *graph = graph_find(&graphs[(serial - 1) % COUNT(graphs)], false);
+  return graph && graph->serial == serial && index < graph->count ? &graph->nodes[index] : NULL;
+}
+
+struct launch *graph_launch_of(const void *handle) {
+  struct node *node = node_find(handle);
+  return node && node->kind == KERNEL ? &node->launch : NULL;
+}
+
+int graph_add_edge(const void *from, const void *to, bool programmatic) {
+  struct node *node = node_find(to);
+  if (!node || !node->lacks_edge || node_find(from) != node - 1) return INVALID_VALUE;
+  node->lacks_edge = false;
+  node->launch.pdl = programmatic;
+  return OK;
 }
 
 /* A driver also takes another function, which nothing here needs. CUDA does not say that a node stays cooperative or
  * keeps its cluster, so such a node is refused. */
 int graph_update(const void *executable, const void *handle, const struct launch *launch) {
   struct graph *graph = graph_find(executable, true);
-  size_t index = (uintptr_t)handle & ((1 << INDEX_BITS) - 1);
-  if (!graph || (uintptr_t)handle >> INDEX_BITS != graph->serial || index >= graph->count) return INVALID_VALUE;
-  if (!graph_find(graph->source, false) || graph->source->serial != graph->serial) return INVALID_VALUE;
-  struct node *node = &graph->nodes[index];
+  if (!graph || !node_find(handle) || (uintptr_t)handle >> INDEX_BITS != graph->serial) return INVALID_VALUE;
+  if (((uintptr_t)handle & INDEX_MASK) >= graph->count) return INVALID_VALUE;
+  struct node *node = &graph->nodes[(uintptr_t)handle & INDEX_MASK];
   if (node->kind != KERNEL || node->launch.module != launch->module) return INVALID_VALUE;
   if (node->launch.cooperative || node->launch.cluster_policy) return INVALID_VALUE;
   unsigned char bytes[MAX_PARAMETER_BYTES];
@@ -124,12 +147,14 @@ bool graph_holds(const struct graph *graph, uint64_t address) {
 int graph_instantiate(const void *handle, struct context *context, void **executable) {
   const struct graph *graph = graph_find(handle, false);
   if (!graph || !executable || graph->context != context) return INVALID_VALUE;
+  for (size_t i = 0; i < graph->count; i++) {
+    if (graph->nodes[i].lacks_edge) abort(); /* a caller would take an error for a reason to launch directly */
+  }
   TRY(capture_refuse_unsafe());
   struct graph *copy = graph_new(context);
   if (!copy) return OUT_OF_MEMORY;
   copy->executable = true;
   copy->serial = graph->serial;
-  copy->source = graph;
   for (size_t i = 0; i < graph->count; i++) add_node(copy, graph->nodes[i]);
   *executable = copy;
   return OK;

@@ -25,8 +25,8 @@ COUNTED(realloc, (void *old, size_t size), (old, size))
 #define RECORDING(result, name, parameters) ((result(*) parameters)dlsym(driver, "recording_" #name))
 #define OTHER_STREAM ((void *)0x6000)
 
-static long replays(void) { return calls(is_hip ? "hipGraphLaunch" : "cuGraphLaunch"); }
-static long captures(void) { return calls(is_hip ? "hipStreamBeginCapture" : "cuStreamBeginCapture"); }
+static long replays(void) { return calls("cuGraphLaunch"); }
+static long graphs_made(void) { return calls("cuGraphInstantiateWithFlags"); }
 static long updates(void) { return calls("cuGraphExecKernelNodeSetParams"); }
 static long waits(void) { return RECORDING(long, waits, (void))(); }
 static long costs(void) { return host_allocations + RECORDING(long, allocations, (void))() + waits(); }
@@ -238,7 +238,7 @@ static void seeded(void) {
     drydock_free_instance(instance);
   }
   drydock_release_weights(weights);
-  CHECK(is_hip ? replays() > 50 : replays() > 300 && updates() > 300);
+  CHECK(is_hip || (replays() > 300 && updates() > 300));
 }
 
 static void warm(void) {
@@ -250,8 +250,9 @@ static void warm(void) {
     CHECK(!forward_at(instance, 0, 5, 256 * round, round % 2 ? STREAM : NULL) &&
           !scale(instance, "then_scratch", 9, 1));
   CHECK(costs() == before && calls("cuLaunchKernelEx") == launches);
-  /* Only the one launch that writes the output is updated. HIP replays only with the addresses that it captured. */
-  CHECK(is_hip ? replays() == replayed + 10 : replays() == replayed + 20 && updates() == 10);
+  /* Only the one launch that writes the output is updated. */
+  CHECK(is_hip || (replays() == replayed + 20 && updates() == 10));
+  CHECK(!calls("cuStreamBeginCapture")); /* or another thread's wait for the device could fail */
   CHECK(!forward(instance, 4) && !scale(instance, "then_scratch", 8, 1) && costs() == before);
   drydock_free_instance(instance);
 }
@@ -262,7 +263,7 @@ static void switched_off(void) {
   CHECK(!forward(instance, 5) && !scale(instance, "then_scratch", 9, 1));
   long before = costs();
   for (int round = 0; round < 4; round++) CHECK(!forward(instance, 5) && !scale(instance, "then_scratch", 9, 1));
-  CHECK(!captures() && costs() == before);
+  CHECK(!graphs_made() && costs() == before);
   drydock_free_instance(instance);
 }
 
@@ -296,6 +297,14 @@ static void pinned_inputs(void) {
   exit(0); /* the registration counts as an allocation */
 }
 
+static void attributes(void) {
+  static const char *const names[] = {"then_cooperative", "then_clustered", "then_dependent"};
+  drydock_instance *instance = instance_on(0, false);
+  for (size_t index = 0; index < 2 * COUNT(names); index++) CHECK(!scale(instance, names[index / 2], 5, 1));
+  CHECK(replays() == COUNT(names));
+  drydock_free_instance(instance);
+}
+
 static void dependent_scratch(void) {
   drydock_instance *instance = instance_on(0, false);
   for (int round = 0; round < 3; round++) CHECK(!scale(instance, "overlapping", 5, round));
@@ -305,21 +314,21 @@ static void dependent_scratch(void) {
 static void many_sizes(void) {
   drydock_instance *instance = instance_on(0, false);
   for (int64_t n = 1; n <= 1000; n++) CHECK(!scale(instance, "then_scale", n, 1));
-  CHECK(!captures());
+  CHECK(!graphs_made());
   for (int64_t round = 0; round < 4000; round++) CHECK(!scale(instance, "then_scale", 2000 + round % 100, 1));
-  CHECK(captures() == DD_MAX_GRAPHS && replays() == 39 * DD_MAX_GRAPHS);
+  CHECK(graphs_made() == DD_MAX_GRAPHS && replays() == 39 * DD_MAX_GRAPHS);
   for (int64_t round = 0; round < 2000; round++) CHECK(!scale(instance, "then_scale", 3000 + round / 2, 1));
-  CHECK(captures() == DD_MAX_GRAPHS);
+  CHECK(graphs_made() == DD_MAX_GRAPHS);
   /* Sizes that stay take the places of those that have gone. */
   for (int64_t round = 0; round < 200; round++) CHECK(!scale(instance, "then_scale", 5000 + round % 10, 1));
-  CHECK(captures() == DD_MAX_GRAPHS + (is_hip ? 0 : 10) && live("graphs") == 2 * DD_MAX_GRAPHS);
+  CHECK(graphs_made() == DD_MAX_GRAPHS + 10 && live("graphs") == 2 * DD_MAX_GRAPHS);
   drydock_free_instance(instance);
 }
 
 static void long_graphs(void) {
   drydock_instance *instance = instance_on(0, false);
   for (int64_t round = 0; round < 12; round++) CHECK(!scale(instance, "long", 1 + round / 2, 1));
-  CHECK(captures() == DD_MAX_GRAPH_LAUNCHES / 8000);
+  CHECK(graphs_made() == DD_MAX_GRAPH_LAUNCHES / 8000);
   drydock_free_instance(instance);
 }
 
@@ -477,20 +486,30 @@ static void threads(void) {
   for (size_t index = 0; index < COUNT(started); index++)
     CHECK(!pthread_create(&started[index], NULL, call_from_a_thread, shared));
   for (size_t index = 0; index < COUNT(started); index++) CHECK(!pthread_join(started[index], NULL));
-  CHECK(replays() > 60);
+  CHECK(is_hip || replays() > 60);
   drydock_free_instance(shared);
 }
 
 int main(int argc, char **argv) {
-  static const scenario scenarios[] = {SCENARIO(state),         SCENARIO(misuse),
-                                       SCENARIO(faults),        SCENARIO(streams),
-                                       SCENARIO(seeded),        SCENARIO(warm),
-                                       SCENARIO(switched_off),  SCENARIO(half_updated),
-                                       SCENARIO(pinned_inputs), SCENARIO(dependent_scratch),
-                                       SCENARIO(many_sizes),    SCENARIO(long_graphs),
-                                       SCENARIO(growing),       SCENARIO(within_a_capture),
-                                       SCENARIO(failing),       SCENARIO(contexts),
-                                       SCENARIO(forking),       SCENARIO(threads)};
+  static const scenario scenarios[] = {SCENARIO(state),
+                                       SCENARIO(misuse),
+                                       SCENARIO(faults),
+                                       SCENARIO(streams),
+                                       SCENARIO(seeded),
+                                       SCENARIO(warm),
+                                       SCENARIO(switched_off),
+                                       SCENARIO(half_updated),
+                                       SCENARIO(pinned_inputs),
+                                       SCENARIO(attributes),
+                                       SCENARIO(dependent_scratch),
+                                       SCENARIO(many_sizes),
+                                       SCENARIO(long_graphs),
+                                       SCENARIO(growing),
+                                       SCENARIO(within_a_capture),
+                                       SCENARIO(failing),
+                                       SCENARIO(contexts),
+                                       SCENARIO(forking),
+                                       SCENARIO(threads)};
   CHECK(argc == 3 && !drydock_open(path = argv[2], &bundle));
   open_driver();
   make_device_0_current();

@@ -1,4 +1,6 @@
 /* Stream capture and graphs. */
+#include <string.h>
+
 #include "cuda_driver.h"
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
@@ -21,14 +23,20 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   return capture_status(stream, context, (int *)status);
 }
 
-CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
-                                   const CUgraphNode **nodes, size_t *count) {
-  ENTER_CONTEXT(READS);
-  if (id || graph) return CUDA_ERROR_NOT_SUPPORTED;
-  TRY(capture_status(stream, context, (int *)status));
-  if (*status == CU_STREAM_CAPTURE_STATUS_ACTIVE)
-    graph_last_nodes(stream_find(stream)->graph, (void *const **)nodes, count);
-  return CUDA_SUCCESS;
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+  ENTER_CONTEXT(WRITES);
+  if (!graph || flags) return CUDA_ERROR_INVALID_VALUE;
+  return (*graph = (CUgraph)graph_new(context)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+/* It takes only the edge that a dependent launch stands for. */
+CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                   const CUgraphEdgeData *data, size_t count) {
+  ENTER(WRITES);
+  CUgraphEdgeData dependent = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                               .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  if (!graph || count != 1 || memcmp(data, &dependent, sizeof dependent)) return CUDA_ERROR_INVALID_VALUE;
+  return graph_add_edge(*from, *to, true);
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {

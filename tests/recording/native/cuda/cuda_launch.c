@@ -129,9 +129,7 @@ CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigne
   return run(context, &config, function, parameters, NULL);
 }
 
-CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
-                                           const CUDA_KERNEL_NODE_PARAMS *given) {
-  ENTER_CONTEXT(READS);
+static CUresult check_node(struct launch *launch, const struct context *context, const CUDA_KERNEL_NODE_PARAMS *given) {
   if (!given || given->extra || given->kern) return CUDA_ERROR_INVALID_VALUE;
   CUlaunchConfig config = {given->gridDimX,
                            given->gridDimY,
@@ -143,9 +141,35 @@ CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode n
                            NULL,
                            NULL,
                            0};
+  TRY(check(launch, context, given->func, &config));
+  launch->parameters = given->kernelParams;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *earlier, size_t count,
+                                 const CUDA_KERNEL_NODE_PARAMS *given) {
+  ENTER_CONTEXT(WRITES);
   struct launch launch;
-  TRY(check(&launch, context, given->func, &config));
-  launch.parameters = given->kernelParams;
+  TRY(check_node(&launch, context, given));
+  TRY(graph_add_kernel(graph, &launch, (void **)node));
+  for (size_t i = 0; i < count; i++) TRY(graph_add_edge(earlier[i], *node, false));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID id, const CUkernelNodeAttrValue *value) {
+  ENTER_CONTEXT(WRITES);
+  struct launch *launch = graph_launch_of(node);
+  if (!launch || id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) return CUDA_ERROR_INVALID_VALUE;
+  TRY(read_attribute(launch, &(CUlaunchAttribute){.id = id, .value = *value}));
+  if (launch->cooperative && volume(launch->grid) > capacity(launch)) return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+  return settle_cluster(launch, &devices[context->device]);
+}
+
+CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
+                                           const CUDA_KERNEL_NODE_PARAMS *given) {
+  ENTER_CONTEXT(READS);
+  struct launch launch;
+  TRY(check_node(&launch, context, given));
   return graph_update(executable, node, &launch);
 }
 
