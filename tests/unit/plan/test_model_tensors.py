@@ -5,10 +5,13 @@ import struct
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 
 from drydock.plan.export.tensors import ModelTensors, live_tensors
 from drydock.plan.export.values import contents, models
+from drydock.plan.export.values.views import view_of
 from drydock.schema.errors import DrydockError
 from drydock.schema.model import Role
 
@@ -78,7 +81,20 @@ def test_the_stored_root_gives_back_the_tensor(script, make):
     root = torch.frombuffer(bytearray(stored.pattern * 48), dtype=reached.dtype).as_strided(
         stored.shape, stored.strides
     )
-    assert torch.equal(root.view(tensor.dtype).as_strided(*reached.view) if reached.view else root, tensor)
+    assert torch.equal(view_of(root, tensor.dtype, reached.view) if reached.view else root, tensor)
+
+
+@given(st.lists(st.tuples(st.integers(1, 3), st.integers(0, 12)), max_size=3), st.integers(0, 20))
+def test_any_view_is_made(axes, offset):
+    root, view = torch.arange(96).view(8, 12).t(), (*(tuple(axis[at] for axis in axes) for at in (0, 1)), offset)
+    assert torch.equal(view_of(root, root.dtype, view), root.as_strided(*view))
+
+
+def test_slices_need_no_as_strided(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "as_strided", None)
+    root = torch.arange(120).view(2, 3, 4, 5)
+    for view in root[1], root[:, 1], root[1, 1:, :, 2:4].mT, root[..., 4], root[1, 2, 3, 4], root.view(-1)[7:20]:
+        assert torch.equal(view_of(root, root.dtype, (view.shape, view.stride(), view.storage_offset())), view)
 
 
 def test_views_of_state_share_a_root_and_a_slice_of_a_table_does_not_bring_the_rest(script):
@@ -88,6 +104,14 @@ def test_views_of_state_share_a_root_and_a_slice_of_a_table_does_not_bring_the_r
         (Role.STATE, 4),
         (Role.CONSTANT, 12),
     ]
+
+
+def test_parts_of_a_cache_are_apart_unless_the_function_has_a_view_across_them():
+    cache = torch.zeros(3, 4)
+    for held, roots in (cache.unbind(), 2), ([*cache, cache[:, 0]], 1):
+        script = ModelTensors()
+        declare(script, functools.partial(print, held), [], held[:2])
+        assert len(listed(script)) == roots
 
 
 def test_repeats_and_equal_constants_are_stored_once(script):
@@ -271,5 +295,5 @@ def test_names_lead_back_to_the_scripts_tensors(script):
     step = functools.partial(print, model, halves)
     declare(script, step, [model.bias], [halves[1]])
     live = live_tensors(step, None)
-    assert [live[names[0]].data_ptr() for names in listed(script)] == [model.bias.data_ptr(), halves[0].data_ptr()]
-    assert [live[names[0]].shape for names in listed(script)] == [(1,), (2, 3)]
+    assert [live[names[0]].data_ptr() for names in listed(script)] == [model.bias.data_ptr(), halves[1].data_ptr()]
+    assert [live[names[0]].shape for names in listed(script)] == [(1,), (3,)]

@@ -162,7 +162,9 @@ _LINEAR = {
     "where": (1, 2),
 }
 _FILLS = {
-    **dict.fromkeys(["empty", "empty_like", "empty_strided", "new_empty", "new_zeros", "zero", "zeros", "zeros_like"], lambda *_: 0),
+    **dict.fromkeys(
+        ["empty", "empty_like", "empty_strided", "new_empty", "new_zeros", "zero", "zeros", "zeros_like"], lambda *_: 0
+    ),
     **dict.fromkeys(["new_ones", "ones", "ones_like"], lambda *_: 1),
     **dict.fromkeys(["full", "full_like", "new_full", "scalar_tensor"], lambda *args: args[-1]),
 }

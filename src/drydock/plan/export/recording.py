@@ -26,6 +26,7 @@ from drydock.plan.export.nodes import ROOT, Line, at_line, aten, current_line, t
 from drydock.plan.export.problems import Problems
 from drydock.plan.export.steps import GraphMemory, Steps
 from drydock.plan.export.tensors import Declaration, Reached
+from drydock.plan.export.values.views import view_of
 from drydock.plan.operators.table import REPLACEMENTS, Unsupported
 from drydock.plan.tracer.memory import Address, Untraceable
 from drydock.plan.tracer.operators import python_kernel
@@ -199,12 +200,7 @@ class Recording:
         if reached.root not in self._roots:
             self._roots[reached.root] = ROOT(reached.root, reached.shape, reached.strides, reached.dtype)
         root = self._roots[reached.root]
-        if not reached.view:
-            return root
-        flat = root.as_strided((root.untyped_storage().nbytes() // root.itemsize,), (1,))
-        if dtype.is_complex:
-            flat = torch.view_as_complex(flat.view(dtype.to_real()).view(-1, 2))
-        return (flat if flat.dtype == dtype else flat.view(dtype)).as_strided(*reached.view)
+        return view_of(root, dtype, reached.view) if reached.view else root
 
     def graph(self, fn: Callable[..., Any], args: Sequence[Any]) -> GraphModule:
         """`args` are tensors and symbolic numbers."""

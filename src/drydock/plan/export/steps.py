@@ -8,11 +8,13 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.utils._python_dispatch import _disable_current_modes
 
 from drydock.compiler.jit.calls import Call
 from drydock.jobs.recorder import Recorder
 from drydock.plan import ir
 from drydock.plan.export.nodes import STEP, base_of
+from drydock.plan.export.values import terms
 from drydock.plan.passes.writes import written_names
 from drydock.plan.tracer.listener import Listener
 from drydock.plan.tracer.memory import Memory
@@ -55,6 +57,7 @@ class Steps(Listener):
         super().__init__(memory, point, side_table, recorder)
         self.opaque: list[OpaqueStep] = []
         self._numbers: dict[ir.Step, int] = {}
+        self._known: dict[object, set[str] | None] = {}  # the arguments that each form of launch writes
 
     def _traced(self, value: Any) -> Any:
         if isinstance(value, tuple):
@@ -79,16 +82,25 @@ class Steps(Listener):
             for choice in step
         )
         number = self._numbers.setdefault(step, len(self._numbers))
+        opaque = OpaqueStep(step, [self.memory.buffers[buffer] for buffer in buffers])
+        read, written = [], [self.memory.tensors[buffer] for buffer in buffers]
         if get_proxy_mode():
             number = len(self.opaque)
-            self.opaque.append(OpaqueStep(step, [self.memory.buffers[buffer] for buffer in buffers]))
-        STEP([], [self.memory.tensors[buffer] for buffer in buffers], number)
+            self.opaque.append(opaque)
+        else:
+            self._launch_count -= len(step[0])
+        if terms.is_recording():  # a table that a kernel only reads is the same in the next call
+            with torch._C.DisableTorchFunction(), _disable_current_modes():  # type: ignore[no-untyped-call]
+                changed = self._written_buffers(opaque)
+            read, written = written, [written[at] for at in sorted(changed)]
+        STEP(read, written, number)
 
     def _call(self, launch: ir.Launch, opaque: OpaqueStep) -> Call:
         return self._side_table.call_at(launch, tuple(opaque.buffers), self._point)
 
-    def _written_buffers(self, opaque: OpaqueStep, known: dict[object, set[str] | None]) -> set[int]:
+    def _written_buffers(self, opaque: OpaqueStep) -> set[int]:
         """As the first config that compiles shows. If none does, all count, and the passes report it."""
+        known = self._known
         for choice in opaque.step:
             for launch in choice:
                 if launch.form not in known:
@@ -105,9 +117,8 @@ class Steps(Listener):
         steps = [self.opaque[node.args[2]] for node in nodes]
         for pair in {launch.form: (launch, one) for one in steps for launch in one.step[0]}.values():
             self._recorder.begin(self._call(*pair))
-        known: dict[object, set[str] | None] = {}
         for node, opaque in zip(nodes, steps, strict=True):
-            bases, written = list(map(base_of, node.args[1])), sorted(self._written_buffers(opaque, known))
+            bases, written = list(map(base_of, node.args[1])), sorted(self._written_buffers(opaque))
             read = [at for at in range(len(bases)) if at not in written]
             opaque.order = [*read, *written]
             opaque.strides = [bases[at].meta["val"].stride() for at in opaque.order]

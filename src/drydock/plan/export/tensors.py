@@ -110,19 +110,23 @@ class Declaration:
         return self._script.known_holder(layout) or self._new_root(tensor, layout)
 
     def _new_root(self, tensor: torch.Tensor, layout: Layout) -> Layout:
-        """Other views of the storage may follow, and must see what is written. So the root is all of it."""
+        """Other views of the storage may follow, and must see what is written. So by default the root is all of it."""
         size = layout.storage.nbytes()
         storage = layout.flat(0, size)
         neighbours = [other for other, _, _ in self._neighbours[layout.storage_id]]
-        base = [Layout.of(tensor._base)] if tensor._base is not None and has_layout(tensor._base) else []
-        # A slice of a large table should not bring the rest into the bundle.
-        is_slice = size > max(_SMALL_STORAGE, 2 * layout.size) and not contents.is_uniform(storage)
-        if is_slice or self._weights.overlapping(storage) or self._is_parameter(tensor, storage):
-            widest = max(
-                (other for other in neighbours if other.holds(layout)), key=lambda other: other.size, default=layout
-            )
+        widest = max((other for other in neighbours if other.holds(layout)), key=lambda one: one.size, default=layout)
+        # Inductor copies a whole root to write a part, so the layers of one large cache are better apart.
+        is_apart = widest in neighbours and all(widest.holds(other) for other in neighbours if other.overlaps(widest))
+        if (
+            is_apart
+            or self._weights.overlapping(storage)
+            or self._is_parameter(tensor, storage)
+            # A slice of a large table should not bring the rest into the bundle.
+            or (size > max(_SMALL_STORAGE, 2 * layout.size) and not contents.is_uniform(storage))
+        ):
             candidates = [widest, layout.flat(widest.start, widest.end), layout.flat(layout.start, layout.end)]
         else:
+            base = [Layout.of(tensor._base)] if tensor._base is not None and has_layout(tensor._base) else []
             candidates = [other for other in (layout, *base, *neighbours) if other.size == size] + [storage]
         roots = (candidate.as_real() for candidate in candidates if candidate.is_dense)
         return next(root for root in roots if len(root.shape) <= MAX_RANK and root.holds(layout))

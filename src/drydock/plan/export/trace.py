@@ -44,8 +44,19 @@ def export(example: Example, symbols: Symbols, recording: Recording) -> Exported
     outputs: dict[str, Any] = {}
     specs = []
 
+    def call() -> tuple[TreeSpec, dict[str, Any]]:
+        found: dict[str, Any] = {}
+        return flatten_result("result", example.call(values), found), found
+
     def run(*_: Any) -> list[torch.Tensor]:
-        specs.append(flatten_result("result", watch.call(lambda: example.call(values), values), outputs))
+        try:
+            spec, found = watch.call(call, values)
+        finally:
+            # Layers are dropped at random in training, which shows as a read on the host.
+            if recording.problems and watch.training:
+                recording.problems.add(None, f"{watch.training_modules()} is in training mode. Call model.eval().")
+        specs.append(spec)
+        outputs.update(found)
         results = [recording.traced(one) for one in outputs.values() if isinstance(one, torch.Tensor)]
         with at_line(current_line()):
             pairs = [(old, new.clone()) for old, new in watch.replaced()]

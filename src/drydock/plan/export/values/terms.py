@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_flatten
 
 from drydock.capture.fake_gpu.patching import by_name
@@ -93,25 +93,23 @@ class Terms:
                 self._current[key] = _Term(self._number(("earlier", term.number)), term.sources)
 
     def apply(self, operator: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
-        schema = getattr(operator, "_schema", None)
-        given = by_name(operator, args, kwargs) if schema else {"args": args, **kwargs}
-        names = [one.name for one in schema.arguments if one.alias_info and one.alias_info.is_write] if schema else []
-        written = _tensors_in([given.get(name) for name in names] if schema or result is not None else given)
+        given = by_name(operator, args, kwargs)
+        names = [one.name for one in operator._schema.arguments if one.alias_info and one.alias_info.is_write]
+        written = _tensors_in([given.get(name) for name in names])
         known = {self._key(tensor) for tensor in _tensors_in(given)}
         created = [tensor for tensor in _tensors_in(result) if self._key(tensor) not in known]
-        if schema and (operator.is_view or torch.Tag.inplace_view in operator.tags):
+        if operator.is_view or torch.Tag.inplace_view in operator.tags:
             written = []
-        if schema and operator._opname in _OVERWRITES and given["self"]._base is None:
+        if operator._opname in _OVERWRITES and given["self"]._base is None:
             self._term(given.pop("self"))
         if not any(given.get(name, 1) for name in ("dropout", "p") if type(given.get(name)) in (int, float)):
             given.pop("train", None)
-        given.pop("constant_args_idx", None)  # of a Triton launch; it differs each time
         if not written and not created:
             return
         if operator is torch.ops.aten.lift_fresh.default and not is_traced(args[0]):
             given = {"numbers": str(_numbers_of(args[0]))}
         described, sources = self.describe(given)
-        if schema and torch.Tag.nondeterministic_seeded in operator.tags:
+        if torch.Tag.nondeterministic_seeded in operator.tags:
             sources |= _VARYING
         number = self._number((operator, described))
         for position, tensor in enumerate((*written, *created)):
@@ -124,6 +122,10 @@ class Terms:
             yield
 
 
+def is_recording() -> bool:
+    return isinstance(_get_current_dispatch_mode(), _Operators)
+
+
 def _tensors_in(value: object) -> list[torch.Tensor]:
     return [leaf for leaf in tree_flatten(value)[0] if isinstance(leaf, torch.Tensor) and leaf.layout is torch.strided]
 
@@ -134,8 +136,6 @@ def _numbers_of(tensor: torch.Tensor) -> object:
 
 
 class _Operators(TorchDispatchMode):  # type: ignore[no-untyped-call]
-    supports_higher_order_operators = True
-
     def __init__(self, terms: Terms) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._terms = terms
@@ -143,7 +143,7 @@ class _Operators(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
             result = func(*args, **kwargs or {})
-            if getattr(func, "namespace", None) != "prim":
+            if func.namespace != "prim":
                 self._terms.apply(func, args, kwargs or {}, result)
         return result
 

@@ -37,6 +37,7 @@ class Watch:
     def __init__(self, reachable: Reachable, listener: Listener) -> None:
         self._reachable, self._listener = reachable, listener
         self._snapshot = Snapshot(reachable)
+        self.training: list[torch.nn.Module] = []  # those that the call asked for their mode
         self._pairs: list[Pair] = []
         self._state: set[tuple[int, Any]] = set()  # the places whose changes the plan follows
         self._twins: list[torch.Tensor] = []  # of the tensors there
@@ -54,20 +55,20 @@ class Watch:
     def call(self, run: Callable[[], Any], inputs: Sequence[object]) -> Any:
         """Call the function within the trace. To check it, `run` may be called again, outside the graph."""
         try:
-            with spies.noting_training() as training:
+            with spies.noting_training() as self.training:
                 result = run()
         except Exception:
-            if training and self._effects_in_eval_mode(run, Terms(inputs), training) is not None:
-                self._refuse_training(training)
+            if self.training and self._effects_in_eval_mode(run, Terms(inputs)) is not None:
+                self._refuse_training()
             raise
         others = self._find_pairs()
-        if others or training or self._snapshot.filled_caches():
+        if others or self.training or self._snapshot.filled_caches():
             terms = Terms(inputs)
             self.restore()
             first = self._effects(run, terms)
             self._check_later_calls(run, terms, first)
-            if training and self._effects_in_eval_mode(run, terms, training) != first:
-                self._refuse_training(training)
+            if self.training and self._effects_in_eval_mode(run, terms) != first:
+                self._refuse_training()
         return result
 
     def _find_pairs(self) -> list[Change]:
@@ -103,10 +104,8 @@ class Watch:
         """Make a call, and put back the tensors that a plan would have written."""
         with terms.recording():
             result = run()
-            state = [change for change in self._snapshot.changes() if change.place.identity in self._state]
-            values = [result, *(change.new for change in state)]
-            twins = [leaf.detach() if isinstance(leaf, torch.Tensor) else leaf for leaf in tree_leaves(values)]
-        effects = terms.describe(twins)[0], frozenset(terms.writes().items())
+        state = [change for change in self._snapshot.changes() if change.place.identity in self._state]
+        effects = terms.describe([result, *(change.new for change in state)])[0], frozenset(terms.writes().items())
         for change in state:
             change.place.set(change.old)
         for twin in self._twins:
@@ -146,25 +145,26 @@ class Watch:
             "not do that. Start each call with it cleared, or keep it in a tensor of a fixed shape."
         )
 
-    def _effects_in_eval_mode(
-        self, run: Callable[[], Any], terms: Terms, training: list[torch.nn.Module]
-    ) -> Hashable | None:
+    def _effects_in_eval_mode(self, run: Callable[[], Any], terms: Terms) -> Hashable | None:
         self.restore()
-        for module in training:
+        for module in self.training:
             module.training = False
         try:
             return self._effects(run, terms)
         except Exception:
             return None
         finally:
-            for module in training:
+            for module in self.training:
                 module.training = True
 
-    def _refuse_training(self, training: list[torch.nn.Module]) -> NoReturn:
+    def training_modules(self) -> str:
         paths = {id(module): path.lstrip(".") for module, path in self._reachable.modules}
-        names = [f"{paths.get(id(module)) or 'the module'} ({type(module).__name__})" for module in training]
+        return _listed([f"{paths.get(id(one)) or 'the module'} ({type(one).__name__})" for one in self.training])
+
+    def _refuse_training(self) -> NoReturn:
         raise DrydockError(
-            f"{_listed(names)} is in training mode, which changes what it computes. Call model.eval() before declaring."
+            f"{self.training_modules()} is in training mode, which changes what it computes. "
+            "Call model.eval() before declaring."
         ) from None
 
 
