@@ -20,6 +20,8 @@ RECIPES = {
     "every_config": (harness.CASES / "reset_to_zero.py", "--configs", "all"),
     "square": (harness.SCRIPTS / "square.py",),
     "replay": (harness.TESTS / "gpu/programs/replay.py",),
+    "instance": (harness.TESTS / "gpu/programs/instance.py",),
+    "tiny_model": (harness.DATA / "functions/tiny_model.py",),
     "tuned_function": (harness.TESTS / "gpu/programs/tuned_function.py", "--configs", "all", "--exact-only"),
     "wrappers": (harness.DATA / "functions/wrappers.py",),
     "libraries": (harness.DATA / "functions/libraries.py",),
