@@ -102,6 +102,20 @@ static void dry_run(const drydock_function *function, const drydock_arg *inputs,
     named(dd_with_launch(&call, &function->launches[call.region->launches.first + index], dry_run_launch, &variant));
 }
 
+/* The third call is a replay. The tables may ask for more workspace than the device has. */
+static void call_in_instance(const drydock_function *function, const drydock_arg *inputs, const drydock_arg *outputs) {
+  drydock_weights *weights;
+  drydock_instance *instance;
+  EXPECT(!drydock_load_weights(function->model, NULL, 0, 0, &weights) && !drydock_create_instance(weights, &instance));
+  drydock_release_weights(weights);
+  for (int call = 0; call < 3; call++) {
+    drydock_status status = drydock_call_instance(instance, function, inputs, function->head->input_count, outputs,
+                                                  function->head->output_count, NULL, NULL);
+    if (status != DRYDOCK_ERROR_MEMORY) named(status);
+  }
+  drydock_free_instance(instance);
+}
+
 static void launch(const drydock_function *function, const drydock_arg *inputs, bool by_graph) {
   static drydock_output measured[DD_MAX_IO_SPECS];
   static drydock_arg outputs[DD_MAX_IO_SPECS];
@@ -110,6 +124,7 @@ static void launch(const drydock_function *function, const drydock_arg *inputs, 
   if (named(drydock_measure_function(function, inputs, input_count, NULL, measured, output_count, &bytes))) return;
   for (size_t index = 0; index < output_count; index++)
     outputs[index] = in_device_memory(input_count + index + 1, measured[index].tensor.data.type);
+  if (function->model) call_in_instance(function, inputs, outputs);
   drydock_arg workspace = in_device_memory(0, DRYDOCK_U8);
   named(drydock_call_function(function, inputs, input_count, outputs, output_count, workspace, NULL, NULL));
   drydock_graph *graph;

@@ -107,7 +107,7 @@ def plan_contents() -> Contents:
 
 def seeds_of(target: str) -> list[bytes]:
     if target == "plan":
-        return list(map(encode_function, read_bundle(STORED / "functions.dock").functions))
+        return list(map(encode_function, plan_contents().functions))
     kernel = small_kernel()
     many = replace(kernel, id="f", variants=(replace(kernel.variants[1], target="gfx942"), *kernel.variants * 4))
     stripped = b"".join(encode_bundle(replace(whole_contents(), kernels=(kernel, many)), strip=True))
