@@ -18,6 +18,7 @@ class Group(NamedTuple):
     cases: dict
 
     def __call__(self, x, i):
+        x = (x * 8).round() / 8
         return {name: case(x, i) for name, case in self.cases.items()}
 
 
@@ -109,7 +110,6 @@ def filtered(x, i):
     kept = torch.zeros_like(planes)
     kept[:, :3] = torch.einsum("bij,bjk->bik", planes[:, :3], planes[:, 4:8].conj())
     kept.real[:, 1].mul_(2)
-    kept[:, 2].conj().add_(1j)
     return torch.fft.irfft2(kept, (11, 6)), torch.fft.irfft(planes, 7, dim=1)
 
 

@@ -22,12 +22,13 @@ from drydock.plan.export.environment import compiling, exporting
 from drydock.plan.export.functional import functionalize
 from drydock.plan.export.nodes import current_line, line_of
 from drydock.plan.export.recording import Recording, untraced
-from drydock.plan.export.replacing import replace_operators
+from drydock.plan.export.replacing import replace_operators, without_complex
 from drydock.plan.export.tensors import Declaration, ModelTensors
 from drydock.plan.export.trace import Exported, export
 from drydock.plan.inductor.kernels import Kernels
 from drydock.plan.inductor.lower import inductor_settings, scheduled
 from drydock.plan.inductor.schedule import Schedule, Tools
+from drydock.plan.operators.numerics import VIEW_REPLACEMENTS
 from drydock.plan.solver import Solver
 from drydock.plan.tracer.coverage import cover, over_budget, with_tight_bounds
 from drydock.plan.tracer.example import Example
@@ -138,6 +139,7 @@ class ModelTracer:
             if not is_symbolic:
                 return trace
             self._check_not_pinned(trace)
+            exported.module = without_complex(recording, exported.module, list(exported.inputs.values()))
             replace_operators(recording, exported.module, lambda node: refused.add(line_of(node)))
         with untraced():
             recording.steps.settle(exported.module)
@@ -146,7 +148,9 @@ class ModelTracer:
 
     def _lower(self, region: _Region, exported: Exported, refused: set[Any]) -> ir.Trace:
         recording, inputs = region.recording, list(exported.inputs)
-        functional = functionalize(recording, exported.module, list(exported.inputs.values()), select_decomp_table())
+        functional = functionalize(
+            recording, exported.module, list(exported.inputs.values()), select_decomp_table() | VIEW_REPLACEMENTS
+        )
         sources = [
             *(ir.Buffer(0, input=one) for one in inputs),
             *(ir.Buffer(0, tensor=one) for one in functional.roots),

@@ -11,9 +11,10 @@ from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from drydock.plan.export.complex import RealInterpreter, has_complex
+from drydock.plan.operators.numerics import VIEW_REPLACEMENTS
 from drydock.plan.operators.table import REPLACEMENTS, Unsupported
 
-for module in ("embeddings", "fourier", "numerics", "refusals", "scans", "scatter", "sorting"):
+for module in ("embeddings", "fourier", "refusals", "scans", "scatter", "sorting"):
     importlib.import_module(f"drydock.plan.operators.{module}")
 
 
@@ -24,7 +25,7 @@ class Replacing(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         with self:
-            result = REPLACEMENTS.get(operator, lambda *_, **__: NotImplemented)(*args, **kwargs)
+            result = (REPLACEMENTS | VIEW_REPLACEMENTS).get(operator, lambda *_, **__: NotImplemented)(*args, **kwargs)
             self.replaced += result is not NotImplemented
             if result is NotImplemented and operator.has_kernel_for_dispatch_key("CompositeImplicitAutograd"):
                 result = operator.decompose(*args, **kwargs)
@@ -134,6 +135,15 @@ def test_bad_data_is_reported(function, fault):
 def test_what_cannot_be_built_has_a_remedy(function, remedy):
     with pytest.raises(Unsupported, match=remedy):
         run(function)
+
+
+def test_a_write_through_a_conjugate_reaches_its_base():
+    def function(x, i):
+        z = operator_cases.spectrum(x)
+        z[:, 2].conj().add_(1j)
+        return torch.view_as_real(z)
+
+    assert check(function, *operator_cases.inputs(2, 5))
 
 
 def test_a_transform_whose_length_has_a_large_factor(monkeypatch):

@@ -190,7 +190,7 @@ _VIEWS: dict[str, Callable[..., Any]] = {
     "as_strided": lambda x, _, shape, strides, offset=None: x.as_strided(
         (*shape, 2), (*(2 * stride for stride in strides), 1), None if offset is None else 2 * offset
     ),
-    "sym_size": lambda x, rank, dim: x.shape[dim % rank],
+    **dict.fromkeys(["size", "sym_size"], lambda x, _, dim=slice(None): x.shape[:-1][dim]),
     "sym_stride": lambda x, rank, dim: x.stride(dim % rank) // 2,
     "sym_numel": lambda x, _: x.numel() // 2,
     "sym_storage_offset": lambda x, _: x.storage_offset() // 2,
@@ -286,7 +286,7 @@ class RealInterpreter(fx.Interpreter):
             return super().run_node(node)
         try:
             if not is_operator:
-                raise Unsupported("A result is complex. Return `torch.view_as_real` of it.")
+                raise Unsupported("a result is complex. Return `torch.view_as_real` of it.")
             return self._call(node, node.target)
         except Unsupported as error:
             self.refused(node, error)

@@ -7,6 +7,7 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
+from drydock.plan.export.complex import RealInterpreter, has_complex
 from drydock.plan.export.nodes import ROOT, aten, laid_out_like, line_of
 from drydock.plan.export.recording import Recording, untraced
 from drydock.plan.operators.table import REPLACEMENTS, Replacement, Unsupported
@@ -116,6 +117,22 @@ def _splice(node: Node, inner: GraphModule, inputs: list[Node]) -> None:
     else:
         node.replace_all_uses_with(results[0])
     node.graph.erase_node(node)
+
+
+def without_complex(recording: Recording, module: GraphModule, inputs: list[Any]) -> GraphModule:
+    class Replay(RealInterpreter):
+        def run_node(self, node: Node) -> Any:
+            recording.line = line_of(node)
+            return super().run_node(node)
+
+        def refused(self, node: Node, error: Unsupported) -> None:
+            name = getattr(node.target, "overloadpacket", None)
+            recording.problems.add(recording.line, f"{name}: {error}" if name else str(error))
+
+    if not has_complex(module):
+        return module
+    lift_constants(recording, module)
+    return recording.graph(Replay(module).run, inputs)
 
 
 def replace_operators(recording: Recording, module: GraphModule, on_refusal: Callable[[Node], None]) -> None:

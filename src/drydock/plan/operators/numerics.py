@@ -116,11 +116,10 @@ def lcm(a: Tensor, b: Tensor) -> Any:
     return (a // gcd(a, b).clamp(min=1) * b).abs()
 
 
-@replaces(aten.view.dtype)
 def view_as(x: Tensor, dtype: torch.dtype) -> Any:
     """Packed weights are read so. Inductor views only between types of one width, and never as or from bool."""
     old, new = x.element_size(), dtype.itemsize
-    if x.is_complex() or dtype.is_complex or x.dtype == dtype or (old == new and torch.bool not in (x.dtype, dtype)):
+    if x.dtype == dtype or (old == new and torch.bool not in (x.dtype, dtype)):
         return NotImplemented
     bits = x.to(torch.uint8) if x.dtype == torch.bool else x.view(_INTEGERS[old])
     shifts = torch.arange(0, 8 * max(old, new), 8 * min(old, new), device=x.device)
@@ -131,3 +130,7 @@ def view_as(x: Tensor, dtype: torch.dtype) -> Any:
         bits = (parts << shifts).sum(-1)
     bits = bits.to(_INTEGERS[new])
     return bits != 0 if dtype == torch.bool else bits.view(dtype)
+
+
+# These give copies in place of views, so they apply only to a graph that has no mutation left.
+VIEW_REPLACEMENTS: dict[Any, Any] = {aten.view.dtype: view_as}
