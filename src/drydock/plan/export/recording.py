@@ -54,6 +54,13 @@ def is_composite(operator: Any) -> bool:
     )
 
 
+def _needs_replacement_for_shapes(operator: Any) -> bool:
+    """With no kernel for the meta device, fake tensors would run the operator on a GPU."""
+    keys = "Meta", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional"
+    has_meta = any(native._dispatch_has_kernel_for_dispatch_key(operator.name(), key) for key in keys)
+    return is_composite(operator) or torch.Tag.dynamic_output_shape in operator.tags or not has_meta
+
+
 @contextmanager
 def untraced() -> Iterator[None]:
     with native.DisableTorchFunction(), _disable_current_modes():  # type: ignore[no-untyped-call]
@@ -124,8 +131,8 @@ class _Operators(TorchDispatchMode):
             recording.stop("an autotune config's pre_hook computes with torch. Do that before the launch.")
         if torch.Tag.data_dependent_output in func.tags and getattr(args[0], "constant", None) is None:
             return recording.made_up_number(func, args[0])
-        is_open = is_composite(func) or torch.Tag.dynamic_output_shape in func.tags
-        if func in REPLACEMENTS and is_open and (kept := self._kept_whole(func, args, kwargs)) is not NotImplemented:
+        is_open = func in REPLACEMENTS and _needs_replacement_for_shapes(func)
+        if is_open and (kept := self._kept_whole(func, args, kwargs)) is not NotImplemented:
             return kept
         if is_composite(func):
             with self:
