@@ -9,6 +9,10 @@ from typing import NamedTuple
 
 import torch
 from torch.nn import functional as F
+from torch.utils._pytree import tree_leaves
+
+from drydock.serve.models.eager import Pair
+from drydock.serve.models.judging import Verdict
 
 aten = torch.ops.aten
 HALF, SINGLE, BRAIN = (torch.float16,), (torch.float32,), (torch.bfloat16,)
@@ -25,6 +29,14 @@ class Case(NamedTuple):
         generator = torch.Generator().manual_seed(turn)
         shapes = [[self.sizes[size][turn] if isinstance(size, str) else size for size in one] for one in self.shapes]
         return [torch.randn(shape, generator=generator).to(device, dtype) for shape in shapes]
+
+    def faults(self, result, inputs):
+        """Where the result errs more than twice as much as eager torch does on the inputs' device."""
+        with torch.no_grad():
+            eager, exact = self.reference(*inputs), self.reference(*(one.cpu().double() for one in inputs))
+        results = zip(*map(tree_leaves, (result, eager, exact)), strict=True)
+        verdicts = [Verdict(ours.cpu(), Pair(theirs.cpu(), wide)) for ours, theirs, wide in results]
+        return [f"result {at} {verdict.fault()}" for at, verdict in enumerate(verdicts) if verdict.wrong_count]
 
     @property
     def turns(self):
@@ -249,7 +261,7 @@ def _by_rows(a, b):
 
 
 def _small(x, dtype):
-    return (x * 30).clamp(-100, 100).to(dtype)
+    return (x * 32).clamp(-100, 100).to(dtype)
 
 
 def _fp8(x):
@@ -275,22 +287,20 @@ PRODUCTS = {
         lambda a, b: _small(a, torch.int64) @ _small(b, torch.int64),
         ("n", 9),
         (9, 4),
-        reference=lambda a, b: (_small(a.half(), torch.int64).double() @ _small(b.half(), torch.int64).double()).long(),
+        reference=lambda a, b: (_small(a, torch.int64).double() @ _small(b, torch.int64).double()).long(),
         n=(5,),
     ),
     "int8": case(
         lambda a, b: torch._int_mm(_small(a, torch.int8), _small(b, torch.int8).t()),
         ("n", 40),
         (24, 40),
-        reference=lambda a, b: (
-            _small(a.half(), torch.int8).double() @ _small(b.half(), torch.int8).double().t()
-        ).int(),
+        reference=lambda a, b: (_small(a, torch.int8).double() @ _small(b, torch.int8).double().t()).int(),
         n=(17, 70),
     ),
     "int8_weights": case(
         lambda a, b, scales: aten._weight_int8pack_mm(a, _small(b, torch.int8), scales),
         *(("n", 32), (8, 32), (8,)),
-        reference=lambda a, b, scales: a @ _small(b.half(), torch.int8).to(a.dtype).t() * scales,
+        reference=lambda a, b, scales: a @ _small(b, torch.int8).to(a.dtype).t() * scales,
         n=(3,),
     ),
     "fp8": case(_scaled, ("n", 48), (32, 48), ("n", 1), (1, 32), (32,), reference=_unscaled, dtypes=BRAIN, n=(3, 70)),
