@@ -99,14 +99,18 @@ class FunctionBuilder:
     def _compile(self, name: str, example: "Example", weights: Any) -> "Compilation":
         """A wrapper keeps the plan that its own launches make. Anything more is a model."""
         from drydock.plan.compile import Compilation, trace_wrapper
+        from drydock.plan.export.values.objects import reachable_from
+        from drydock.plan.export.values.snapshot import Snapshot
         from drydock.plan.tracer.memory import NeedsInductor
 
         hooks = self._hooks()
         assert hooks
         if weights is None and not example.has_weights:
+            before = Snapshot(reachable_from(example.fn))
             try:
                 return Compilation(name, example, trace_wrapper, self._request, *hooks)
             except NeedsInductor:
+                before.restore()  # the attempt may have left its fake tensors in the script's objects
                 if not is_at_least(OLDEST_FOR_COMPILE):
                     raise
         if not is_at_least(OLDEST_FOR_COMPILE):
