@@ -83,7 +83,7 @@ def _fixed_in(path: str, spec: TreeSpec) -> Iterator[Checked]:
     if spec.kind == "fixed":
         yield from _items(path, _value_of(spec.text))
     for index, item in enumerate(spec.items):
-        yield from _fixed_in(f"{path}[{spec.keys[index] if spec.kind == 'dict' else index!r}]", item)
+        yield from _fixed_in(f"{path}[{spec.keys[index] if spec.kind in ('dict', 'record') else index!r}]", item)
 
 
 def _checked(function: Function) -> Iterator[Checked]:

@@ -32,7 +32,9 @@ def _check_fixed(function: str, name: str, spec: TreeSpec, value: object) -> Non
 
 
 def _children(function: str, name: str, spec: TreeSpec, value: Any) -> Iterator[tuple[object, TreeSpec, Any]]:
-    if spec.kind == "dict":
+    if spec.kind == "record" and all(hasattr(value, key) for key in spec.keys):
+        return ((key, item, getattr(value, key)) for key, item in zip(spec.keys, spec.items, strict=True))
+    if spec.kind in ("dict", "record"):
         if not isinstance(value, Mapping) or value.keys() != set(spec.keys):
             raise Refusal(f"{function}: {name} must be a dict with the keys {', '.join(spec.keys)}.")
         return ((key, item, value[key]) for key, item in zip(spec.keys, spec.items, strict=True))

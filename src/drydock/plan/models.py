@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -22,9 +22,11 @@ from drydock.plan.export.environment import compiling, exporting
 from drydock.plan.export.functional import functionalize
 from drydock.plan.export.nodes import current_line, line_of
 from drydock.plan.export.recording import Recording, untraced
+from drydock.plan.export.relations import Relations
 from drydock.plan.export.replacing import replace_operators, without_complex
 from drydock.plan.export.tensors import Declaration, ModelTensors
 from drydock.plan.export.trace import Exported, export
+from drydock.plan.export.values.objects import reachable_from
 from drydock.plan.inductor.kernels import Kernels
 from drydock.plan.inductor.lower import inductor_settings, scheduled
 from drydock.plan.inductor.schedule import Schedule, Tools
@@ -59,6 +61,10 @@ def _overlaps(signature: ir.Signature, buffers: list[ir.Buffer], written: set[in
             )
 
 
+class _HostRead(DrydockError):
+    pass
+
+
 @dataclass
 class _Region:
     symbols: Symbols
@@ -80,17 +86,61 @@ class ModelTracer:
         self.budget = MODEL_BUDGET
         self._example, self._declaration, self._tools = example, declaration, tools
         self._recorder, self._announce = recorder, announce
+        self._relations: Relations | None = None
+        self._says_compiling = True
         self._pinned: dict[int, set[int]] = defaultdict(set)
 
     def trace(self, point: ir.Point, *, is_symbolic: bool) -> ir.Trace:
         """With plain sizes, it only finds whether the model raises."""
+        signature = self._example.signature
+        if refusal := self._relations and self._relations.refusal(point):
+            return refusal
+        if is_symbolic:
+            self._announce(signature.sizes_text(point) if signature.dimensions else "")
+        try:
+            trace = self._trace_either_way(point, is_symbolic)
+        except Exception:
+            if point == signature.example or all(size or signature.is_float(at) for at, size in enumerate(point)):
+                raise
+            return self._refusal_of_empty(point)
+        self._relations = self._relations or Relations(
+            signature, self._example.inferred, trace, self._tools.declared_at
+        )
+        return self._relations.within(trace)
 
+    def _refusal_of_empty(self, point: ir.Point) -> ir.Trace:
+        """A Dim starts at 0 unless it says otherwise, and much of Inductor fails on an empty tensor."""
+        signature = self._example.signature
+        bounds = tuple(
+            (one.least, one.most)
+            if signature.is_float(at)
+            else (size, size)
+            if size < 2
+            else (max(2, one.least), one.most)
+            for at, (size, one) in enumerate(zip(point, signature.dimensions, strict=True))
+        )
+        raised = ir.Raised(*self._tools.declared_at, "the model cannot be built for an empty tensor")
+        return ir.Trace(point, bounds, tuple(self._relations.equations if self._relations else ()), (), (), raised)
+
+    def _trace_either_way(self, point: ir.Point, is_symbolic: bool) -> ir.Trace:
+        """Libraries take other paths when they are told that torch is compiling. Most suit a plan, and some do not."""
+        try:
+            return self._trace_once(point, is_symbolic)
+        except _HostRead as error:
+            if point != self._example.signature.example or not self._says_compiling:
+                raise
+            self._says_compiling = False
+            with suppress(DrydockError):
+                if isinstance((trace := self._trace_once(point, is_symbolic)).outcome, ir.Returned):
+                    return trace
+            raise error
+
+    def _trace_once(self, point: ir.Point, is_symbolic: bool) -> ir.Trace:
         def refuse(what: str, remedy: str) -> Any:
             if not recording.problems:  # else a size that depends on data is the cause, and has been noted
                 recording.problems.add(current_line(), f"{what}. {remedy}")
             raise Untraceable
 
-        self._announce(self._example.signature.sizes_text(point))
         symbols = Symbols(self._example.signature, point, is_symbolic, refuse)
         symbols.declare_ranges()
         recording = Recording(symbols, point, self._declaration, self._tools.side_table, self._recorder)
@@ -105,7 +155,7 @@ class ModelTracer:
             if not recording.problems:
                 raise
         if recording.problems:
-            raise recording.problems.error()
+            raise _HostRead(recording.problems.error()) if recording.has_read_data else recording.problems.error()
         if memory.refusal or not trace:
             raise DrydockError(memory.refusal)
         return trace
@@ -130,7 +180,7 @@ class ModelTracer:
 
     def _trace(self, region: _Region, is_symbolic: bool) -> ir.Trace:
         recording, refused, reads_before = region.recording, set(), len(count_reads)
-        with exporting(), tracing_launches(self._tools.interceptor, recording.steps):
+        with exporting(self._says_compiling), tracing_launches(self._tools.interceptor, recording.steps):
             exported = export(self._example, region.symbols, recording)
             self.count_reads |= {stack: False for stack, is_direct in count_reads[reads_before:] if is_direct}
             if isinstance(exported, ir.Raised):
@@ -207,9 +257,19 @@ class ModelFrontEnd:
         signature = example.signature
         with lifted():
             declaration = self.tensors.declare(name, example.fn, weights)
+            for argument, value in example.fixed.items():
+                if reachable_from([value]).tensors:
+                    raise DrydockError(
+                        f"{argument} is a {type(value).__name__} that holds tensors, which a call could not pass. Pass "
+                        "them in a tuple, list, dict or dataclass, or let the function reach the object by itself."
+                    )
         tools = Tools(self._kernels, interceptor, SideTable(nullcontext), declaration.report, current_line())
         tracer = ModelTracer(
-            example, declaration, tools, recorder, lambda sizes: self._announce(f"Lowering {name} at {sizes}")
+            example,
+            declaration,
+            tools,
+            recorder,
+            lambda sizes: self._announce(f"Lowering {name} at {sizes}".removesuffix(" at ")),
         )
         tracer.budget = MODEL_BUDGET if budget == DEFAULT_BUDGET else budget
         wanted = [

@@ -169,7 +169,7 @@ class TreeSpec:
     """The pytree structure of a function's parameters or result. Each `port` leaf is the next input or output.
 
     A `fixed` leaf is a constant. Among parameters its `text` is `str(to_value(constant))`, and in a result it is
-    JSON. A `tuple` with `keys` is a named tuple. A `record` is a result that was a dataclass, as a ModelOutput is.
+    JSON. A `tuple` with `keys` is a named tuple. A `record` was a dataclass, as a ModelOutput is.
     """
 
     kind: Literal["port", "fixed", "tuple", "list", "dict", "record"]

@@ -13,7 +13,7 @@ sizes = {0: Dim("batch", min=1, max=64), 1: Dim("tokens", min=1, max=512)}
 drydock.function(
     model,
     (),
-    dict(input_ids=ids, attention_mask=mask),
-    dynamic_shapes=dict(input_ids=sizes, attention_mask=sizes),
+    {"input_ids": ids, "attention_mask": mask},
+    dynamic_shapes={"input_ids": sizes, "attention_mask": sizes},
     name="encode",
 )

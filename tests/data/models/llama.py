@@ -21,7 +21,9 @@ config = transformers.LlamaConfig(
 with torch.device("cuda"):
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
 model.generation_config = transformers.GenerationConfig(
-    use_cache=True, cache_implementation="static", cache_config=dict(batch_size=1, max_cache_len=1024, device="cuda")
+    use_cache=True,
+    cache_implementation="static",
+    cache_config={"batch_size": 1, "max_cache_len": 1024, "device": "cuda"},
 )
 cached = TorchExportableModuleWithStaticCache(model)
 

@@ -1,4 +1,4 @@
-"""Declares one architecture of torchvision or transformers, unmodified and at a small size: `survey.py NAME [DTYPE]`."""
+"""Declares one architecture of torchvision or transformers, unmodified and small: `survey.py NAME [DTYPE]`."""
 
 import sys
 
@@ -140,7 +140,8 @@ def inputs_of(name, dtype):
         return torch.randn(3, *shape, device="cuda", dtype=dtype), {0: BATCH}
 
     if name in TORCHVISION:
-        return {"x": noise(3, *[4] * name.startswith("r2"), TORCHVISION[name], TORCHVISION[name])}
+        image = noise(3, *[4] * name.startswith("r2"), TORCHVISION[name], TORCHVISION[name])
+        return {"input" if name.startswith("lraspp") else "x": image}
     if name in OWN:
         return {"dense": noise(13), "ids": ids} if name == "dlrm" else {"wave": wave}
     if name in VISION | SPEECH:
@@ -154,4 +155,4 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     model, inputs = model_of(name).to("cuda", dtype).eval(), inputs_of(name, dtype)
     examples, axes = ({key: pair[at] for key, pair in inputs.items()} for at in (0, 1))
-    drydock.function(model, (), examples, dynamic_shapes=axes, name="forward")
+    drydock.function(model, (), examples, dynamic_shapes=axes)

@@ -20,7 +20,7 @@ def next_token(heard, ids):
     return model(encoder_outputs=(heard,), decoder_input_ids=ids, use_cache=False).logits[:, -1]
 
 
-half = dict(device="cuda", dtype=torch.float16)
+half = {"device": "cuda", "dtype": torch.float16}
 drydock.function(listen, (torch.randn(1, 80, 3000, **half),), weights=model)
 drydock.function(
     next_token,

@@ -60,12 +60,12 @@ def _check_tensor(_error: type, condition: torch.Tensor, message: Callable[[], s
 
 
 @contextmanager
-def exporting() -> Iterator[None]:
+def exporting(says_compiling: bool) -> Iterator[None]:
     """Around the model's own Python, and the replacements'."""
     with ExitStack() as stack:
-        stack.enter_context(_compiling_state_context())  # type: ignore[no-untyped-call]
-        # A plan uses none of these libraries, and torch would pick their operators.
-        stack.enter_context(mock.patch.object(torch.backends.cudnn, "is_acceptable", lambda _: False))
+        if says_compiling:
+            stack.enter_context(_compiling_state_context())  # type: ignore[no-untyped-call]
+        # torch would pick cuDNN's operators, and ask the GPU about them.
         stack.callback(native._set_cudnn_enabled, native._get_cudnn_enabled())
         native._set_cudnn_enabled(False)
         stack.enter_context(mock.patch.multiple(torch, cond=_cond, _check_tensor_all_with=_check_tensor))

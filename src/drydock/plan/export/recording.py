@@ -86,6 +86,7 @@ class _Functions(TorchFunctionMode):
             args[0].copy_(args[1])
             return None
         if name == "tolist" and args[0].constant is None:
+            recording.has_read_data = True
             recording.stop(_HOST_READ.format(name))
         return func(*args, **kwargs)
 
@@ -140,7 +141,11 @@ class _Operators(TorchDispatchMode):
         if func.namespace not in ("aten", "prims") and func not in REPLACEMENTS and (kernel := python_kernel(func)):
             with self, native._EnableTorchFunction(), _Functions(recording):
                 return kernel(*args, **kwargs)
-        result = func(*args, **kwargs)
+        try:
+            result = func(*args, **kwargs)
+        except RuntimeError:  # torch's shape function may take less than its kernel does
+            if func not in REPLACEMENTS or (result := self._kept_whole(func, args, kwargs)) is NotImplemented:
+                raise
         if torch.Tag.dynamic_output_shape in func.tags and free_unbacked_symbols(result):
             recording.problems.add(current_line(), _DYNAMIC_SHAPE.format(func.overloadpacket))
         return result
@@ -174,6 +179,7 @@ class Recording:
         self._twins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # by `id`; the real one is held
         self._roots: dict[int, torch.Tensor] = {}
         self._mode: Any = None
+        self.has_read_data = False
 
     def stop(self, text: str) -> NoReturn:
         self.problems.add(current_line(), text)
@@ -181,6 +187,7 @@ class Recording:
 
     def made_up_number(self, func: Any, tensor: torch.Tensor) -> Any:
         """The trace goes on, to find what else cannot be built. A second read at one line may be a loop."""
+        self.has_read_data = True
         if not self.problems.add(
             current_line(), _HOST_READ.format(func._opname.replace("_local_scalar_dense", "item"))
         ):

@@ -1,13 +1,12 @@
 """What a model returns, as a tree of outputs."""
 
-import dataclasses
 import json
 from typing import Any
 
 import torch
 from torch.utils import _pytree
 
-from drydock.plan.tracer.pytree import children_of, spec_like
+from drydock.plan.tracer.pytree import fields_of, spec_like
 from drydock.plan.tracer.run import SCALAR_KINDS
 from drydock.schema.errors import DrydockError
 from drydock.schema.function import MAX_RANK, TreeSpec
@@ -16,16 +15,13 @@ from drydock.schema.tensors import dtype_name
 
 def flatten_result(name: str, value: Any, outputs: dict[str, Any]) -> TreeSpec:
     """Adds each tensor and number to `outputs`."""
-    children = children_of(value)
-    is_record = dataclasses.is_dataclass(value)
-    if is_record and children is None:
-        children = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif children is None and type(value) in _pytree.SUPPORTED_NODES:
+    children = fields_of(value)
+    if children is None and type(value) in _pytree.SUPPORTED_NODES:
         value = list(_pytree.SUPPORTED_NODES[type(value)].flatten_fn(value)[0])
-        children = children_of(value)
+        children = fields_of(value)
     if children is not None:
         items = [flatten_result(f"{name}[{key!r}]", item, outputs) for key, item in children.items()]
-        return TreeSpec("record", items=tuple(items), keys=tuple(children)) if is_record else spec_like(value, items)
+        return spec_like(value, items, with_records=True)
     if value is None or isinstance(value, str):
         return TreeSpec("fixed", json.dumps(value))
     if isinstance(value, torch.Tensor) and not (dtype_name(value.dtype) and value.dim() <= MAX_RANK):

@@ -25,6 +25,7 @@ from drydock.plan.export.nodes import STEP, aten, known_size, line_of
 from drydock.plan.export.problems import Problems
 from drydock.plan.export.steps import OpaqueStep
 from drydock.plan.inductor.bounds import clamping_indices
+from drydock.plan.inductor.numerics import exact_integers, keep_roundings
 from drydock.plan.inductor.products import product_lowerings
 
 # Whatever the script or the environment has set for `torch.compile` does not count: all else is Inductor's default.
@@ -132,6 +133,7 @@ def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
         # A split scan spins on a zeroed workspace, and has a row of its grid for each scan. Long scans are replaced.
         stack.enter_context(mock.patch.object(inductor_ir.Scan, "num_splits", lambda **_: (ReductionHint.DEFAULT, 1)))
         stack.enter_context(clamping_indices())
+        stack.enter_context(exact_integers())
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")
         stack.callback(logging.disable, logging.root.manager.disable)
@@ -164,6 +166,7 @@ def scheduled(module: GraphModule, problems: Problems, refused: set[Any]) -> Ite
         post_grad.view_to_reshape(module)  # type: ignore[no-untyped-call]
         compile_fx.record_original_output_strides(module)
         post_grad.post_grad_passes(module, is_inference=True)
+        keep_roundings(module)
         graph = GraphLowering(module, inputs, shape_env=fake_mode.shape_env, is_inference=True)
         with V.set_graph_handler(graph), V.set_extern_kernel_nodes([]):
             try:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from drydock.plan.ir import Input, Signature
-from drydock.plan.tracer.pytree import children_of, spec_like, unflatten
+from drydock.plan.tracer.pytree import children_of, fields_of, spec_like, unflatten
 from drydock.schema.constants import to_value
 from drydock.schema.errors import DrydockError, suggestion
 from drydock.schema.expressions import LARGEST, Expression, Variable, add, apply, evaluate, float_bits, multiply
@@ -38,7 +38,7 @@ def _is_static(spec: Any) -> bool:
 
 
 def _holds_tensor(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) or any(map(_holds_tensor, (children_of(value) or {}).values()))
+    return isinstance(value, torch.Tensor) or any(map(_holds_tensor, (fields_of(value) or {}).values()))
 
 
 def _holds_paths(value: Any) -> bool:
@@ -79,6 +79,8 @@ class Example:
         self.fn = fn
         self.tensors: dict[int, torch.Tensor] = {}  # by input
         self.plain_tensor = torch.empty(0, device="cpu")  # answers `isinstance` for the tensors that the wrapper makes
+        self.fixed: dict[str, Any] = {}  # the arguments, and items of them, that are no inputs
+        self.inferred: set[int] = set()  # the dimensions that have no Dim of their own
         self._inputs: list[Input] = []
         self._dimensions: list[Dimension] = []
         self._point: list[int] = []  # the example's own value of each dimension
@@ -143,15 +145,17 @@ class Example:
         if isinstance(value, torch.Tensor):
             self._add_tensor(name, value, spec)
             return TreeSpec("port")
-        children = children_of(value)
+        children = fields_of(value) if _holds_tensor(value) else children_of(value)
         if children is not None and (_holds_tensor(value) or _holds_paths(value) or not _is_static(spec)):
             specs = dict.fromkeys(children) if spec is None else children_of(spec) or {}
-            specs = specs if isinstance(value, Mapping) else dict(zip(children, specs.values(), strict=False))
+            keyed = not isinstance(value, tuple | list)
+            specs = specs if isinstance(spec, Mapping) and keyed else dict(zip(children, specs.values(), strict=False))
             if spec is not None and (children_of(spec) is None or not specs.keys() <= children.keys()):
                 raise DrydockError(f"dynamic_shapes for {name} must be nested as {name} is.")
             items = [self._flatten(f"{name}[{key!r}]", item, specs.get(key)) for key, item in children.items()]
             return spec_like(value, items)
         if _is_static(spec):
+            self.fixed[name] = value
             return TreeSpec("fixed", str(to_value(value)))
         if type(value) is float:
             self._dimensions.append(Dimension(name, -LARGEST - 1, LARGEST, len(self._inputs)))
@@ -187,6 +191,7 @@ class Example:
             self._dimensions.append(wanted)
             self._point.append(value)
         index = [*names, wanted.name].index(wanted.name)
+        self.inferred |= set() if hasattr(root, "__name__") else {index}
         if self._point[index] != value:
             raise DrydockError(
                 f"{name} makes {wanted.name} {value} in the example, and an earlier size makes it {self._point[index]}."
@@ -256,5 +261,5 @@ class Example:
 def _collected(collection: Any, value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return collection[value]
-    children = children_of(value)
+    children = fields_of(value)
     return children and {key: _collected(collection, item) for key, item in children.items()}

@@ -12,8 +12,20 @@ import torch
 from torch.utils._sympy.interp import sympy_interp
 
 from drydock.plan import ir
-from drydock.schema.expressions import Expression, Variable, add, apply, float_bits, multiply, negated
+from drydock.schema.expressions import (
+    Applied,
+    Expression,
+    Variable,
+    add,
+    apply,
+    float_bits,
+    float_of,
+    multiply,
+    negated,
+)
 from drydock.schema.function import Opcode
+
+_MOST_SCALE = 1024
 
 
 @dataclass(frozen=True)
@@ -91,6 +103,21 @@ _MONOTONIC: dict[str, Callable[..., Any]] = {
 }
 
 
+def _exact_quotient(handler: str, terms: Sequence[Term]) -> tuple[Expression, Expression] | None:
+    """`n * 0.5` and `n * 1.25` round nothing, so they are quotients of integers."""
+    if handler != "mul":
+        return None
+    for size, scale in (terms, terms[::-1]):
+        value = size.expression
+        is_converted = isinstance(value, Applied) and value.code == Opcode.TO_FLOAT
+        if scale.is_float and isinstance(scale.expression, int) and (is_converted or not size.is_float):
+            factor = float_of(scale.expression)
+            numerator, denominator = factor.as_integer_ratio() if math.isfinite(factor) else (0, 0)
+            if 0 < max(abs(numerator), denominator) <= _MOST_SCALE:
+                return multiply(value.left if is_converted else value, numerator), denominator  # type: ignore[union-attr, arg-type]
+    return None
+
+
 class _Analysis:
     """Has a handler of every name. One that no table knows gives a term with no expression."""
 
@@ -133,7 +160,7 @@ class _Analysis:
             expression = _ON_FLOATS[handler](
                 *(one if term.is_float else apply(Opcode.TO_FLOAT, one) for one, term in pairs)
             )
-            quotient = (known[0], known[1]) if handler == "int_truediv" else None
+            quotient = (known[0], known[1]) if handler == "int_truediv" else _exact_quotient(handler, terms)
             self.divided += quotient or ()
         term = Term(expression, is_float, *self._monotonic(handler, terms), quotient)
         return self._constant_nearby(term) if expression is None and not is_float else term

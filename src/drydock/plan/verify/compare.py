@@ -158,9 +158,10 @@ class Comparison:
     def _check_memory(self, outcome: ir.Returned, bases: Sequence[int], workspace: int) -> None:
         returned = {output.pointer.buffer for output in outcome.outputs if isinstance(output, ir.View)}
         spans = {buffer: (at, at + self._size(buffer)) for buffer, at in self._starts.items()}
-        for buffer, (low, high) in spans.items():
+        for buffer, (low, high) in list(spans.items()):
             if (tensor := self._wrapper.buffers[buffer].tensor) is not None:
-                is_right, self._lifetimes[buffer] = low == _tensor_address(tensor), (0, len(self._wrapper.steps))
+                is_right = low == _tensor_address(tensor)
+                del spans[buffer]  # equal constants are one tensor
             elif self._wrapper.buffers[buffer].input is None and buffer not in returned:
                 is_right = not low % SLOT_ALIGNMENT and bases[-1] <= low and high <= bases[-1] + workspace
             else:
