@@ -110,7 +110,7 @@ def _product(left: Any, right: Any, bias: Any = None, alpha: float = 1, beta: fl
             if bias
             else product
             if alpha == 1
-            else product * V.ops.constant(alpha, torch.float32)
+            else V.ops.mul(product, V.ops.constant(alpha, torch.float32))
         )
 
     def make_kernel(output: Any, hint_override: Any = None) -> tuple[Any, Any]:

@@ -179,9 +179,11 @@ class Comparison:
             if given.kind != ValueKind.TENSOR:
                 yield scalar_value(given.kind, shape[0])
                 continue
-            self._starts[buffers[index]] = bases[index]
+            size = 0
+            if index in buffers:  # a model that raises has none
+                self._starts[buffers[index]], size = bases[index], self._size(buffers[index])
             strides = tuple(evaluate(stride, self._wrapper.point) for stride in given.strides)
-            yield DTYPES.index(given.dtype), max(self._size(buffers[index]), 1), shape, strides
+            yield DTYPES.index(given.dtype), max(size, 1), shape, strides
 
     def run(self, bundle: _native.Bundle, function: Function, signature: ir.Signature) -> None:
         """The bundle has this function alone, with one plan."""
