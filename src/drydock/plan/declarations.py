@@ -63,7 +63,6 @@ class FunctionBuilder:
     def _declare(self, fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, name: Any, weights: Any) -> None:
         if self._is_declaring:  # the function being traced declares another, or imports a module that does
             return
-        name = getattr(fn, "__name__", "forward" if hasattr(fn, "forward") else None) if name is None else name
         location = journal.current_location()
         self._is_declaring = True
         try:

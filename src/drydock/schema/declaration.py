@@ -22,5 +22,7 @@ def function(
     `weights` is the module whose `state_dict` names the weights; by default `fn` itself.
     Outside a build this does nothing.
     """
+    if name is None:
+        name = getattr(fn, "__name__", "forward" if hasattr(fn, "forward") else None)
     for listener in listeners:
         listener(fn, args, kwargs, dynamic_shapes, name, weights)
