@@ -15,7 +15,7 @@ from drydock.compiler.jit.calls import Slot
 from drydock.compiler.job import Compiled, Failure, Job
 from drydock.compiler.releases import Release
 from drydock.jobs.variants import Outline, make_variant, shortfall
-from drydock.plan.passes.writes import mark_written
+from drydock.plan.passes.writes import mark_written, written_memories
 from drydock.schema.errors import DrydockError, UsageError
 from drydock.schema.kernel import Contents, Guard, Kernel, Source, Variant
 from drydock.schema.stages import EDITED_TIER, MLIR_STAGES
@@ -164,7 +164,7 @@ def resume(contents: Contents, kernel: Kernel, edits: Edits, note: Note) -> Cont
     edited = replace(kernel, variants=tuple(variants[number] for number in sorted(variants)))
     kernels = {one.qualified_name: edited if one is kernel else one for one in contents.kernels}
     functions = (
-        replace(function, plans=tuple(mark_written(plan, kernels) for plan in function.plans))
+        replace(function, plans=tuple(mark_written(plan, written_memories(plan, kernels)) for plan in function.plans))
         for function in contents.functions
     )
     return replace(contents, kernels=tuple(kernels.values()), functions=tuple(functions))
