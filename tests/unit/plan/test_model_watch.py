@@ -144,6 +144,11 @@ def grows(self, x):
     return self.h.sum()
 
 
+def grows_from_nothing(self, x):
+    self.last = x + 1 if self.last is None else torch.cat([self.last, x])
+    return self.last.sum()
+
+
 def lazy(self, x):
     if self.last is None:
         self.last = torch.zeros(2)
@@ -192,6 +197,7 @@ def cached_state(self, x):
     ("forward", "words"),
     [
         (grows, "h is replaced by a tensor of another shape.*static cache"),
+        (grows_from_nothing, "last is replaced by a tensor of another shape"),
         (lazy, "last is made during a call.*calling the model once first"),
         (first_input, "last is made during a call"),
         (memo_of_state, "last is made during a call"),

@@ -6,15 +6,29 @@ from typing import Any, NamedTuple
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
-from torch.utils._pytree import tree_leaves
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+from torch.utils._pytree import tree_flatten, tree_leaves
 
 from drydock.plan.export.values.objects import MISSING, Container, Place, Reachable, built_in_type
+
+Pair = tuple[torch.Tensor, torch.Tensor]
 
 
 class Change(NamedTuple):
     place: Place
     old: Any
     new: Any
+
+    def pairs(self) -> list[Pair] | None:
+        """The old and new tensors, if nothing else differs."""
+        (olds, old_tree), (news, new_tree) = tree_flatten(self.old), tree_flatten(self.new)
+        pairs = [(old, new) for old, new in zip(olds, news, strict=False) if old is not new]
+        if old_tree != new_tree or not all(isinstance(one, torch.Tensor) for pair in pairs for one in pair):
+            return None
+        for old, new in pairs:
+            if old.dtype != new.dtype or not statically_known_true(sym_eq(tuple(old.shape), tuple(new.shape))):
+                return None
+        return pairs
 
 
 class Snapshot:

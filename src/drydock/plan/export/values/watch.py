@@ -8,16 +8,13 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn, Protocol
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
-from torch.utils._pytree import tree_flatten, tree_leaves
+from torch.utils._pytree import tree_leaves
 
 from drydock.plan.export.values import spies
 from drydock.plan.export.values.objects import MISSING, PLAIN, Place, Reachable, reachable_from
-from drydock.plan.export.values.snapshot import Change, Snapshot, is_traced
+from drydock.plan.export.values.snapshot import Change, Pair, Snapshot, is_traced
 from drydock.plan.export.values.terms import Terms
 from drydock.schema.errors import DrydockError
-
-Pair = tuple[torch.Tensor, torch.Tensor]
 
 _MOST_CALLS = 6
 _MOST_NAMED = 3
@@ -74,7 +71,7 @@ class Watch:
     def _find_pairs(self) -> list[Change]:
         """Return the changes that are more than new values for tensors that some function reads."""
         with torch._C.DisableTorchFunction():
-            pending = [(change, _alike(change)) for change in self._snapshot.changes()]
+            pending = [(change, change.pairs()) for change in self._snapshot.changes()]
             followed: list[tuple[Change, list[Pair]]] = []
             moved: set[int] = set()  # a tensor that only takes the place of state is read too
 
@@ -127,9 +124,11 @@ class Watch:
                 is_same = self._effects(run, terms) == first
             except Exception:  # the first call did not fail, so this is owed to what it left
                 is_same = False
-            if used or not is_same:
-                _refuse_changes(used or changes, caches, terms)
             latest = self._snapshot.changes()
+            if used or not is_same:
+                firsts = {change.place.identity: change.new for change in changes}
+                steps = [change._replace(old=firsts.get(change.place.identity)) for change in latest]
+                _refuse_changes(used or changes, steps, caches, terms)
             now = _summary(latest)
             moving = [change for change in latest if now[change.place.path] != before.get(change.place.path)]
             moving = [change for change in moving if change.place.identity not in counters]
@@ -168,16 +167,9 @@ class Watch:
         ) from None
 
 
-def _alike(change: Change) -> list[Pair] | None:
-    """The old and new tensors, if nothing else differs."""
-    (olds, old_tree), (news, new_tree) = tree_flatten(change.old), tree_flatten(change.new)
-    pairs = [(old, new) for old, new in zip(olds, news, strict=False) if old is not new]
-    if old_tree != new_tree or not all(isinstance(one, torch.Tensor) for pair in pairs for one in pair):
-        return None
-    for old, new in pairs:
-        if old.dtype != new.dtype or not statically_known_true(sym_eq(tuple(old.shape), tuple(new.shape))):
-            return None
-    return pairs
+def _is_resized(change: Change) -> bool:
+    with torch._C.DisableTorchFunction():
+        return change.pairs() is None
 
 
 def _is_same_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
@@ -212,7 +204,9 @@ def _summary(changes: list[Change]) -> dict[str, object]:
         return {change.place.path: [outline(leaf) for leaf in tree_leaves(change.new)] for change in changes}
 
 
-def _refuse_changes(changes: list[Change], caches: list[Any], terms: Terms) -> NoReturn:
+def _refuse_changes(changes: list[Change], later: list[Change], caches: list[Any], terms: Terms) -> NoReturn:
+    """`changes` are those of the first call, and `later` those since."""
+
     def holds_tensors(value: object) -> bool:
         return bool(reachable_from([value]).tensors)
 
@@ -221,10 +215,10 @@ def _refuse_changes(changes: list[Change], caches: list[Any], terms: Terms) -> N
         raise DrydockError(
             f"the cache of {names} keeps a tensor from one call for the next. Call the model once first."
         )
-    resized = [change for change in changes if holds_tensors(change.old) and holds_tensors(change.new)]
+    resized = [change for change in changes + later if holds_tensors(change.old) and holds_tensors(change.new)]
     made = [change for change in changes if holds_tensors(change.new) and not holds_tensors(change.old)]
     plain = [change for change in changes if not holds_tensors(change.new)]
-    if suspects := [change for change in resized if _alike(change) is None]:
+    if suspects := [change for change in resized if _is_resized(change)]:
         problem = "is replaced by a tensor of another shape or dtype, which the next call reads"
         remedy = "Allocate it at its largest size and write it in place, as a static cache does"
     elif suspects := [change for change in made if terms.is_changing(change.new) or not plain]:
