@@ -167,6 +167,7 @@ GROUPS = {
             "mask": lambda x, i: (aten.index_put(x, [x > 0], x[0, 0]), aten.index_put(x.T, [x[0] > 0], x[:, 0])),
             "mask_of_values": lambda x, i: aten.index_put(x, [None, ramp(x, x.shape[1]) < 2], x[:, 1:3]),
             "masked_scatter": lambda x, i: x.masked_scatter(i[0] % 2 > 0, x.T),
+            "slices": lambda x, i: [one[1:].scatter_add(1, i[1:] % 3, i[1:]) for one in (i, i * 2)],
             "put": lambda x, i: i.put(i % 5, i, accumulate=True),
             "counts": lambda x, i: (torch.bincount(i[0] % 7, minlength=9), x.histc(6, -1, 2), x.histc(4)),
             "repeat": lambda x, i: x[:, :3].repeat_interleave(ramp(x, 3) * 2, 1, output_size=6),

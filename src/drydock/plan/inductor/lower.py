@@ -109,6 +109,12 @@ def _step_lowering(steps: Sequence[OpaqueStep]) -> Any:
     return lower
 
 
+def _storage_offset(_tensor: Any) -> Any:
+    """Inductor has no lowering for it. A trace may take any equal size from it."""
+    offset = V.graph.current_node.meta["val"]
+    return offset.node.expr if isinstance(offset, torch.SymInt) else offset
+
+
 def _name_of(tensor: Any) -> str | None:
     return tensor.get_name() if inductor_ir.is_storage_and_layout(tensor) else None
 
@@ -127,6 +133,7 @@ def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(config.patch(changed | {name: _SETTINGS[name] for name in _SETTINGS if name in defaults}))
         stack.enter_context(mock.patch.dict(lowering.lowerings, own | product_lowerings()))
+        stack.enter_context(mock.patch.dict(lowering.lowerings, {aten.sym_storage_offset.default: _storage_offset}))
         stack.enter_context(mock.patch.dict(lowering._maybe_layout_constraints, {STEP: None}))
         for module in (simd, triton_utils):
             stack.enter_context(mock.patch.object(module, "expr_fits_within_32bit", _fits_32_bits))
@@ -165,6 +172,9 @@ def scheduled(module: GraphModule, problems: Problems, refused: set[Any]) -> Ite
     with V.set_fake_mode(fake_mode), V.set_debug_handler(DebugContext()):
         post_grad.view_to_reshape(module)  # type: ignore[no-untyped-call]
         compile_fx.record_original_output_strides(module)
+        # With these, torch traces each step twice, and fails if symbolic sizes make the two traces differ.
+        for node in module.graph.find_nodes(op="call_function", target=torch.ops.higher_order.auto_functionalized_v2):
+            node.meta.pop("eager_input_vals", None)
         post_grad.post_grad_passes(module, is_inference=True)
         keep_roundings(module)
         graph = GraphLowering(module, inputs, shape_env=fake_mode.shape_env, is_inference=True)
