@@ -1,13 +1,13 @@
-"""Safetensors files made by hand, and models that are only a list of tensors."""
+"""Models that are only a list of tensors, and what loading them leaves on the recording driver."""
 
-import json
-import struct
 from dataclasses import replace
 
 import numpy as np
 from recording.control import Driver
-from support.models import TENSORS, tiny_bundle
+from support.fuzz import seeds
+from support.models import TENSORS
 
+from drydock.bundle import write_bundle
 from drydock.schema.dtypes import DTYPE_SIZES
 from drydock.schema.model import ModelTensor, Role
 
@@ -17,26 +17,26 @@ TINY = {
 }
 
 
-def raw_file(header, data=b""):
-    """`header` is JSON as bytes, or as what it would be parsed to."""
-    text = header if isinstance(header, bytes) else json.dumps(header).encode()
-    return struct.pack("<Q", len(text)) + text + data
-
-
 def weight(name, shape, strides=None, dtype="fp32", **changes):
     dense = [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
     tensor = ModelTensor((name,), Role.WEIGHT, dtype, tuple(shape), tuple(strides or dense), b"", True)
     return replace(tensor, **changes)
 
 
-def bundle_of(built, path, *tensors, flags=()):
-    """The tiny model with these tensors too. Its own are constants, so that a checkpoint needs only these."""
-    constants = {
-        key: replace(tensor, role=Role.CONSTANT, pattern=bytes(4), is_in_state_dict=False)
-        for key, tensor in TENSORS.items()
-        if tensor.role == Role.WEIGHT
-    }
-    return tiny_bundle(built, path, *flags, **constants, **{f"more{at}": one for at, one in enumerate(tensors)})
+NO_WEIGHTS = {  # the tiny model's weights as constants
+    key: replace(tensor, role=Role.CONSTANT, pattern=bytes(4), is_in_state_dict=False)
+    for key, tensor in TENSORS.items()
+    if tensor.role == Role.WEIGHT
+}
+
+
+def bundle_of(path, *tensors):
+    """A model that needs only these tensors of a checkpoint. It can be loaded, but not called."""
+    contents = seeds.model_contents()
+    (function,) = contents.functions
+    model = replace(function.model, name="forward", tensors=(*(TENSORS | NO_WEIGHTS).values(), *tensors))
+    write_bundle(path, replace(contents, functions=(replace(function, model=model),)))
+    return path
 
 
 def addresses(model, name="forward"):

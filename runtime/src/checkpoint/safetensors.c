@@ -95,6 +95,13 @@ static drydock_status read_stored_tensor(dd_json *json, dd_source *source) {
   return DRYDOCK_OK;
 }
 
+/* It is null, or maps text to text. */
+static void skip_stored_metadata(dd_json *json) {
+  if (json->fault || json->at[strspn(json->at, " \n\r\t")] == 'n') dd_json_skip(json);
+  else
+    for (dd_json_open(json, '{'); dd_json_next_key(json);) dd_json_string(json);
+}
+
 static drydock_status read_stored_tensors(dd_checkpoint *checkpoint, const dd_file *file, uint64_t header_size) {
   dd_json json = {.at = file->json};
   bool has_metadata = false;
@@ -103,7 +110,7 @@ static drydock_status read_stored_tensors(dd_checkpoint *checkpoint, const dd_fi
     if (!strcmp(key, "__metadata__")) {
       if (has_metadata) dd_json_fail(&json, "each field once");
       has_metadata = true;
-      dd_json_skip(&json);
+      skip_stored_metadata(&json);
       continue;
     }
     dd_source *sources = dd_grown(checkpoint->sources, checkpoint->count, &checkpoint->capacity, sizeof *sources);

@@ -19,7 +19,7 @@ from support.fuzz.repairing import build_repairer
 
 from drydock.bundle import read_bundle
 
-TARGETS = ("reader", "plan", "importer", "views")
+TARGETS = ("reader", "plan", "checkpoint", "importer", "views")
 _PATIENCE = 5  # seconds of the processor for one input
 
 Trial = Callable[[int], bool]
@@ -84,7 +84,7 @@ def main() -> int:
     folder.mkdir(parents=True, exist_ok=True)
     for target in options.target or TARGETS:
         print(f"Fuzzing {target} for {options.seconds} s", flush=True)
-        if target in ("reader", "plan"):
+        if target in ("reader", "plan", "checkpoint"):
             native.fuzz(target, options.seconds, folder, keep=options.keep)
         else:
             trial = _views_trial(folder) if target == "views" else _importer_trial(folder, options.cache)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import recording
 from support import harness
-from support.fuzz import seeds
+from support.fuzz import checkpoints, seeds
 from support.harness import C_FLAGS, RUNTIME
 
 from drydock.bundle import write_bundle
@@ -18,7 +18,7 @@ FLAGS = [*C_FLAGS, f"-I{RUNTIME}/include", f"-I{RUNTIME}/src", "-pthread", "-fno
 
 
 def sources_of(target: str) -> list[Path]:
-    return [HERE / f"{name}.c" for name in (target, "calls", "repair")]
+    return [HERE / f"{name}.c" for name in (target, *(() if target == "checkpoint" else ("calls", "repair")))]
 
 
 def environment(drivers: recording.Drivers) -> dict[str, str]:
@@ -40,7 +40,8 @@ def fuzz(target: str, seconds: int, folder: Path, *, keep: bool) -> None:
         with harness.reserving_address_space():  # libFuzzer itself stops at 2 GiB of resident memory
             subprocess.run(list(map(str, command)), env=environment(drivers), check=True)
 
-    seeds.as_files([*seeds.seeds_of(target), *seeds.kept_inputs(target)], corpus)
+    sound = checkpoints.SEEDS if target == "checkpoint" else seeds.seeds_of(target)
+    seeds.as_files([*sound, *seeds.kept_inputs(target)], corpus)
     run([f"-max_total_time={seconds}", "-print_final_stats=1", "-verbosity=0", corpus])
     if keep:
         least = folder / f"{target}-least"

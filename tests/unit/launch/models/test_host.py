@@ -14,8 +14,8 @@ import torch
 from recording.arrays import DLPackArray, ExchangeArray, InterfaceArray, lend_as_gpu_memory
 from recording.control import Driver
 from support import harness
-from support.checkpoints import TINY, addresses, bundle_of, on_device, weight
-from support.models import FAULT_MESSAGE, tiny_contents
+from support.checkpoints import NO_WEIGHTS, TINY, addresses, bundle_of, on_device, weight
+from support.models import FAULT_MESSAGE, tiny_bundle, tiny_contents
 
 import drydock
 from drydock.bundle import read_bundle, write_bundle
@@ -82,7 +82,7 @@ def test_without_weights_a_bundle_is_inspected_and_a_call_says_what_to_pass(tiny
 
 @pytest.mark.devices("sm_90,sm_90")
 def test_a_model_with_no_weights_starts_on_the_device_of_its_first_call(built, tmp_path, log):
-    path = bundle_of(built, tmp_path / "bare.dock")
+    path = tiny_bundle(built, tmp_path / "bare.dock", **NO_WEIGHTS)
     model = drydock.load(path)
     assert Driver().calls() == 0
     threads = [threading.Thread(target=model.forward, args=(ids(1),)) for _ in range(4)]
@@ -145,11 +145,11 @@ def test_a_module_on_the_host_is_copied_and_not_kept(tiny):
         assert model._instances["forward"].weights.borrowed == []
 
 
-def test_a_borrowed_parameter_keeps_its_memory_when_the_module_moves(built, tmp_path):
+def test_a_borrowed_parameter_keeps_its_memory_when_the_module_moves(tmp_path):
     lend_as_gpu_memory(torch.Tensor)
     module = torch.nn.Linear(4, 4, bias=False)
     model = drydock.load(
-        bundle_of(built, tmp_path / "one.dock", weight("weight", (4, 4))), weights=dict(module.named_parameters())
+        bundle_of(tmp_path / "one.dock", weight("weight", (4, 4))), weights=dict(module.named_parameters())
     )
     storage = torch.multiprocessing.reductions.StorageWeakRef(module.weight.untyped_storage())
     assert addresses(model)["weight"] == module.weight.data_ptr()
