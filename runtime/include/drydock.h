@@ -376,14 +376,18 @@ typedef struct drydock_named_tensor {
   drydock_tensor tensor;
 } drydock_named_tensor;
 
-enum { DRYDOCK_CONVERT_WEIGHTS = 1 }; /* flags: a weight may be of another floating-point dtype, and is converted */
+enum {                               /* flags for weights */
+       DRYDOCK_CONVERT_WEIGHTS = 1,  /* a weight may be of another floating-point dtype, and is converted */
+       DRYDOCK_TENSORS_ARE_READY = 2 /* no work is still writing the tensors that are bound */
+};
 
 /* `path` is a .safetensors file, the index of a sharded one, or a folder with either; or NULL if the model has no
  * weights. Every weight is checked before any is copied. Device -1 is the current context's, or else device 0. */
 DRYDOCK_API drydock_status drydock_load_weights(const drydock_model *model, const char *path, int device,
                                                 uint64_t flags, drydock_weights **weights);
 /* Names that the model lacks are ignored. A tensor on the device, laid out as at the build, is used where it lies, and
- * must outlive the weights. Any other is copied, from the host too. Work that writes the tensors must have finished. */
+ * must outlive the weights. Any other is copied, from the host too. It first waits for all work on the tensors'
+ * devices, and so no stream there may be capturing. DRYDOCK_TENSORS_ARE_READY skips that wait. */
 DRYDOCK_API drydock_status drydock_bind_weights(const drydock_model *model, const drydock_named_tensor *tensors,
                                                 size_t count, int device, uint64_t flags, drydock_weights **weights);
 /* The memory goes with the last instance that has these weights. Takes NULL. */

@@ -76,8 +76,10 @@ static PyObject *weights_new(PyTypeObject *type, PyObject *args, PyObject *keywo
   if (!self) return release_bundle(owner), NULL;
   self->owner = (BundleObject *)Py_NewRef(owner);
   const drydock_model *model;
+  /* Python has waited for the arrays' own streams, which leaves other threads free to capture. */
+  uint64_t flags = DRYDOCK_TENSORS_ARE_READY | (converts ? DRYDOCK_CONVERT_WEIGHTS : 0);
   if (drydock_model_at(owner->bundle, position, &model)) raise_last_error();
-  else if (!fill_weights(self, model, source, device, converts ? DRYDOCK_CONVERT_WEIGHTS : 0)) return (PyObject *)self;
+  else if (!fill_weights(self, model, source, device, flags)) return (PyObject *)self;
   Py_DECREF(self);
   return NULL;
 }

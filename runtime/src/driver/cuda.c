@@ -139,6 +139,12 @@ static drydock_status cuda_pop_context(const dd_context *earlier) {
   return CU(cuCtxPopCurrent_v2, &popped);
 }
 
+static drydock_status cuda_context_handle(void **handle) { return CU(cuCtxGetCurrent, handle); }
+
+static drydock_status cuda_set_context(void *handle) { return CU(cuCtxSetCurrent, handle); }
+
+static drydock_status cuda_synchronize_context(void) { return cuda_checked("cuCtxSynchronize", cu.cuCtxSynchronize()); }
+
 static drydock_status cuda_configure(const dd_variant *record, const dd_device *device, void *function) {
   enum { SHARED_WITHOUT_OPTING_IN = 48 * 1024, PORTABLE_CLUSTER = 8 };
   if ((uint64_t)record->shared + record->static_shared > SHARED_WITHOUT_OPTING_IN) {

@@ -98,6 +98,8 @@ typedef struct {
   X(cuCtxGetCurrent, void **)                                                                                    \
   X(cuCtxGetDevice, int *)                                                                                       \
   X(cuCtxGetId, void *, unsigned long long *)                                                                    \
+  X(cuCtxSetCurrent, void *)                                                                                     \
+  X(cuCtxSynchronize, void)                                                                                      \
   X(cuCtxPushCurrent_v2, void *)                                                                                 \
   X(cuCtxPopCurrent_v2, void **)                                                                                 \
   X(cuPointerGetAttribute, void *, int, uint64_t)                                                                \

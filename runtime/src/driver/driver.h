@@ -70,6 +70,11 @@ typedef struct {
   /* Makes the device's primary context current until `pop_context`, which takes the earlier context. */
   drydock_status (*push_context)(int device, dd_context *context);
   drydock_status (*pop_context)(const dd_context *earlier);
+  /* These give a new thread the context that another has current. */
+  drydock_status (*context_handle)(void **handle);
+  drydock_status (*set_context)(void *handle);
+  /* Blocks until all the context's work has run. It fails, and spoils the capture, if any stream is being captured. */
+  drydock_status (*synchronize_context)(void);
   /* Points to cuCtxGetId or its equivalent, once the driver has started. That function sets no error message. */
   int (*const *context_id)(void *null, unsigned long long *id);
   drydock_status (*failed)(drydock_status status, const char *call, int code);
@@ -134,7 +139,8 @@ typedef struct {
   .copy_on_device = prefix##_copy_on_device, .set_bytes = prefix##_set_bytes, .create_stream = prefix##_create_stream, \
   .create_event = prefix##_create_event, .record_event = prefix##_record_event,                                        \
   .stream_wait_event = prefix##_stream_wait_event, .synchronize_event = prefix##_synchronize_event,                    \
-  .destroy = prefix##_destroy
+  .destroy = prefix##_destroy, .context_handle = prefix##_context_handle, .set_context = prefix##_set_context,         \
+  .synchronize_context = prefix##_synchronize_context
 
 DD_PRIVATE const dd_driver *dd_cuda_driver(void);
 DD_PRIVATE const dd_driver *dd_hip_driver(void);

@@ -106,6 +106,19 @@ static drydock_status hip_push_context(int device, dd_context *context) {
 
 static drydock_status hip_pop_context(const dd_context *earlier) { return HIP(hipSetDevice, earlier->device); }
 
+static drydock_status hip_context_handle(void **handle) {
+  int device;
+  DD_TRY(HIP(hipGetDevice, &device));
+  *handle = (void *)(intptr_t)device;
+  return DRYDOCK_OK;
+}
+
+static drydock_status hip_set_context(void *handle) { return HIP(hipSetDevice, (int)(intptr_t)handle); }
+
+static drydock_status hip_synchronize_context(void) {
+  return hip_checked("hipDeviceSynchronize", hip.hipDeviceSynchronize());
+}
+
 static int hip_context_id(void *null, unsigned long long *id) {
   (void)null;
   /* In a forked child HIP itself would still answer, so this check must fail for it. */

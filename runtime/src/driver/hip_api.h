@@ -48,6 +48,7 @@ typedef struct {
   X(hipInit, unsigned)                                                 \
   X(hipGetLastError, void)                                             \
   X(hipGetDevice, int *)                                               \
+  X(hipDeviceSynchronize, void)                                        \
   X(hipSetDevice, int)                                                 \
   X(hipGetDevicePropertiesR0600, dd_hip_properties *, int)             \
   X(hipPointerGetAttribute, void *, int, void *)                       \

@@ -11,6 +11,7 @@ enum { MAX_WORKERS = 8, BYTES_FOR_A_WORKER = 4 * DD_TILE_BYTES };
 
 typedef struct {
   const drydock_weights *weights;
+  void *context;
   const dd_transfer *transfers;
   size_t count;
   uint64_t tile_count, buffer_bytes;
@@ -166,14 +167,12 @@ static void work_on_transfers(transfer_worker *worker) {
     strcpy(worker->queue->message, drydock_last_error());
 }
 
-/* A thread that cannot enter the weights' context leaves the work to the others. */
+/* A thread that cannot start leaves the work to the others. */
 static void *transfer_thread(void *worker) {
-  const drydock_weights *weights = ((transfer_worker *)worker)->queue->weights;
-  dd_context context;
+  const transfer_queue *queue = ((transfer_worker *)worker)->queue;
+  const dd_driver *driver = queue->weights->driver;
   int mode;
-  if (weights->driver->push_context(weights->context.device, &context)) return NULL;
-  if (context.id == weights->context.id && !weights->driver->relax_capture_mode(&mode)) work_on_transfers(worker);
-  weights->driver->pop_context(&context);
+  if (!driver->set_context(queue->context) && !driver->relax_capture_mode(&mode)) work_on_transfers(worker);
   return NULL;
 }
 
@@ -212,6 +211,7 @@ drydock_status dd_run_transfers(const drydock_weights *weights, dd_transfer *tra
   size_t worker_count = plan_transfers(&queue, transfers);
   void *pinned;
   uint64_t address;
+  DD_TRY(weights->driver->context_handle(&queue.context));
   DD_TRY(weights->driver->allocate_pinned(2 * worker_count * queue.buffer_bytes, &pinned, &address));
   for (size_t index = 0; index < worker_count; index++) {
     char *buffer = (char *)pinned + 2 * index * queue.buffer_bytes;

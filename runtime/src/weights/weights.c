@@ -13,6 +13,7 @@ typedef struct {
   dd_transfer *transfers;
   size_t transfer_count, transfer_capacity;
   void *stream;
+  uint64_t ready_devices; /* a bit for each on which no work is writing a source */
 } weight_loader;
 
 static drydock_status add_transfer(weight_loader *loader, const dd_source *source, const dd_source *twin,
@@ -58,6 +59,20 @@ static drydock_status locate_source(const drydock_weights *weights, dd_source *s
   return DRYDOCK_OK;
 }
 
+/* The caller has no stream to name, and the copies run on streams of their own. */
+static drydock_status wait_for_source(weight_loader *loader, const dd_source *source) {
+  const drydock_weights *weights = loader->weights;
+  dd_device_context gpu = {
+      .driver = weights->driver, .ordinal = source->tensor.data.device, .current = weights->context};
+  dd_context context;
+  if (!dd_is_on_device(source)) return DRYDOCK_OK;
+  DD_TRY(dd_device_at(weights->backend, gpu.ordinal, &gpu.device));
+  if (loader->ready_devices >> gpu.ordinal & 1) return DRYDOCK_OK;
+  loader->ready_devices |= UINT64_C(1) << gpu.ordinal;
+  DD_TRY(dd_push_context(&gpu, &context));
+  return dd_pop_context(&gpu, gpu.driver->synchronize_context());
+}
+
 static bool is_same_source(const dd_source *one, const dd_source *other) {
   return one->file == other->file && one->tensor.data.as.u == other->tensor.data.as.u &&
          dd_is_laid_out_alike(&one->tensor, &other->tensor);
@@ -75,6 +90,7 @@ static drydock_status choose_source(weight_loader *loader, size_t index) {
     dd_source *found = (dd_source *)dd_find_source(loader->checkpoint, model->names[tensor->first_name + name]);
     if (!found) continue;
     if (!found->file) DD_TRY(locate_source(loader->weights, found));
+    DD_TRY(wait_for_source(loader, found));
     if (!chosen) chosen = found;
     else if (!is_same_source(chosen, found)) DD_TRY(add_transfer(loader, chosen, found, target));
   }
@@ -159,9 +175,10 @@ static drydock_status place_tensors(weight_loader *loader) {
   return dd_check_unchanged(loader->checkpoint);
 }
 
-static drydock_status fill_weights(drydock_weights *weights, dd_checkpoint *checkpoint) {
+static drydock_status fill_weights(drydock_weights *weights, dd_checkpoint *checkpoint, uint64_t flags) {
   const dd_driver *driver = weights->driver;
   weight_loader loader = {.weights = weights, .checkpoint = checkpoint};
+  if (flags & DRYDOCK_TENSORS_ARE_READY) loader.ready_devices = UINT64_MAX;
   int mode;
   DD_TRY(driver->relax_capture_mode(&mode));
   loader.sources = calloc((size_t)weights->model->counts[DD_TENSORS] + 1, sizeof *loader.sources);
@@ -195,7 +212,7 @@ static drydock_status start_model_backend(const drydock_model *model, const dd_c
 
 static drydock_status make_weights(const drydock_model *model, dd_checkpoint *checkpoint, const char *origin,
                                    int device, uint64_t flags, drydock_weights **made) {
-  if (flags >= 2 * DRYDOCK_CONVERT_WEIGHTS)
+  if (flags >= 2 * DRYDOCK_TENSORS_ARE_READY)
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the flags for its weights are unknown", model->block.name);
   DD_TRY(dd_match_weights(model, checkpoint, origin, flags));
   dd_device_context gpu = {0};
@@ -211,7 +228,7 @@ static drydock_status make_weights(const drydock_model *model, dd_checkpoint *ch
   weights->backend = gpu.backend;
   weights->driver = gpu.driver;
   drydock_status status = dd_push_context(&gpu, &weights->context);
-  if (!status) status = dd_pop_context(&gpu, fill_weights(weights, checkpoint));
+  if (!status) status = dd_pop_context(&gpu, fill_weights(weights, checkpoint, flags));
   if (status) drydock_release_weights(weights);
   else *made = weights;
   return status;

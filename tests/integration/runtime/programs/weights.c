@@ -48,7 +48,7 @@ static void from_memory(void) {
   *data = drydock_pointer((uintptr_t)values, DRYDOCK_FP64);
   FAILS(drydock_bind_weights(model, given, 1, 0, 0, &weights), DRYDOCK_ERROR_WEIGHTS, "DRYDOCK_CONVERT_WEIGHTS");
   FAILS(drydock_bind_weights(model, given, 2, 0, 1, &weights), DRYDOCK_ERROR_WEIGHTS, "w is given twice");
-  FAILS(drydock_bind_weights(model, given, 1, 0, 2, &weights), DRYDOCK_ERROR_USAGE, "flags");
+  FAILS(drydock_bind_weights(model, given, 1, 0, 4, &weights), DRYDOCK_ERROR_USAGE, "flags");
   FAILS(drydock_bind_weights(model, given, 1, -2, 1, &weights), DRYDOCK_ERROR_USAGE, "device -2");
   FAILS(drydock_bind_weights(model, NULL, 1, 0, 0, &weights), DRYDOCK_ERROR_USAGE, "null pointer");
   FAILS(drydock_load_weights(model, NULL, 0, 0, &weights), DRYDOCK_ERROR_WEIGHTS, "Missing: w");
@@ -61,6 +61,8 @@ static void from_memory(void) {
   *data = drydock_pointer(weights->tensors[position].as.u, DRYDOCK_FP32);
   CHECK(!calls(wait) && !drydock_bind_weights(model, given, 1, 1, 0, &borrowing) && calls(wait) == 1);
   CHECK(borrowing->tensors[position].as.u == data->as.u && borrowing->tensors[position].size == count * sizeof(float));
+  drydock_release_weights(borrowing);
+  CHECK(!drydock_bind_weights(model, given, 1, 1, DRYDOCK_TENSORS_ARE_READY, &borrowing) && calls(wait) == 1);
   drydock_release_weights(borrowing);
   check_and_release(weights);
 }
@@ -76,7 +78,7 @@ static void with_a_failing_driver(void) {
     CHECK(!FAIL_CALL("*", nth, 2));
     drydock_status status = drydock_load_weights(model, checkpoint, 0, 0, &weights);
     is_done = CLEAR_FAILURES();
-    CHECK(status ? !weights && strstr(drydock_last_error(), last_failed()) : !!weights);
+    CHECK(status ? !weights && strstr(drydock_last_error(), "OUT_OF_MEMORY") : !!weights);
     failures += !!status;
     drydock_release_weights(weights);
     CHECK(!status || before == live_objects() + live("bytes") + live("pinned bytes"));

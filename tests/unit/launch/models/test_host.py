@@ -286,6 +286,7 @@ def test_a_kernel_named_synchronize_keeps_its_name(sampler, tmp_path):
     assert drydock.load(path).synchronize.name == "synchronize"
 
 
+@pytest.mark.lengthy
 def test_bind_and_custom_ops(built, tiny, tmp_path, log, refusal):
     model = drydock.load(tiny, weights=TINY)
     assert "replays repeated calls" in refusal(lambda: model.forward.bind(ids()))
