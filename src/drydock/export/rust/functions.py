@@ -63,11 +63,11 @@ def _groups(io_types: Sequence[IOType]) -> list[int]:
 
 def _methods(functions: Sequence[Function], modules: Sequence[str]) -> dict[str, Method]:
     """The method of each module whose function has a model."""
-    members = defaultdict(list)
+    members: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for function, module in zip(functions, modules, strict=True):
         if function.model:
             members[function.model.name].append((function.name, module))
-    methods = {}
+    methods: dict[str, Method] = {}
     for group in members.values():
         words = spell([name for name, _ in group], RUST, reserved=_OWN_METHODS)
         methods |= {module: Method(word, home=group[0][1]) for word, (_, module) in zip(words, group, strict=True)}
