@@ -33,7 +33,7 @@ impl Drop for Loaded {
     }
 }
 
-/// Where a model's [`Weights`] go, and how. [`load`](Self::load) or [`bind`](Self::bind) then says where they come from.
+/// Where a model's [`Weights`] go, and how. [`load`](Self::load) or [`bind`](Self::bind) then gives their source.
 ///
 /// Both check every weight before they copy any, and return when the weights are ready for any stream.
 #[derive(Clone, Debug)]
