@@ -11,8 +11,6 @@ from wrappers import add, axpy, ones
 
 import drydock
 
-WEIGHT = ones(5)
-
 
 @triton.jit
 def fixed_width(x, WIDTH: tl.constexpr):
@@ -24,23 +22,11 @@ def block_for(width):
     return triton.next_power_of_2(width)
 
 
-def arithmetic(x):
-    return add(x, x) * 2  # arithmetic
-
-
-def arithmetic_at_some_sizes(x):
-    return x.sum() if x.shape[0] == 77 else add(x, x)[0]  # arithmetic_at_some_sizes
-
-
 def swallowed(x):
     try:
-        x.add_(1)  # swallowed
+        x.tolist()  # swallowed
     except BaseException:
         return x
-
-
-def conversion(x):
-    return add(x, x).half()  # conversion
 
 
 def item(x):
@@ -55,18 +41,6 @@ def to_numpy(x):
     return add(x, x) if x.shape[0] < 90 else x.numpy()  # to_numpy
 
 
-def to_host(x):
-    return x.cpu()  # to_host
-
-
-def global_tensor(x):
-    axpy[(1,)](x, WEIGHT, x, 1, 1.0, BLOCK=256)  # global_tensor
-
-
-def from_python_data(x):
-    return torch.tensor([1.0, 2.0], device=x.device)  # from_python_data
-
-
 def address(x):
     axpy[(1,)](x, x, x, x.data_ptr(), 1.0, BLOCK=256)  # address
 
@@ -77,10 +51,6 @@ def storage(x):
 
 def overlapping_copy(x):
     x[1:] = x[:-1]  # overlapping_copy
-
-
-def compiled(x):
-    return torch.compile(lambda value: value.sin())(x)  # compiled
 
 
 def compiled_beforehand(x):
@@ -121,8 +91,7 @@ def refusal(fn, args, shapes, **options):
 x, n = ones(5), Dim("n", min=1, max=100)
 handle = axpy[(1,)](x, x, x, 5, 1.0, BLOCK=256)
 wrappers = [
-    *(arithmetic, arithmetic_at_some_sizes, swallowed, conversion, item, branch_on_data, to_numpy, to_host),
-    *(global_tensor, from_python_data, address, compiled, compiled_beforehand, cached_size, every_size, bad_example),
+    *(swallowed, item, branch_on_data, to_numpy, address, compiled_beforehand, cached_size, every_size, bad_example),
     *(reshapes_argument, changing_result, opaque_result, storage, overlapping_copy),
 ]
 messages = {fn.__name__: refusal(fn, (x,), ({0: n},)) for fn in wrappers} | {

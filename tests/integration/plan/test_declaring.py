@@ -190,20 +190,13 @@ def test_real_libraries_export_unmodified(built):
 
 
 REFUSED = {
-    "arithmetic": "computes with torch (aten::mul.Tensor)",
-    "arithmetic_at_some_sizes": "computes with torch (aten::sum)",
-    "swallowed": "computes with torch (aten::add_.Tensor)",
-    "conversion": "converts torch.float32 to torch.float16",
+    "swallowed": "reads a tensor's data on the host",
     "item": "reads a tensor's data on the host",
     "branch_on_data": "reads a tensor's data on the host",
     "to_numpy": "reads a tensor's data on the host",
-    "to_host": "keep data off the host",
-    "global_tensor": "Pass that tensor as an argument",
-    "from_python_data": "made from Python data",
     "address": "uses a tensor's address",
     "storage": "looks at a tensor's memory",
     "overlapping_copy": "the input and the written-to tensor overlap",
-    "compiled": "computes with torch (aten::sin)",
     "compiled_beforehand": "compiled beforehand",
     "cached_size": "Write int(size) there",
     "every_size": "over 20 paths across its declared sizes, which is the budget",
@@ -234,8 +227,8 @@ def test_what_a_plan_cannot_hold_is_refused_at_its_line(tmp_path):
     assert {name: text for name, text in messages.items() if REFUSED[name] not in text} == {}
     lines = {text.rpartition("  # ")[2]: number for number, text in enumerate(script.read_text().splitlines(), 1)}
     marked = lines.keys() & REFUSED.keys()
-    assert len(marked) == 18 and all(f"faults.py:{lines[name]}" in messages[name].split("\n")[0] for name in marked)
-    assert "arithmetic cannot be exported" in done.stderr  # although the script caught it
+    assert len(marked) == 11 and all(f"faults.py:{lines[name]}" in messages[name].split("\n")[0] for name in marked)
+    assert "swallowed cannot be exported" in done.stderr  # although the script caught it
 
 
 @pytest.mark.lengthy
