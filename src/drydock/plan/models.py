@@ -20,7 +20,7 @@ from drydock.plan import ir
 from drydock.plan.compile import Traced
 from drydock.plan.export.environment import compiling, exporting
 from drydock.plan.export.functional import functionalize
-from drydock.plan.export.nodes import current_line, line_of
+from drydock.plan.export.nodes import current_line
 from drydock.plan.export.recording import Recording, untraced
 from drydock.plan.export.relations import Relations
 from drydock.plan.export.replacing import replace_operators, without_complex
@@ -179,7 +179,7 @@ class ModelTracer:
                 raise over_budget(self.budget, self)
 
     def _trace(self, region: _Region, is_symbolic: bool) -> ir.Trace:
-        recording, refused, reads_before = region.recording, set(), len(count_reads)
+        recording, reads_before = region.recording, len(count_reads)
         with exporting(self._says_compiling), tracing_launches(self._tools.interceptor, recording.steps):
             exported = export(self._example, region.symbols, recording)
             self.count_reads |= {stack: False for stack, is_direct in count_reads[reads_before:] if is_direct}
@@ -190,13 +190,13 @@ class ModelTracer:
                 return trace
             self._check_not_pinned(trace)
             exported.module = without_complex(recording, exported.module, list(exported.inputs.values()))
-            replace_operators(recording, exported.module, lambda node: refused.add(line_of(node)))
+            replace_operators(recording, exported.module)
         with untraced():
             recording.steps.settle(exported.module)
         with inductor_settings(recording.steps.opaque), torch._C._DisableAutocast():
-            return self._lower(region, exported, refused)
+            return self._lower(region, exported)
 
-    def _lower(self, region: _Region, exported: Exported, refused: set[Any]) -> ir.Trace:
+    def _lower(self, region: _Region, exported: Exported) -> ir.Trace:
         recording, inputs = region.recording, list(exported.inputs)
         functional = functionalize(
             recording, exported.module, list(exported.inputs.values()), select_decomp_table() | VIEW_REPLACEMENTS
@@ -205,7 +205,7 @@ class ModelTracer:
             *(ir.Buffer(0, input=one) for one in inputs),
             *(ir.Buffer(0, tensor=one) for one in functional.roots),
         ]
-        with scheduled(functional.module, recording.problems, refused) as graph:
+        with scheduled(functional.module, recording.problems) as graph:
             schedule = Schedule(graph, sources, recording.steps, self._tools)
             views = [schedule.view(node) for node in graph.graph_outputs]
             schedule.spoil_after_fault(views)

@@ -74,17 +74,20 @@ def test_all_that_cannot_be_built_is_named_at_once_with_its_line(tmp_path):
     assert "model.eval()" in messages["training"]
 
 
-def test_equal_layers_compile_once_and_builds_repeat_their_bytes(built, tmp_path):
+def test_builds_repeat_their_bytes(built, tmp_path):
     """The second build has other hashes of text, another folder and no cache."""
-    arguments = ("--exact-only", "--target", "gfx942", "--", "llama", "bfloat16")
-    first = harness.drydock("build", MODELS / "survey.py", "-o", tmp_path / "a.dock", *arguments)
-    again = ("build", MODELS / "survey.py", "-o", "b.dock", "--no-cache", *arguments)
-    harness.drydock(*again, cwd=tmp_path, env=harness.with_tests_on_path() | {"PYTHONHASHSEED": "7"})
-    assert "Lowering forward at batch=3, tokens=24 for gfx942" in first.stderr
-    assert (tmp_path / "a.dock").read_bytes() == (tmp_path / "b.dock").read_bytes()
-    (plan,) = functions_in(tmp_path / "a.dock")["forward"].plans
-    assert len(read_bundle(tmp_path / "a.dock").kernels) < 0.7 * len(plan.launches)
-    oracle.verify(tmp_path / "a.dock", MODELS / "survey.py", "llama", "bfloat16")
+    script = MODELS / "residuals.py"
+    again = ("build", script, "-o", "again.dock", "--no-cache", "--exact-only", "--target", "sm_90")
+    done = harness.drydock(*again, cwd=tmp_path, env=harness.with_tests_on_path() | {"PYTHONHASHSEED": "7"})
+    assert (tmp_path / "again.dock").read_bytes() == built(script, "--exact-only").read_bytes()
+    assert "Lowering mean_of_sums for sm_90" in done.stderr
+
+
+def test_a_llama_compiles_its_equal_layers_once_and_agrees_with_eager_torch(built):
+    bundle = built(MODELS / "survey.py", "--exact-only", "--target", "sm_80", "--", "llama", "bfloat16")
+    (plan,) = functions_in(bundle)["forward"].plans
+    assert len(read_bundle(bundle).kernels) < 0.7 * len(plan.launches)
+    oracle.verify(bundle, MODELS / "survey.py", "llama", "bfloat16")
 
 
 def test_a_norm_that_changes_almost_nothing_biases_no_sum(built):

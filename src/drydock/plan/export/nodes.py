@@ -42,6 +42,8 @@ def track_size(tracer: Any, _expression: Any, value: Any) -> None:
 
 Line = tuple[str, int]  # a file and a line in it
 
+REPORTED: Line = ("<reported>", 0)  # for a node that cannot be built, and all that torch makes of it, once that is said
+
 
 def current_line() -> Line:
     frame = next(user_frames(), None)
@@ -54,6 +56,10 @@ def at_line(line: Line) -> Iterator[None]:
     with traceback.preserve_node_meta():
         traceback.set_stack_trace([f"{line[0]}:{line[1]}"])
         yield
+
+
+def mark_reported(node: Node) -> None:
+    node.meta["stack_trace"] = f"{REPORTED[0]}:{REPORTED[1]}"
 
 
 def line_of(node: Node | None) -> Line | None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from drydock.capture.journal import journal
-from drydock.plan.export.nodes import Line
+from drydock.plan.export.nodes import REPORTED, Line
 from drydock.schema.errors import DrydockError
 
 _MOST_LINES = 5  # that are named for one problem
@@ -19,13 +19,15 @@ class Problems:
 
     def add(self, line: Line | None, text: str) -> bool:
         """Whether it is new."""
+        if line == REPORTED:
+            return False
         is_new = (line or self._declared_at) not in self._lines[text]
         self._lines[text][line or self._declared_at] = None
         return is_new
 
     def error(self) -> DrydockError:
         rows = []
-        for text, lines in self._lines.items():
+        for text, lines in sorted(self._lines.items(), key=lambda item: next(iter(item[1]))):
             first, *others = (journal.location(*line) for line in lines)
             more = f" and {len(others) - _MOST_LINES} more" if len(others) > _MOST_LINES else ""
             also = f" Also at {', '.join(others[:_MOST_LINES])}{more}." if others else ""

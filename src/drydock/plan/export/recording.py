@@ -22,7 +22,7 @@ from drydock.capture.fake_gpu.patching import GPU, native
 from drydock.capture.journal import journal
 from drydock.jobs.recorder import Recorder
 from drydock.plan import ir
-from drydock.plan.export.nodes import ROOT, Line, at_line, aten, current_line, track_size
+from drydock.plan.export.nodes import REPORTED, ROOT, Line, at_line, aten, current_line, track_size
 from drydock.plan.export.problems import Problems
 from drydock.plan.export.steps import GraphMemory, Steps
 from drydock.plan.export.tensors import Declaration, Reached
@@ -132,9 +132,18 @@ class _Operators(TorchDispatchMode):
             recording.stop("an autotune config's pre_hook computes with torch. Do that before the launch.")
         if torch.Tag.data_dependent_output in func.tags and getattr(args[0], "constant", None) is None:
             return recording.made_up_number(func, args[0])
-        is_open = func in REPLACEMENTS and _needs_replacement_for_shapes(func)
-        if is_open and (kept := self._kept_whole(func, args, kwargs)) is not NotImplemented:
-            return kept
+        try:
+            is_open = func in REPLACEMENTS and _needs_replacement_for_shapes(func)
+            if is_open and (kept := self._kept_whole(func, args, kwargs)) is not NotImplemented:
+                return kept
+            return self._as_torch_would(func, args, kwargs)
+        except Unsupported as error:
+            recording.problems.add(recording.line or current_line(), f"{func.overloadpacket}: {error}")
+        with recording.replacing(REPORTED), at_line(REPORTED):
+            return self._as_torch_would(func, args, kwargs)
+
+    def _as_torch_would(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        recording = self._recording
         if is_composite(func):
             with self:
                 return func.decompose(*args, **kwargs)
@@ -147,18 +156,14 @@ class _Operators(TorchDispatchMode):
             if func not in REPLACEMENTS or (result := self._kept_whole(func, args, kwargs)) is NotImplemented:
                 raise
         if torch.Tag.dynamic_output_shape in func.tags and free_unbacked_symbols(result):
-            recording.problems.add(current_line(), _DYNAMIC_SHAPE.format(func.overloadpacket))
+            recording.problems.add(recording.line or current_line(), _DYNAMIC_SHAPE.format(func.overloadpacket))
         return result
 
     def _kept_whole(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """One node for an operator that torch would take apart. Its replacement says what the results are like."""
         mode = proxy_tensor.get_proxy_mode()
-        try:
-            with proxy_tensor.disable_proxy_modes_tracing(), self:
-                result = REPLACEMENTS[func](*args, **kwargs)
-        except Unsupported as error:
-            self._recording.problems.add(self._recording.line or current_line(), f"{func.overloadpacket}: {error}")
-            return NotImplemented
+        with proxy_tensor.disable_proxy_modes_tracing(), self:
+            result = REPLACEMENTS[func](*args, **kwargs)
         if result is NotImplemented or not mode:
             return result
         tracer: Any = mode.tracer
@@ -180,6 +185,14 @@ class Recording:
         self._roots: dict[int, torch.Tensor] = {}
         self._mode: Any = None
         self.has_read_data = False
+
+    @contextmanager
+    def replacing(self, line: Line | None) -> Iterator[None]:
+        outer, self.line = self.line, line
+        try:
+            yield
+        finally:
+            self.line = outer
 
     def stop(self, text: str) -> NoReturn:
         self.problems.add(current_line(), text)

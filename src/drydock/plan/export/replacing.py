@@ -1,6 +1,5 @@
 """Puts each operator's replacement in its place in the graph."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,7 +7,7 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 from drydock.plan.export.complex import RealInterpreter, has_complex
-from drydock.plan.export.nodes import ROOT, aten, laid_out_like, line_of
+from drydock.plan.export.nodes import ROOT, aten, laid_out_like, line_of, mark_reported
 from drydock.plan.export.recording import Recording, untraced
 from drydock.plan.operators.table import REPLACEMENTS, Replacement, Unsupported
 
@@ -122,8 +121,8 @@ def _splice(node: Node, inner: GraphModule, inputs: list[Node]) -> None:
 def without_complex(recording: Recording, module: GraphModule, inputs: list[Any]) -> GraphModule:
     class Replay(RealInterpreter):
         def run_node(self, node: Node) -> Any:
-            recording.line = line_of(node)
-            return super().run_node(node)
+            with recording.replacing(line_of(node)):
+                return super().run_node(node)
 
         def refused(self, node: Node, error: Unsupported) -> None:
             name = getattr(node.target, "overloadpacket", None)
@@ -135,20 +134,20 @@ def without_complex(recording: Recording, module: GraphModule, inputs: list[Any]
     return recording.graph(Replay(module).run, inputs)
 
 
-def replace_operators(recording: Recording, module: GraphModule, on_refusal: Callable[[Node], None]) -> None:
+def replace_operators(recording: Recording, module: GraphModule) -> None:
     lift_constants(recording, module)
     module.graph.eliminate_dead_code(lambda node: node.is_impure(impure_random=False))
     for node in list(module.graph.nodes):
         if node.op != "call_function" or not (replacement := _replacement_of(node.target)):
             continue
-        recording.line = line_of(node)
         try:
-            inner, inputs = _traced_replacement(recording, node, replacement)
+            with recording.replacing(line_of(node)):
+                inner, inputs = _traced_replacement(recording, node, replacement)
         except _Declined:
             continue
         except Unsupported as error:
-            recording.problems.add(recording.line, f"{node.target.overloadpacket}: {error}")
-            on_refusal(node)
+            recording.problems.add(line_of(node), f"{node.target.overloadpacket}: {error}")
+            mark_reported(node)
             continue
-        replace_operators(recording, inner, on_refusal)
+        replace_operators(recording, inner)
         _splice(node, inner, inputs)

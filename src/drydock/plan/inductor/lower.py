@@ -163,8 +163,8 @@ def _missing(node: Node) -> str:
 
 
 @contextmanager
-def scheduled(module: GraphModule, problems: Problems, refused: set[Any]) -> Iterator[Any]:
-    """Gives the lowered graph while it is Inductor's current one. `refused` are operators that have been reported."""
+def scheduled(module: GraphModule, problems: Problems) -> Iterator[Any]:
+    """Gives the lowered graph while it is Inductor's current one."""
     fake_mode: Any = torch._guards.active_fake_mode()
     inputs = [node.meta["val"] for node in module.graph.find_nodes(op="placeholder")]
     output = module.graph.output_node()
@@ -188,8 +188,7 @@ def scheduled(module: GraphModule, problems: Problems, refused: set[Any]) -> Ite
                 is_extern = isinstance(operation, inductor_ir.ExternKernel)
                 if is_extern and not isinstance(operation, OpaqueKernel | inductor_ir.MultiOutput):
                     node = operation.fx_node  # type: ignore[attr-defined]
-                    if line_of(node) not in refused:
-                        problems.add(line_of(node), _missing(node))
+                    problems.add(line_of(node), _missing(node))
             if problems:
                 raise problems.error()
             graph.device_type, graph.device_ops = "cuda", get_device_op_overrides("cuda")
