@@ -57,11 +57,10 @@ class Meeting:
         return Declarations(self._path, self._contents, self._launcher)
 
     @contextmanager
-    def _listening(self, meet: Callable[["Declared"], None]) -> Iterator[None]:
+    def _listening(self, meet: Callable[["Declared"], None], needs_all: bool) -> Iterator[None]:
         unmet = dict(self._numbers)
 
-        def listen(fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, name: Any, weights: Any = None) -> None:
-            name = getattr(fn, "__name__", "") if name is None else name
+        def listen(fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, name: Any, weights: Any) -> None:
             if name not in self._numbers or self._is_busy:
                 return
             unmet.pop(name, None)
@@ -79,7 +78,8 @@ class Meeting:
             yield
         finally:
             declaration.listeners.remove(listen)
-        self.findings.notes += [f"{name} is in the bundle, but the script does not declare it." for name in unmet]
+        for name in unmet if needs_all else ():
+            self.findings.faults.append(f"{name} was not checked, since the script did not declare it.")
 
     def checking(self, with_eager: bool = True) -> AbstractContextManager[None]:
         @functools.cache
@@ -88,7 +88,7 @@ class Meeting:
 
             return Checker(self._launcher, self.findings, with_eager)
 
-        return self._listening(lambda declared: checker().check(declared))
+        return self._listening(lambda declared: checker().check(declared), needs_all=True)
 
     @contextmanager
     def timing(self) -> Iterator[Sequence[Timing]]:
@@ -101,6 +101,6 @@ class Meeting:
             timers[:] = timers or [StepTimer(self._launcher)]
             timers[0].time(declared)
 
-        with self._listening(meet):
+        with self._listening(meet, needs_all=False):
             yield timings
         timings += (timing for timer in timers for timing in timer.timings())

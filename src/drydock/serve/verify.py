@@ -173,6 +173,5 @@ def verify(bundle: Path, script: Path, arguments: Sequence[str], with_eager: boo
     elif not (
         models.comparisons or models.faults or {one for _, one in server.verification.counts} - {Outcome.CAPTURED}
     ):
-        nothing = f"{script} launched no Triton kernel outside a graph capture, so nothing was verified."
-        raise DrydockError(" ".join([nothing, *models.notes]))
+        raise DrydockError(f"{script} launched no Triton kernel outside a graph capture, so nothing was verified.")
     return server.verification

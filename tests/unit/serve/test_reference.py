@@ -62,6 +62,11 @@ def test_bits_are_those_of_the_real_dtype():
     assert torch.equal(eager, x.abs() * 2) and torch.equal(reference, eager.double())
 
 
+def test_a_branch_on_data_is_taken():
+    x = randn(6).abs()
+    assert torch.equal(run(lambda: torch.cond(x.sum() < 0, torch.sin, torch.cos, (x,)))[0].reference, x.double().cos())
+
+
 def test_a_bad_index_is_found_before_the_operator_runs():
     with pytest.raises(InvalidIndex, match="embedding"):
         run(lambda: nn.functional.embedding(torch.tensor([4]), randn(4, 2)), checks_indices=True)

@@ -22,7 +22,7 @@ _REPLAYS = 2  # further calls at the example's sizes, which an instance makes in
 
 
 class _Unchecked(Exception):
-    """Eager torch cannot make this call."""
+    """No valid inputs were found for this call."""
 
 
 class _Session:
@@ -186,8 +186,12 @@ class Checker:
             return []
         try:
             pairs = call.run_eager(lockstep := Lockstep())
+        except torch.OutOfMemoryError:
+            raise
         except Exception as error:
-            raise _Unchecked(f"eager torch raises {type(error).__name__}: {error}") from None
+            raise DrydockError(
+                f"it cannot be checked, since eager torch raises {type(error).__name__}: {error}"
+            ) from None
         names = [*function.outputs, *function.inputs, *(memory.model.tensors[at].name for at in call.state)]
         ours = [*run.outputs(), *run.inputs, *(memory.tensors[at] for at in call.state)]
         stepped = [(at, Verdict(value, pairs[at])) for at, value in enumerate(ours)]
@@ -198,7 +202,12 @@ class Checker:
         if wrong := [f"{names[at]} {verdict.fault()}" for at, verdict in stepped if verdict.wrong_count]:
             memory.restore(call.before)
             read_only = {len(planned.sizes) + at for at in memory.numbers(Role.WEIGHT, Role.CONSTANT, Role.FAULT)}
-            first = first_departure(declared.new_run(planned, call.inputs), self._launcher, read_only, call.run_eager)
+            again = declared.new_run(planned, call.inputs)
+            storages = {
+                ours[at].untyped_storage() for at, one in stepped if one.wrong_count and torch.is_tensor(ours[at])
+            }
+            failing = {at for at, one in enumerate(run.memories) if one.untyped_storage() in storages}
+            first = first_departure(again, self._launcher, read_only, failing, call.run_eager)
             faults.append(f"{wrong[0]}. {f'So do {len(wrong) - 1} more tensors. ' * (len(wrong) > 1)}{first}")
         elif wrong := [f"{names[at]} {verdict.fault()}" for at, verdict in whole if verdict.wrong_count]:
             faults.append(f"{wrong[0]}. Its launches are right when they are made one at a time")

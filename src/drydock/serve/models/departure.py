@@ -1,7 +1,8 @@
 """Finds the first launch of a call that departs from eager torch.
 
 What each launch wrote is sought among the results of eager's operators, in any order of axes. Many launches write
-something that eager never holds, such as partial sums. They are cleared by a later launch that reads it and is right.
+something that eager never holds, such as partial sums. They are cleared by a later launch that reads it and is right,
+and suspected only if it leads to a wrong result.
 """
 
 import itertools
@@ -29,6 +30,7 @@ class _Written:
     end: int
     readings: list[torch.Tensor]  # the whole buffer, and the elements that changed if it has gaps
     is_right: bool = False
+    is_last: bool = True  # no later launch writes there
     has_peer: bool = False  # eager holds a tensor of as many elements
     readers: list["_Step"] = field(default_factory=list)
 
@@ -38,11 +40,20 @@ class _Step:
     number: int
     launch: PlannedLaunch
     written: list[_Written]
-    is_cleared: bool = False
+    is_suspect: bool = False
     vouches: bool = False  # that what it read was right
 
 
+def _vary_nans(run: Run) -> None:
+    """A write is known by the bytes that change. So each place starts with another NaN than those it may be given."""
+    for number in range(len(run.inputs), len(run.call.sizes)):
+        low_bytes = run.memories[number][::2]
+        cycle = (torch.arange(number, number + 113, device="cuda") % 113 + 0x81).to(torch.uint8)
+        low_bytes.copy_(cycle.repeat(len(low_bytes) // 113 + 1)[: len(low_bytes)])
+
+
 def _record(run: Run, launcher: Launcher, read_only: Collection[int]) -> Iterator[_Step]:
+    _vary_nans(run)
     latest: list[_Written] = []
     for number, launch in enumerate(run.launches(launcher), 1):
         spans = {}
@@ -58,9 +69,10 @@ def _record(run: Run, launcher: Launcher, read_only: Collection[int]) -> Iterato
             changed = (memory != before).view(-1, dtype.itemsize).any(1)
             overlapping = [one for one in latest if one.memory == index and one.start < end and start < one.end]
             for one in overlapping:
-                # A buffer that only takes another's place is no reader of it.
-                if not changed.any() or (one.start, one.end) == (start, end):
+                # A launch that writes over a buffer may have read it in place. That is sure only if no other read it.
+                if not changed.any() or ((one.start, one.end) == (start, end) and not one.readers):
                     one.readers.append(step)
+                one.is_last &= not changed.any()
             if changed.any():
                 values = memory.view(torch.uint8 if dtype == torch.bool else dtype).clone()
                 step.written.append(
@@ -118,27 +130,32 @@ def _is_near(ours: torch.Tensor, right: torch.Tensor, most: torch.Tensor) -> tor
     return ((ours - right).abs() <= most) | (ours == right) | (ours.isnan() & right.isnan())
 
 
-def _clear(steps: list[_Step]) -> None:
+def _suspects(steps: list[_Step], failing: Collection[int]) -> list[_Step]:
+    """Walk back from the wrong memories, through whatever is not known to be right."""
     for step in reversed(steps):
-        is_read = [any(reader.vouches for reader in written.readers) for written in step.written]
-        step.is_cleared = all(read or written.is_right for read, written in zip(is_read, step.written, strict=True))
+        is_vouched_for = [any(reader.vouches for reader in written.readers) for written in step.written]
+        for written, is_cleared in zip(step.written, is_vouched_for, strict=True):
+            is_blamed = not is_cleared and any(reader.is_suspect for reader in written.readers)
+            step.is_suspect |= not written.is_right and (is_blamed or (written.is_last and written.memory in failing))
         # Zeros may be right by chance.
         is_telling = any(one.is_right and (one.readings[-1] != one.readings[-1][0]).any() for one in step.written)
-        step.vouches = is_telling or any(is_read)
+        step.vouches = not step.is_suspect and (is_telling or any(is_vouched_for))
+    return [step for step in steps if step.is_suspect]
 
 
 def first_departure(
-    run: Run, launcher: Launcher, read_only: Collection[int], run_eager: Callable[[Lockstep], object]
+    run: Run,
+    launcher: Launcher,
+    read_only: Collection[int],
+    failing: Collection[int],
+    run_eager: Callable[[Lockstep], object],
 ) -> str:
-    """`run` has not yet begun. `read_only` has the numbers of the memories that no launch writes."""
+    """`run` has not yet begun. `read_only` numbers the memories that no launch writes, and `failing` the wrong ones."""
     steps = list(_record(run, launcher, read_only))
     run_eager(Lockstep(watch=_Search(steps).watch))
-    _clear(steps)
-    suspects = [step for step in steps if not step.is_cleared and not step.vouches] or [
-        step for step in steps if not step.is_cleared
-    ]
+    suspects = _suspects(steps, failing)
     if not suspects:
-        return "What each launch wrote is near to a tensor of eager's, so a launch is missing, or small errors add up."
+        return "No one launch is to blame: either none writes it, or small errors add up."
     first = next(
         (step for step in suspects if any(one.has_peer or _has_nan(one) for one in step.written if not one.is_right)),
         suspects[0],

@@ -87,6 +87,11 @@ def _with_first_config(stock_run: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def _cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Any = ()) -> Any:
+    """torch's own would compile the branches, even in eager mode."""
+    return (true_fn if pred else false_fn)(*operands)
+
+
 class Lockstep(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """`noise` makes the reference one of the runs that eager's own errors could have given.
 
@@ -321,6 +326,7 @@ class Lockstep(TorchDispatchMode):  # type: ignore[no-untyped-call]
                 whole.copy_(values.eager)
                 self._shadows[storage] = (whole.dtype, values.reference.clone())
             self._follow_kernels(undo)
+            live.patch(undo, torch, "cond", _cond)
             if "torch._dynamo" in sys.modules:
                 undo.enter_context(torch.compiler.set_stance("force_eager"))
             # Below autograd, attention and recurrent cells arrive whole, before a kernel is picked for their dtype.
