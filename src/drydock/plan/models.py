@@ -53,7 +53,8 @@ def _overlaps(signature: ir.Signature, buffers: list[ir.Buffer], written: set[in
     for one, other in product(sorted(written & sizes.keys()), sizes):
         if other not in written or one < other:
             start, other_start = (Applied(Opcode.ADDRESS, index, 0) for index in (one, other))
-            pairs = [(0, start), (start, add(other_start, sizes[other])), (other_start, add(start, sizes[one]))]
+            end, other_end = add(start, sizes[one]), add(other_start, sizes[other])
+            pairs: list[tuple[Expression, Expression]] = [(0, start), (start, other_end), (other_start, end)]
             names = signature.inputs[one].name, signature.inputs[other].name
             yield ir.Rejection(
                 all_of(apply(Opcode.LESS, *pair) for pair in pairs),

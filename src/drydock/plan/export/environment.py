@@ -49,7 +49,7 @@ def _cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], 
         return true_fn(*operands) if pred else false_fn(*operands)
 
     def chosen(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
-        torch._check(one.shape == other.shape, lambda: "the branches of torch.cond give different shapes")
+        torch._check(one.shape == other.shape, lambda: "the branches of torch.cond give different shapes")  # type: ignore[no-untyped-call]
         return torch.where(pred.reshape(()).bool(), one, other)
 
     return tree_map(chosen, true_fn(*operands), false_fn(*operands))
@@ -64,7 +64,7 @@ def exporting(says_compiling: bool) -> Iterator[None]:
     """Around the model's own Python, and the replacements'."""
     with ExitStack() as stack:
         if says_compiling:
-            stack.enter_context(_compiling_state_context())  # type: ignore[no-untyped-call]
+            stack.enter_context(_compiling_state_context())
         # torch would pick cuDNN's operators, and ask the GPU about them.
         stack.callback(native._set_cudnn_enabled, native._get_cudnn_enabled())
         native._set_cudnn_enabled(False)

@@ -60,10 +60,10 @@ class _Replay(Interpreter):
             is_fixed = node in self._laid_out and isinstance(result, torch.Tensor)
             return laid_out_like(result, node.meta["val"]) if is_fixed else result
 
-    def _results(self, output: Node) -> list[Any]:
+    def _results(self, output: Any) -> list[Any]:
         """A result may not lie in a model's tensor, and should not hold on to more memory than it shows."""
         results = []
-        for node in output.args[0]:  # type: ignore[union-attr]
+        for node in output.args[0]:
             value, base = self.env[node], base_of(node)
             is_whole = statically_known_true(math.prod(value.shape) == math.prod(base.meta["val"].shape))
             is_kept = base.op == "placeholder" or (is_whole and base.target is not ROOT)
@@ -77,7 +77,7 @@ def _roots_of(module: GraphModule) -> dict[int, torch.Tensor]:
 
 
 def functionalize(recording: Recording, module: GraphModule, inputs: Sequence[Any], decompositions: Any) -> Functional:
-    roots, written = _roots_of(module), set()
+    roots, written = _roots_of(module), set[int]()
 
     def run(*given: Any) -> list[torch.Tensor]:
         with (
@@ -88,7 +88,7 @@ def functionalize(recording: Recording, module: GraphModule, inputs: Sequence[An
             replay = _Replay(module, dict(zip(roots, wrapped[len(inputs) :], strict=True)))
             results = [result.from_functional() for result in replay.run(*wrapped[: len(inputs)])]
             tensors = {at: one for at, one in enumerate(wrapped) if isinstance(one, FunctionalTensor)}
-            if any(torch._functionalize_has_metadata_mutation(one.elem) for one in tensors.values()):  # type: ignore[attr-defined]
+            if any(torch._functionalize_has_metadata_mutation(one.elem) for one in tensors.values()):
                 raise DrydockError("it changes the shape or strides of an argument or a buffer in place. Take a view.")
             written.update(at for at, one in tensors.items() if torch._functionalize_has_data_mutation(one.elem))  # type: ignore[attr-defined]
             values = {at: tensors[at].from_functional() for at in sorted(written)}

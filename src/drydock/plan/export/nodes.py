@@ -70,8 +70,8 @@ def line_of(node: Node | None) -> Line | None:
 def _aliased_input(node: Node) -> Node | None:
     if node.target is operator.getitem:
         parent: Any = node.args[0]
-        returns = getattr(getattr(parent.target, "_schema", None), "returns", ())
-        return _aliased(parent, returns[node.args[1] if len(returns) > 1 else 0]) if returns else None  # type: ignore[index]
+        returns: Any = getattr(getattr(parent.target, "_schema", None), "returns", ())
+        return _aliased(parent, returns[node.args[1] if len(returns) > 1 else 0]) if returns else None
     if node.target is aten._unsafe_view.default:
         return node.all_input_nodes[0]
     returns = getattr(getattr(node.target, "_schema", None), "returns", ())

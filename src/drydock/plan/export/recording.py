@@ -63,7 +63,7 @@ def _needs_replacement_for_shapes(operator: Any) -> bool:
 
 @contextmanager
 def untraced() -> Iterator[None]:
-    with native.DisableTorchFunction(), _disable_current_modes():  # type: ignore[no-untyped-call]
+    with native.DisableTorchFunction(), _disable_current_modes():
         yield
 
 

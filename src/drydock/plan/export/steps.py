@@ -90,7 +90,7 @@ class Steps(Listener):
         else:
             self._launch_count -= len(step[0])
         if terms.is_recording():  # a table that a kernel only reads is the same in the next call
-            with torch._C.DisableTorchFunction(), _disable_current_modes():  # type: ignore[no-untyped-call]
+            with torch._C.DisableTorchFunction(), _disable_current_modes():
                 changed = self._written_buffers(opaque)
             read, written = written, [written[at] for at in sorted(changed)]
         STEP(read, written, number)
@@ -105,7 +105,7 @@ class Steps(Listener):
             for launch in choice:
                 if launch.form not in known:
                     variant = self._recorder.variant_of(call := self._call(launch, opaque))
-                    known[launch.form] = variant and written_names(call.function.arg_names, variant)
+                    known[launch.form] = written_names(call.function.arg_names, variant) if variant else None
             if all(known[launch.form] is not None for launch in choice):
                 given = (one for launch in choice for one in launch.arguments if one.name in (known[launch.form] or ()))
                 return {leaf.buffer for leaf in ir.leaves(one.operand for one in given) if isinstance(leaf, ir.Pointer)}

@@ -42,7 +42,7 @@ def export(example: Example, symbols: Symbols, recording: Recording) -> Exported
     values = list(_inputs(example, symbols))
     inputs = {at: one for at, one in enumerate(values) if isinstance(one, (torch.Tensor, *SYMBOLIC_KINDS))}
     outputs: dict[str, Any] = {}
-    specs = []
+    specs: list[TreeSpec] = []
 
     def call() -> tuple[TreeSpec, dict[str, Any]]:
         found: dict[str, Any] = {}

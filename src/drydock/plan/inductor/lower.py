@@ -92,7 +92,8 @@ class _Lines(wrapper.PythonWrapperCodegen):
 
     def generate_kernel_call(self, *args: Any, **kwargs: Any) -> None:
         super().generate_kernel_call(*args, **kwargs)
-        self.lines[-1] = GeneratedLine(self.lines[-1], V.graph.scheduler.current_node)  # type: ignore[call-overload]
+        lines: list[Any] = self.lines
+        lines[-1] = GeneratedLine(lines[-1], V.graph.scheduler.current_node)
 
 
 def _step_lowering(steps: Sequence[OpaqueStep]) -> Any:
@@ -149,7 +150,7 @@ def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
 
 
 def _differs(name: str, default: Any) -> bool:
-    return isinstance(default, bool | int | str) and config.__getattr__(name) != default  # type: ignore[attr-defined]
+    return isinstance(default, bool | int | str) and config.__getattr__(name) != default
 
 
 def _missing(node: Node) -> str:

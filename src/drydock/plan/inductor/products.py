@@ -88,7 +88,7 @@ def _allows_tf32() -> bool:
 
 
 def _product(left: Any, right: Any, bias: Any = None, alpha: float = 1, beta: float = 1) -> Any:
-    m, n, k, layout, left, right, *biases = mm_args(left, right, *([] if bias is None or beta == 0 else [bias]))
+    m, n, k, layout, left, right, *biases = mm_args(left, right, *([] if bias is None or beta == 0 else [bias]))  # type: ignore[no-untyped-call]
     inputs, sizes = (*biases, left, right), V.graph.sizevars
     for node in inputs:
         node.freeze_layout()
@@ -123,7 +123,7 @@ def _product(left: Any, right: Any, bias: Any = None, alpha: float = 1, beta: fl
             num_warps=1,
             grid_fn=SymbolicGridFn(_sizes),
             meta={
-                "configs": product_configs(*hints, layout.dtype.itemsize, settings["COMPENSATED"]),
+                "configs": product_configs(hints, layout.dtype.itemsize, settings["COMPENSATED"]),
                 "is_narrow": is_narrow,
             },
             call_sizes=layout.size,

@@ -1,5 +1,7 @@
 """The configs of a matrix product, best first, from its sizes and the target alone."""
 
+from collections.abc import Sequence
+
 import torch
 
 Config = dict[str, int]
@@ -14,8 +16,10 @@ _FITS_ANY_GPU = (32, 32, 32, 4, 2)
 _NAMES = ("BLOCK_M", "BLOCK_N", "BLOCK_K", "num_warps", "num_stages")
 
 
-def product_configs(batch: int, m: int, n: int, k: int, itemsize: int, is_ieee: bool) -> list[Config]:
+def product_configs(sizes: Sequence[int], itemsize: int, is_ieee: bool) -> list[Config]:
     """The best is the largest tile that still gives most SMs a program. The others are for `drydock tune`."""
+    batch, m, n, k = sizes
+    tiles: tuple[tuple[int, ...], ...]
     if itemsize == 2:
         tiles = _HALF_FEW_ROWS if m <= 32 else _HALF
     else:
