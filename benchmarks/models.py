@@ -1,6 +1,7 @@
 """Whole models beside eager torch, `torch.compile` and AOTInductor, each function at its example's sizes.
 
 Each script and way is prepared in a process of its own, all at once. They are then timed one at a time.
+With PROFILE=1, each one's log also gets its time in each kernel.
 """
 
 import argparse
@@ -59,6 +60,17 @@ def replayed(call):
     return graph.replay
 
 
+def print_profile(call):
+    """The GPU's time in each kernel of a call."""
+    from torch.profiler import ProfilerActivity, profile
+
+    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+        median_microseconds(call)
+    for event in sorted(profiler.key_averages(), key=lambda event: -event.device_time_total):
+        count, taken = event.count / (WARM_UP + CALLS), event.device_time_total / (WARM_UP + CALLS)
+        print(f"{taken:9.1f} us {count:5.0f} x {event.device_time:7.1f}  {event.key[:100]}") if taken else None
+
+
 def relative_error(result, expected):
     from torch.utils._pytree import tree_leaves
 
@@ -115,6 +127,8 @@ def measure(folder, label, way, bundle, script, *arguments):
     with alone(folder):
         for name, call in calls.items():
             rows[name] = {"call": median_microseconds(call)}
+            if os.environ.get("PROFILE"):
+                print_profile(call)
             try:
                 rows[name] |= {} if way == "drydock" else {"graph": median_microseconds(replayed(call))}
             except RuntimeError:
@@ -127,8 +141,8 @@ def bundle_for(folder, label, command, tune):
     if not path.exists():
         target = ("--target", _native.present_target()[0])
         built = folder / f"{label}.untuned.dock" if tune else path
-        run = partial(subprocess.run, check=True, capture_output=True)
-        configs = ("--configs", "all" if tune else "first")
+        run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
+        configs = ("--no-data", "--configs", "all" if tune else "first")
         run([sys.executable, "-m", "drydock", "build", script, "-o", built, *target, *configs, "--", *arguments])
         if tune:
             with alone(folder):
@@ -158,7 +172,7 @@ def report(folder, labels, ways):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scripts", nargs="*", default=SAMPLES, help="a sample's name or a path, with any arguments")
+    parser.add_argument("scripts", nargs="*", default=SAMPLES, help="a sample, work:NAME, or a path with arguments")
     parser.add_argument("--ways", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--bundles", type=Path, help="where bundles are kept between runs")
     parser.add_argument("--tune", action="store_true", help="run `drydock tune` on each new bundle")
@@ -166,8 +180,11 @@ def main():
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp())
     commands = {}
     for script, *arguments in map(shlex.split, options.scripts):
-        path = MODELS / f"{script}.py" if (MODELS / f"{script}.py").exists() else Path(script)
-        commands["-".join([path.stem, *arguments])] = [str(path), *arguments]
+        if script.startswith("work:"):
+            commands[script] = [str(Path(__file__).with_name("model_works.py")), script.removeprefix("work:")]
+        else:
+            path = MODELS / f"{script}.py" if script in SAMPLES else Path(script)
+            commands["-".join([path.stem, *arguments])] = [str(path), *arguments]
     deadline = time.time() + options.wait
 
     def start(label, way):
