@@ -1,20 +1,21 @@
 """Pools and resampling that Inductor leaves to ATen, or lowers for only one size.
 
-Each takes the axes one at a time: it gathers a window for every place in the result, and reduces it. Inductor fuses the
-two, so no window is ever stored.
+A pool takes the axes one at a time: it gathers a window for each place in the result, and reduces it. Inductor fuses
+the two, so no window is ever stored.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from drydock.plan.kernels.resampling import drydock_resize
 from drydock.plan.operators.table import replaces
-from drydock.plan.operators.tensors import along
+from drydock.plan.operators.tensors import along, blocks, packed
 from drydock.plan.operators.tiling import fixed, wide
 
 aten = torch.ops.aten
@@ -167,16 +168,7 @@ def _fold(self: Tensor, output_size: Any, kernel_size: Any, dilation: Any, paddi
     return torch.where(_along(masks[0], -3) & masks[1], values.to(wide(self.dtype)), 0).sum((-3, -1)).to(self.dtype)
 
 
-def _triangle(x: Tensor) -> Tensor:
-    return (1 - x).clamp(min=0)
-
-
-def _cubic(x: Tensor) -> Tensor:
-    return torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, torch.where(x < 2, ((2.5 - 0.5 * x) * x - 4) * x + 2, 0))
-
-
 def _antialiased(
-    curve: Callable[[Tensor], Tensor],
     reach: int,
     self: Tensor,
     output_size: Sequence[Any],
@@ -184,27 +176,24 @@ def _antialiased(
     scales_h: float | None = None,
     scales_w: float | None = None,
 ) -> Tensor:
-    total = self.to(wide(self.dtype))
-    for axis, factor in (-1, scales_w), (-2, scales_h):
-        size, count = self.shape[axis], output_size[axis]
+    x, block = packed(self), 256
+    for axis, factor, dtype in (3, scales_w, wide(self.dtype)), (2, scales_h, self.dtype):
+        size, count = x.shape[axis], output_size[axis - 2]
+        out = x.new_empty((*x.shape[:axis], count, *x.shape[axis + 1 :]), dtype=dtype)
         if align_corners:
-            over, under = (size - 1) * torch.sym_min(count - 1, 1), torch.sym_max(count - 1, 1)
+            ratio, factor = ((size - 1) * torch.sym_min(count - 1, 1), torch.sym_max(count - 1, 1)), None
         else:
-            over, under = (1, factor) if factor else (size, count)
-        longest = 2 * reach * (over // under + 1 if align_corners or not factor else math.ceil(1 / factor)) + 1
-        # A position in float32 would be less exact the further it is from the edge.
-        scale = self.new_full((), over, dtype=torch.float64) / under
-        spread, centres = scale.clamp(min=1), (_count(self, count).double() + 0.5) * scale
-        windows = _windows(self, axis, (centres - reach * spread + 0.5).floor().long(), None, longest)
-        distances = ((windows.places + 0.5 - centres[:, None]).to(total.dtype) / spread.to(total.dtype)).abs()
-        weights = torch.where(windows.is_used, curve(distances), 0)
-        values = _gathered(total, axis, _Windows(windows.places, weights != 0), 0)
-        total = (values * _along(weights, axis)).sum(axis) / _along(weights.sum(1), axis)
-    return total.to(self.dtype)
+            ratio = (1, 1) if factor else (size, count)
+        elements, inner = math.prod(out.shape), math.prod(out.shape[axis + 1 :])
+        drydock_resize[(blocks(elements, block),)](
+            out, x, elements, size, count, inner, *ratio, FACTOR=float(factor or 1), REACH=reach, BLOCK=block
+        )
+        x = out
+    return x
 
 
-replaces(aten._upsample_bilinear2d_aa.default)(partial(_antialiased, _triangle, 1))
-replaces(aten._upsample_bicubic2d_aa.default)(partial(_antialiased, _cubic, 2))
+replaces(aten._upsample_bilinear2d_aa.default)(partial(_antialiased, 1))
+replaces(aten._upsample_bicubic2d_aa.default)(partial(_antialiased, 2))
 
 _NEAREST, _ZEROS, _REFLECTION = 1, 0, 2  # torch's numbers for the modes
 
