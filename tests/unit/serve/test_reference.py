@@ -10,7 +10,7 @@ from drydock.serve.models.judging import Verdict
 
 def run(function, held=None, **options):
     with (lockstep := Lockstep(**options)).running(held or {}):
-        pair = lockstep.pair(lockstep.call(function))
+        pair = lockstep.pair(lockstep.call(function, function))
     return pair, lockstep
 
 

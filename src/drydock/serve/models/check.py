@@ -83,7 +83,7 @@ class _Call:
         """The outputs, the inputs as they are afterwards, and the state."""
         declared, inputs = self.declared, copies(self.inputs)
         with lockstep.running(self.session.held):
-            outputs = lockstep.call(lambda: declared.call(declared.example.fn, inputs))
+            outputs = lockstep.call(lambda: declared.call(declared.example.fn, inputs), declared.example.fn)
             pairs = list(map(lockstep.pair, [*outputs, *inputs, *(declared.memory.live[at] for at in self.state)]))
         for given in inputs:
             lockstep.held.pop(given.untyped_storage() if isinstance(given, torch.Tensor) else None, None)

@@ -17,6 +17,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from drydock.compiler import live
+from drydock.plan.export.values.objects import reachable_from
+from drydock.plan.export.values.snapshot import Snapshot
 from drydock.serve.models.layouts import assign
 
 Tensor = torch.Tensor
@@ -288,32 +290,19 @@ class Lockstep(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
         live.patch(undo, functions, "run", run)
 
-    def call(self, function: Callable[[], Any]) -> Any:
-        """To give a module's buffer a new tensor is to write it, as for `torch.export`."""
-        replaced: dict[tuple[int, str], tuple[Any, Tensor]] = {}
-        stock_set = torch.nn.Module.__setattr__
-
-        def set_attribute(module: Any, name: str, value: Any) -> None:
-            if isinstance(old := vars(module).get("_buffers", {}).get(name, vars(module).get(name)), Tensor):
-                replaced.setdefault((id(module), name), (module, old))
-            stock_set(module, name, value)
-
+    def call(self, function: Callable[[], Any], declared: object) -> Any:
+        """To bind a new tensor in the place of one that `declared` reaches is to write it, as it is for a plan."""
+        snapshot = Snapshot(reachable_from(declared))
         try:
-            with live.patched(torch.nn.Module, "__setattr__", set_attribute):
-                result = function()
-            changes = [(old, getattr(module, name)) for (_, name), (module, old) in replaced.items()]
-            changes = [(old, new) for old, new in changes if isinstance(new, Tensor) and new is not old]
-            # A result or a new value may be a view of an old one.
-            result, values = (
-                tree_map_only(Tensor, Tensor.clone, (result, [new for _, new in changes])) if changes else (result, [])
-            )
-            for (old, _), value in zip(changes, values, strict=True):
-                if old.shape == value.shape:
+            result = function()
+            pairs = [pair for change in snapshot.changes() for pair in change.pairs() or ()]
+            if pairs:  # a result or a new value may be a view of an old one
+                result, values = tree_map_only(Tensor, Tensor.clone, (result, [new for _, new in pairs]))
+                for (old, _), value in zip(pairs, values, strict=True):
                     old.copy_(value)
             return result
         finally:
-            for (_, name), (module, old) in replaced.items():
-                stock_set(module, name, old)
+            snapshot.restore()
 
     @contextmanager
     def running(self, held: Mapping[Any, Held]) -> Iterator[None]:
