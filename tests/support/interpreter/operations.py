@@ -79,6 +79,11 @@ _LIBDEVICE |= {
 }
 
 
+def _dense(*handles):
+    """Triton's atomics ignore an array's strides, and those of a splat are 0."""
+    return [TensorHandle(np.ascontiguousarray(one.data), one.dtype) for one in handles]
+
+
 class Builder(interpreter.InterpreterBuilder):
     def __init__(self):
         super().__init__()
@@ -120,11 +125,11 @@ class Builder(interpreter.InterpreterBuilder):
         return super().create_masked_store(self._real("writes", ptrs, mask.data), value, mask, None, None)
 
     def create_atomic_cas(self, ptr, cmp, val, sem, scope):
-        return super().create_atomic_cas(self._real("writes", ptr, True), cmp, val, sem, scope)
+        return super().create_atomic_cas(*_dense(self._real("writes", ptr, True), cmp, val), sem, scope)
 
     def create_atomic_rmw(self, op, ptr, val, mask, sem, scope):
         if not val.dtype.is_bf16():
-            return super().create_atomic_rmw(op, self._real("writes", ptr, mask.data), val, mask, sem, scope)
+            return super().create_atomic_rmw(op, *_dense(self._real("writes", ptr, mask.data), val, mask), sem, scope)
         old = np.zeros_like(val.data)
         for lane in zip(*np.nonzero(mask.data), strict=True):
             address, term = (TensorHandle(np.array([one.data[lane]]), one.dtype) for one in (ptr, val))

@@ -38,8 +38,15 @@ def product(a, b, out, PRECISION: tl.constexpr):
 def shifted(x, out, shift):
     tl.store(out + tl.arange(0, 8) + shift, tl.load(x + tl.arange(0, 8)))
 
+@triton.jit
+def counted(out):
+    tl.store(out + tl.arange(0, 4), 5)
+    tl.atomic_add(out + tl.arange(0, 8) % 4, 1)
+
 torch.manual_seed(0)
 with interpreting():
+    counted[(1,)](counts := torch.zeros(4, dtype=torch.int32))
+    assert counts.tolist() == [7] * 4
     for dtype in (torch.float32, torch.bfloat16, torch.float16):
         x = torch.randn(3, 27).to(dtype)
         out, places = torch.empty_like(x), torch.empty(3, dtype=torch.int64)
