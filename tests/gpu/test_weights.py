@@ -13,4 +13,4 @@ def test_weights_and_calls(built, gpu, need_library, tmp_path, library):
     need_library(library)
     tiny = models.tiny_bundle(built, tmp_path / "tiny.dock", "--target", gpu)
     env = harness.with_tests_on_path() | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    harness.run([sys.executable, harness.TESTS / "gpu/programs/weights.py", tiny, library], env=env, cwd=tmp_path)
+    harness.run([sys.executable, harness.TESTS / "gpu/programs/weights.py", tiny, library], env=env)

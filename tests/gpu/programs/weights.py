@@ -1,6 +1,8 @@
 """weights.py TINY LIBRARY: loads models from that library's arrays. Every check runs, whichever fail."""
 
 import ctypes
+import importlib
+import os
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +17,7 @@ from support.models import FAULT_MESSAGE
 import drydock
 
 PATH, LIBRARY = sys.argv[1:]
+os.chdir(Path(PATH).parent)
 DELAY = 50_000_000  # cycles: long enough for work on the wrong stream to run first
 driver = ctypes.CDLL("libcuda.so.1")
 table, bias = (torch.tensor(values, device="cuda") for values in TINY.values())
@@ -106,7 +109,7 @@ def a_model_is_loaded_from_a_file_and_freed_during_a_capture():
 
 
 def arrays_of_another_library_are_borrowed():
-    module = __import__("jax.numpy" if LIBRARY == "jax" else LIBRARY, fromlist=["asarray"])
+    module = importlib.import_module("jax.numpy" if LIBRARY == "jax" else LIBRARY)
     arrays = {name: module.asarray(values) * 1 for name, values in TINY.items()}
     model = drydock.load(PATH, weights=arrays)
     assert addresses(model)["head.bias"] == torch.from_dlpack(arrays["head.bias"]).data_ptr()

@@ -46,7 +46,8 @@ def _source_of(model: str, name: str, array: Any) -> Source:
     refusal = f"{model}: argument {label}"
     if (numpy := sys.modules.get("numpy")) and isinstance(array, numpy.ndarray | numpy.generic):
         return _numpy_source(refusal, numpy.asarray(array))
-    if is_torch := isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ())):
+    tensor_class: Any = getattr(sys.modules.get("torch"), "Tensor", ())
+    if is_torch := isinstance(array, tensor_class):
         if array.is_meta:
             raise Refusal(f"{refusal} {NO_MEMORY}")
         # `module.cpu()` and `module.half()` give a parameter other memory, but leave a detached tensor its own.
