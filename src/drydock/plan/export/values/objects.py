@@ -127,7 +127,7 @@ class _Walk:
                 self._follow(value, container.place(key))
 
     def _visit(self, value: Any, path: str) -> None:
-        kind = type(value)  # `isinstance` would ask a lazy proxy for its class
+        kind: Any = type(value)  # `isinstance` would ask a lazy proxy for its class
         if issubclass(kind, dict):
             self._add_container(Container(value, path), list(dict.items(value)))
         elif issubclass(kind, (list, deque)):
@@ -166,7 +166,7 @@ class _Walk:
         self._visit_instance(module, path, _MODULE_INTERNALS)
 
     def _visit_instance(self, value: object, path: str, ignored: frozenset[str] = frozenset()) -> None:
-        kind = type(value)
+        kind: Any = type(value)
         attributes = object.__getattribute__(value, "__dict__") if kind.__dictoffset__ else None
         if isinstance(attributes, dict) and self._is_new(id(attributes), attributes):
             items = [item for item in attributes.items() if item[0] not in ignored]

@@ -66,7 +66,7 @@ class Terms:
                 elif isinstance(leaf, (int, float, slice, *PLAIN)) or is_traced(leaf):
                     parts.append(repr(leaf))
                 else:
-                    parts.append(getattr(leaf, "__qualname__", type(leaf)))
+                    parts.append(getattr(leaf, "__qualname__", type(leaf).__qualname__))
         return tuple(parts), sources
 
     def define(self, tensor: torch.Tensor, how: Hashable, sources: int = 0) -> None:

@@ -118,7 +118,8 @@ class Watch:
                 self._listener.note_forgotten(_places_of(change))
         if not changes and not caches:
             return
-        before, counters, used = _summary(changes), set(), []
+        before, counters = _summary(changes), set()
+        used: list[Change] = []
         for _ in range(_MOST_CALLS):
             try:
                 is_same = self._effects(run, terms) == first
