@@ -1,5 +1,6 @@
 """Attention in all of ATen's forms, in memory that is linear in the lengths."""
 
+# mypy: allow-untyped-calls
 import math
 from typing import Any
 
@@ -40,7 +41,7 @@ def _repeated(tensor: Tensor, heads: Any) -> Tensor:
 def _scores(query: Tensor, key: Tensor, mask: Tensor | None, shift: Any, scale: Any) -> Tensor:
     """The whole matrix. Unless `shift` is None, query i sees the keys up to i + `shift`."""
     wide = tiling.wide(query.dtype)
-    scores = query.to(wide) @ key.to(wide).mT * _scale(query, scale)
+    scores: Tensor = query.to(wide) @ key.to(wide).mT * _scale(query, scale)
     if shift is not None:
         queries, keys = (torch.arange(size, device=query.device) for size in scores.shape[-2:])
         scores = torch.where(keys <= queries[:, None] + shift, scores, -math.inf)
@@ -220,7 +221,7 @@ def _check_operands(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | No
     require(min(query.dim(), key.dim(), value.dim()) >= 2, "at least two axes")
     require(query.shape[-1] == key.shape[-1], "queries as wide as the keys")
     require(key.shape[-2] == value.shape[-2], "as many values as keys")
-    outer = [tensor.shape[:-2] for tensor in (query, key, value)]
+    outer = [tuple(tensor.shape[:-2]) for tensor in (query, key, value)]
     if is_grouped:
         for tensor in (key, value):
             require(query.shape[-3] % tensor.shape[-3] == 0, "whole groups of heads")

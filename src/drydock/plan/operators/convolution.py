@@ -3,6 +3,7 @@
 Inductor fuses the change of layout into the launch that makes an operand, or the one that reads the result.
 """
 
+# mypy: allow-untyped-calls
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -95,7 +96,7 @@ def convolution(
         input.shape[1] == channels * groups, lambda: f"{input.shape} has the wrong channels for {weight.shape}."
     )
 
-    is_tf32 = tiling.allows_tf32(torch.backends.cudnn.conv)
+    is_tf32 = tiling.allows_tf32(torch.backends.cudnn.conv)  # type: ignore[attr-defined]
     if (
         not transposed
         and is_one(groups)

@@ -54,10 +54,10 @@ def multiply(
     inner = dict(zip(("A_M", "A_K", "B_K", "B_N"), steps[1:3] + steps[4:], strict=True))
     # Each group may end in a partial block, and so may the rows that are in none.
     spare, copies, typical = (groups, 1, blocks(m, groups)) if ragged == "rows" else (0, groups, m)
-    vectors = [one.reshape(-1).expand(size) for one, size in zip(scales, (m, n), strict=False)] or [None, None]
+    vectors: list[Any] = [one.reshape(-1).expand(size) for one, size in zip(scales, (m, n), strict=False)]
     kernel = tuned(drydock_multiply, _configs(a.dtype, typical, n, k))
     kernel[lambda tile: ((blocks(m, tile["BLOCK_M"]) + spare) * blocks(n, tile["BLOCK_N"]) * copies,)](
-        *(out, a, b, *(one if one is None else packed(one) for one in (ends, *vectors, bias))),
+        *(out, a, b, *(one if one is None else packed(one) for one in (ends, *(vectors or (None, None)), bias))),
         *(groups, m, n, k, *steps),
         N=fixed(n),
         K=fixed(k),

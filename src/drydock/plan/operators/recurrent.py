@@ -1,5 +1,6 @@
 """LSTM, GRU and plain recurrent networks. The loop over time is in a kernel, so one plan serves every length."""
 
+# mypy: allow-untyped-calls
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

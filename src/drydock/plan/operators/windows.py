@@ -4,6 +4,7 @@ A pool takes the axes one at a time: it gathers a window for each place in the r
 the two, so no window is ever stored.
 """
 
+# mypy: allow-untyped-calls
 import itertools
 import math
 from collections.abc import Sequence
@@ -200,7 +201,7 @@ _NEAREST, _ZEROS, _REFLECTION = 1, 0, 2  # torch's numbers for the modes
 
 def _source(coordinate: Tensor, size: Any, padding_mode: int, align_corners: bool) -> Tensor:
     span, start = (size - 1, 0.0) if align_corners else (size, -0.5)
-    place = (coordinate + 1) / 2 * span
+    place: Tensor = (coordinate + 1) / 2 * span
     if padding_mode == _REFLECTION:
         place = place.abs() % (2 * torch.sym_max(span, 1))
         place = torch.minimum(place, 2 * span - place)
