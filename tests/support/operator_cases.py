@@ -117,7 +117,7 @@ def arithmetic(z):
     return real(z / (z + 9j), 1 - z * 2, z.exp(), z.log(), z.sqrt(), z**2, z.sgn(), z.sum(0), torch.cat([z, z.real]))
 
 
-SHORT, LONG = ((2, 3), (3, 37), (2, 300)), ((2, 60), (2, 4097), (2, 9001))
+SHORT, LONG = ((3, 5), (3, 37), (3, 300)), ((2, 60), (2, 4097), (2, 9001))
 ORDERS = ("amax", "amin")
 
 GROUPS = {
@@ -199,13 +199,11 @@ GROUPS = {
             "integers": lambda x, i: (2 ** (i % 62), (i % 7 - 3) ** (i % 30 - 2), i.gcd(i.flip(0) - 500), i.lcm(i % 9)),
             "bytes": lambda x, i: (x.view(torch.uint8), (i - 500).view(torch.int16).view(torch.int32)),
             "windows": lambda x, i: [
-                window(x.shape[1], periodic=periodic, device=x.device)
+                window(length, periodic=periodic, device=x.device)
                 for window in (torch.hamming_window, torch.blackman_window, torch.bartlett_window, torch.kaiser_window)
-                for periodic in (False, True)
+                for length, periodic in ((1, True), (8, False), (9, True))
             ],
-            "frequencies": lambda x, i: [
-                f(x.shape[1], 0.5, device=x.device) for f in (torch.fft.fftfreq, torch.fft.rfftfreq)
-            ],
+            "frequencies": lambda x, i: [f(9, 0.5, device=x.device) for f in (torch.fft.fftfreq, torch.fft.rfftfreq)],
         },
     ),
     "complex": Group(

@@ -6,9 +6,9 @@ import pytest
 import torch
 from support import operator_cases
 from support.interpreter import interpreting
+from support.replacing import Replacing
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as F
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from drydock.plan.export.complex import RealInterpreter, has_complex
 from drydock.plan.operators.numerics import VIEW_REPLACEMENTS
@@ -18,18 +18,10 @@ for module in ("embeddings", "fourier", "refusals", "scans", "scatter", "sorting
     importlib.import_module(f"drydock.plan.operators.{module}")
 
 
-class Replacing(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.replaced = 0
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        with self:
-            result = (REPLACEMENTS | VIEW_REPLACEMENTS).get(operator, lambda *_, **__: NotImplemented)(*args, **kwargs)
-            self.replaced += result is not NotImplemented
-            if result is NotImplemented and operator.has_kernel_for_dispatch_key("CompositeImplicitAutograd"):
-                result = operator.decompose(*args, **kwargs)
-        return operator(*args, **kwargs) if result is NotImplemented else result
+@pytest.fixture(autouse=True)
+def with_views(monkeypatch):
+    for operator, replacement in VIEW_REPLACEMENTS.items():
+        monkeypatch.setitem(REPLACEMENTS, operator, replacement)
 
 
 def replaced(function, *args):
@@ -57,6 +49,7 @@ def test_a_replacement_equals_eager(group, name):
     assert any([check(cases[name], *operator_cases.inputs(*size)) for size in sizes])  # noqa: C419
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", ["float", "scatter", "index_add", "accumulate", "put"])
 def test_deterministic_mode_uses_no_store_of_inductor(name, monkeypatch):
     def refusing(x, indices, values, accumulate=False):
@@ -86,6 +79,7 @@ def test_tensors_with_one_element_or_none(shape):
     assert check(function, torch.ones(shape))
 
 
+@pytest.mark.lengthy
 def test_equal_elements_are_selected_in_the_order_of_their_indices():
     (_, indices), _ = replaced(lambda x: x.topk(3), torch.zeros(5000))
     assert indices.tolist() == [0, 1, 2]
