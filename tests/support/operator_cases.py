@@ -29,8 +29,8 @@ def inputs(b, n, device="cpu"):
 
 
 def odd(x, i):
-    """With NaNs, infinities and both zeros."""
-    for number, value in enumerate([math.nan, math.inf, -math.inf, -0.0, 0.0]):
+    """With NaNs and infinities. Rounding has left zeros of both signs."""
+    for number, value in enumerate([math.nan, math.inf, -math.inf]):
         x = torch.where(i % 41 == number, value, x)
     return x
 

@@ -161,7 +161,7 @@ _LINEAR = {
     **dict.fromkeys(["index_add", "index_copy", "scatter_add"], (0, 3)),
     "where": (1, 2),
 }
-_FILLS = {
+_FILLS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(
         ["empty", "empty_like", "empty_strided", "new_empty", "new_zeros", "zero", "zeros", "zeros_like"], lambda *_: 0
     ),

@@ -5,6 +5,7 @@ All of it is in float64, so that a pass may sum many terms and still err less th
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -26,8 +27,7 @@ def _radices(length: int) -> list[int]:
 
 
 def _roots(powers: Tensor, order: Any) -> Tensor:
-    # Inductor would round a constant factor to 32 bits, but not a tensor's.
-    angle = powers.double() * powers.new_full((), -2 * math.pi, dtype=torch.float64) / order
+    angle = powers.double() * (-2 * math.pi) / order
     return torch.stack([angle.cos(), angle.sin()], -1)
 
 
@@ -84,7 +84,7 @@ def transformed(x: Tensor, dims: list[int], normalization: int, forward: bool) -
     return x if forward else _conjugate(x)
 
 
-def _tensor_of(dtype: torch.dtype | None = None, **ignored: Any) -> torch.dtype:
+def _dtype_of(dtype: torch.dtype | None = None, **ignored: Any) -> torch.dtype:
     return dtype or torch.get_default_dtype()
 
 
@@ -92,14 +92,14 @@ def _window(shape: Any, length: Any, periodic: bool = True, *parameters: float, 
     place = torch.arange(length, dtype=torch.float64, device=options.get("device"))
     span = place.new_full((), length - int(not periodic), dtype=torch.int64).clamp(min=1)
     is_single = place.new_full((), length, dtype=torch.int64) == 1
-    return torch.where(is_single, 1, shape(place / span, *parameters)).to(_tensor_of(**options))
+    return torch.where(is_single, 1, shape(place / span, *parameters)).to(_dtype_of(**options))
 
 
 def _cosines(x: Tensor, *weights: float) -> Any:
     return sum(weight * (x * (2 * math.pi * term)).cos() for term, weight in enumerate(weights))
 
 
-_WINDOWS = {
+_WINDOWS: dict[str, Callable[..., Tensor]] = {
     "hann": lambda x: _cosines(x, 0.5, -0.5),
     "hamming": lambda x, alpha=0.54, beta=0.46: _cosines(x, alpha, -beta),
     "blackman": lambda x: _cosines(x, 0.42, -0.5, 0.08),
@@ -113,11 +113,11 @@ for _name, _shape in _WINDOWS.items():
 
 
 @replaces(aten.fft_fftfreq.default)
-def fftfreq(length: Any, d: float = 1.0, **options: Any) -> Tensor:
+def fftfreq(length: Any, d: float = 1.0, **options: Any) -> Any:
     place = torch.arange(length, device=options.get("device"))
-    return (torch.where(2 * place < length, place, place - length).double() / length / d).to(_tensor_of(**options))
+    return (torch.where(2 * place < length, place, place - length).double() / length / d).to(_dtype_of(**options))
 
 
 @replaces(aten.fft_rfftfreq.default)
-def rfftfreq(length: Any, d: float = 1.0, **options: Any) -> Tensor:
-    return (torch.arange(length // 2 + 1, device=options.get("device")).double() / length / d).to(_tensor_of(**options))
+def rfftfreq(length: Any, d: float = 1.0, **options: Any) -> Any:
+    return (torch.arange(length // 2 + 1, device=options.get("device")).double() / length / d).to(_dtype_of(**options))

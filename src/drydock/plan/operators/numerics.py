@@ -17,7 +17,7 @@ _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 def _solved(kernel: Any, most: int, a: Tensor, b: Tensor, *results: Tensor) -> Tensor:
     if a.is_complex() or upper_bound(size := a.shape[-1]) > most:
         raise Unsupported(f"It is built for real matrices of at most {most} rows. Bound the size, or solve by blocks.")
-    batch, width = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), b.shape[-1]
+    batch, width = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), b.shape[-1]  # type: ignore[no-untyped-call]
     a, b = packed(a.expand(*batch, size, size)), packed(b.expand(*batch, size, width))
     rows, x = 1 << log2_above(upper_bound(size)), b.new_empty(b.shape)
     columns = min(1 << log2_above(upper_bound(width)), _TILE // rows, 64)
@@ -39,7 +39,7 @@ def solve_triangular(a: Tensor, b: Tensor, *, upper: bool, left: bool = True, un
 
 def _eliminated(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """The solution and the pivots. They are in float64, since elimination errs more than torch's LU does."""
-    pivots = a.new_empty((*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-1]), dtype=torch.float64)
+    pivots = a.new_empty((*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-1]), dtype=torch.float64)  # type: ignore[no-untyped-call]
     wide = torch.promote_types(a.dtype, torch.float64)
     return _solved(drydock_eliminate, _LARGEST_MATRIX, a.to(wide), b.to(wide), pivots), pivots
 
@@ -86,6 +86,12 @@ def digamma(x: Tensor) -> Tensor:
     value = large.log() - 0.5 / large - series - sum(1 / (positive + step) for step in range(10))
     reflected = torch.where(wide == wide.floor(), math.nan, value - math.pi / (math.pi * wide.frac()).tan())
     return torch.where(wide == 0, -1 / wide, torch.where(wide < 0, reflected, value)).to(_real_type(x))
+
+
+@replaces(aten.signbit.default)
+def signbit(x: Tensor) -> Any:
+    """Inductor's is false for a float64 -0.0."""
+    return x.view(torch.int64) < 0 if x.dtype == torch.float64 else NotImplemented
 
 
 def _integers(a: Any, b: Any, kind: str) -> Any:

@@ -35,7 +35,7 @@ def _refuse(names: str, reason: str) -> None:
     def refuse(*args: Any, **options: Any) -> None:
         raise Unsupported(reason)
 
-    for packet in (getattr(aten, name) for name in names.split()):
+    for packet in (getattr(aten, name) for name in names.split() if hasattr(aten, name)):  # later releases lack some
         overloads = [getattr(packet, overload) for overload in packet.overloads()]
         replaces(*(overload for overload in overloads if not overload._schema.is_mutable))(refuse)
 

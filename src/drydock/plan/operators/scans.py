@@ -33,7 +33,7 @@ def _is_short(x: Tensor, dim: int) -> bool:
 def _scanned(x: Tensor, dim: int, kind: str) -> Tensor:
     source = packed(widened(x).movedim(dim, -1))
     rows, length = math.prod(source.shape[:-1]), source.shape[-1]
-    chunks = torch.sym_max(torch.sym_min(blocks(length, _BLOCK), _MOST_CHUNKS), 1)
+    chunks = torch.sym_max(torch.sym_min(blocks(length, _BLOCK), _MOST_CHUNKS), 1)  # type: ignore[no-untyped-call]
     totals, target = source.new_empty(rows * _MOST_CHUNKS), source.new_empty(source.shape)
     drydock_scan_totals[(rows * (chunks - 1),)](source, totals, length, chunks, KIND=kind, BLOCK=_BLOCK)
     drydock_scan[(rows * chunks,)](

@@ -1,7 +1,7 @@
 """Writes through indices and masks. Inductor has only plain stores and the atomic sums of some types."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -51,7 +51,7 @@ def _greatest(x: Tensor, indices: Indices, values: Tensor) -> Tensor:
     return torch.where(rank == before, x, torch.where(rank < 0, -magnitude, magnitude).to(x.dtype))
 
 
-def _combined(x: Tensor, indices: Indices, values: Tensor, kind: str) -> Any:
+def _combined(x: Tensor, indices: Indices, values: Tensor, kind: str) -> Tensor:
     """`index_put`, where each value is combined with what is there."""
     if any(index is not None and upper_bound(index.numel()) == 0 for index in indices):
         return x.clone()
@@ -59,12 +59,13 @@ def _combined(x: Tensor, indices: Indices, values: Tensor, kind: str) -> Any:
         return _greatest(x, indices, values)
     if kind == "amin":
         return reversed_order(_greatest(reversed_order(x), indices, reversed_order(values)))
+    index_put: Callable[..., Tensor] = aten.index_put
     is_free = not torch.are_deterministic_algorithms_enabled()
     if kind == "set":
-        return aten.index_put(x, indices, values) if is_free else _launched(x, indices, values, kind)
+        return index_put(x, indices, values) if is_free else _launched(x, indices, values, kind)
     wide, values = widened(x), widened(values)
     if kind == "sum" and is_free and wide.dtype in _ATOMIC:
-        return aten.index_put(wide, indices, values, True).to(x.dtype)
+        return index_put(wide, indices, values, True).to(x.dtype)
     return _launched(wide, indices, values, kind).to(x.dtype)
 
 
@@ -93,6 +94,7 @@ def _reduced(x: Tensor, indices: Indices, values: Tensor, kind: str, include_sel
 def _masked(x: Tensor, dim: int, mask: Tensor, values: Tensor, accumulate: bool) -> Tensor:
     """`index_put` through one mask, whose axes start at `dim`. They are a single axis of the values."""
     mask, after = mask.bool(), x.ndim - dim - mask.ndim
+    torch._check(mask.shape == x.shape[dim : dim + mask.ndim], lambda: "the mask's shape is not that of the tensor")  # type: ignore[no-untyped-call]
     rank = dim + 1 + after
     values = values.reshape([*[1] * rank, *values.shape][-rank:])
     if not statically_known_true(values.shape[dim] == 1):

@@ -36,7 +36,7 @@ def _sorted(x: Tensor, **flags: bool) -> Tensor:
     halves = torch.empty((1 + will_merge, *x.shape), dtype=torch.int64, device=x.device)
     _sort_tiles(x, halves, log_block, log_block, WILL_MERGE=will_merge, **flags)
     for log_run in range(log_block, log_length):
-        is_needed = torch.sym_min((length - 1) // (1 << log_run), 1)
+        is_needed = torch.sym_min((length - 1) // (1 << log_run), 1)  # type: ignore[no-untyped-call]
         drydock_sort_merge[(is_needed * rows * blocks(length, 1 << _LOG_MERGED),)](
             halves, rows, length, 1 << log_run, LOG_BLOCK=_LOG_MERGED
         )
