@@ -31,6 +31,7 @@ from drydock.plan.inductor.kernels import Kernels
 from drydock.plan.inductor.lower import inductor_settings, scheduled
 from drydock.plan.inductor.schedule import Schedule, Tools
 from drydock.plan.operators.numerics import VIEW_REPLACEMENTS
+from drydock.plan.rewrites.order import FUNCTIONAL, TRACED, rewrite
 from drydock.plan.solver import Solver
 from drydock.plan.tracer.coverage import cover, over_budget, with_tight_bounds
 from drydock.plan.tracer.example import Example
@@ -191,6 +192,7 @@ class ModelTracer:
                 return trace
             self._check_not_pinned(trace)
             exported.module = without_complex(recording, exported.module, list(exported.inputs.values()))
+            rewrite(exported.module, TRACED)
             replace_operators(recording, exported.module)
         with untraced():
             recording.steps.settle(exported.module)
@@ -206,6 +208,7 @@ class ModelTracer:
             *(ir.Buffer(0, input=one) for one in inputs),
             *(ir.Buffer(0, tensor=one) for one in functional.roots),
         ]
+        rewrite(functional.module, FUNCTIONAL)
         with scheduled(functional.module, recording.problems) as graph:
             schedule = Schedule(graph, sources, recording.steps, self._tools)
             views = [schedule.view(node) for node in graph.graph_outputs]
