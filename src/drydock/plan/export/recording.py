@@ -247,5 +247,6 @@ def trace(fn: Callable[..., Any], args: Sequence[Any], decompositions: Any = Non
     with (
         torch.fx.traceback.preserve_node_meta(),
         mock.patch.object(proxy_tensor, "_build_proxy_for_sym_expr", track_size),
+        mock.patch.object(proxy_tensor, "TorchFunctionMetadataMode", nullcontext),  # it only labels nodes
     ):
-        return proxy_tensor.make_fx(flat, decompositions, _disable_torch_fn_metadata_mode=True)(*args)
+        return proxy_tensor.make_fx(flat, decompositions)(*args)

@@ -7,23 +7,35 @@ from unittest import mock
 
 import sympy
 from torch._inductor.codegen.common import CSEProxy
-from torch._inductor.codegen.triton import texpr
+from torch._inductor.codegen.triton import TritonKernel, texpr
 from torch._inductor.index_propagation import IndexPropagation, IndexPropVar
 
+from drydock.schema.errors import DrydockError
+
 _stock_indirect: Any = CSEProxy.indirect_indexing
+_stock_check: Any = TritonKernel.check_bounds
 _stock_propagated: Any = IndexPropagation.indirect_indexing
 
 
 def _clamped(proxy: Any, var: Any, size: Any, check: bool = True, wrap_neg: bool = True) -> Any:
-    symbol, kernel, size = _stock_indirect(proxy, var, size, check, wrap_neg), proxy.kernel, sympy.sympify(size)
+    kernel, size, plain = proxy.kernel, sympy.sympify(size), proxy.parent_handler.indirect_indexing
+    # Older releases narrow the bounds of an index as if it were wrapped, even if it is not.
+    symbol = _stock_indirect(proxy, var, size, False) if wrap_neg else plain(var, size, False)
     index = kernel.cse.varname_map[symbol.name]
-    if not check or (size.is_Number and index.bounds.lower >= 0 and index.bounds.upper < size):
+    is_above, is_below = index.bounds.lower >= 0, size.is_Number and index.bounds.upper < size
+    if not check or (is_above and is_below):
         return symbol
+    _stock_check(kernel, symbol, size, not is_above, not is_below)
     # A new variable, since lanes that are masked off here may hold any index, and use it elsewhere as a value.
     code = f"tl.maximum(tl.minimum({index}, {texpr(kernel.rename_indexing(size - 1))}), 0)"
     clamped = kernel.cse.generate(kernel.compute, code, dtype=index.dtype, shape=index.shape)
     clamped.update_on_args("clamp", (index,), {})
-    return proxy.parent_handler.indirect_indexing(clamped, size, check)
+    return plain(clamped, size, check)
+
+
+def _refuse_unclamped(_kernel: Any, _index: Any, _size: Any, lower: bool, upper: bool) -> None:
+    if lower or upper:
+        raise DrydockError("Inductor checks an index in a way that Drydock cannot clamp. Please report this.")
 
 
 def _propagated(handler: Any, index: Any, size: Any, check: bool = True, wrap_neg: bool = True) -> Any:
@@ -41,5 +53,6 @@ def clamping_indices() -> Iterator[None]:
     with (
         mock.patch.object(CSEProxy, "indirect_indexing", _clamped),
         mock.patch.object(IndexPropagation, "indirect_indexing", _propagated),
+        mock.patch.object(TritonKernel, "check_bounds", _refuse_unclamped),
     ):
         yield

@@ -14,6 +14,7 @@ from unittest import mock
 from torch._inductor.runtime import hints, triton_heuristics
 from torch._inductor.runtime.triton_compat import Config
 
+from drydock.schema.errors import DrydockError
 from drydock.schema.function import PLAN_KERNEL_PREFIX
 
 _PACKAGE = "drydock_inductor"
@@ -26,6 +27,8 @@ from torch._inductor.runtime.triton_helpers import libdevice, math as tl_math
 _TYPES = {"i32": "tl.int32", "i64": "tl.int64", "i1": "tl.int1", "fp32": "tl.float32", "fp64": "tl.float64"}
 _TILES = ("BLOCK_M", "BLOCK_N", "BLOCK_K")
 _LONGEST_NAME = 64
+# Inductor's own autotuner and launcher would act on these. The settings rule them out.
+_NEEDS = ("launch_cooperative_grid", "launch_pdl", "host_tma_descriptor_args", "min_xblock", "min_rblock")
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,10 @@ class Kernels:
         lines, tree = source.splitlines(), ast.parse(source)
         *helpers, kernel = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
         configs, triton_meta, meta = _evaluate(kernel.decorator_list[0])
+        if need := next(filter((triton_meta | meta).get, _NEEDS), None):
+            raise DrydockError(
+                f"Inductor wrote a kernel with {need}, which Drydock does not follow. Please report this."
+            )
         checks, template = _with_reports(lines, kernel), meta.get("config_args", {})
         (attributes,) = triton_meta["configs"]
         parameters, plain = [], []

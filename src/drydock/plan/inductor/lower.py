@@ -9,7 +9,7 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch._inductor import compile_fx, config, lowering
+from torch._inductor import compile_fx, lowering
 from torch._inductor import ir as inductor_ir
 from torch._inductor.codegen import simd, triton_utils, wrapper
 from torch._inductor.codegen.common import get_device_op_overrides
@@ -27,25 +27,8 @@ from drydock.plan.export.steps import OpaqueStep
 from drydock.plan.inductor.bounds import clamping_indices
 from drydock.plan.inductor.numerics import exact_integers, keep_roundings
 from drydock.plan.inductor.products import product_lowerings
+from drydock.plan.inductor.settings import own_settings
 
-# Whatever the script or the environment has set for `torch.compile` does not count: all else is Inductor's default.
-_SETTINGS = {
-    "compile_threads": 1,
-    # A plan shares memory by a pass of its own.
-    "allow_buffer_reuse": False,
-    "inplace_buffers": False,
-    "comprehensive_padding": False,
-    "inplace_padding": False,
-    "graph_partition": False,
-    "size_asserts": False,
-    "alignment_asserts": False,
-    "prologue_fusion": False,
-    "layout_optimization": False,
-    "fallback_random": True,
-    "triton.mix_order_reduction": False,
-    "triton.autotune_at_compile_time": False,
-    "eager_numerics.division_rounding": True,
-}
 _NO_KERNEL = "Compute it with other operators or a Triton kernel of your own, or outside the function."
 _RANDOM = "A plan has no generator: pass the random numbers as an argument."
 
@@ -90,6 +73,10 @@ class _Lines(wrapper.PythonWrapperCodegen):
     def write_prefix(self) -> None:
         pass
 
+    def defines_triton_kernels_as_code(self) -> bool:
+        """From torch 2.16. A definition then holds its source as a string, as it does on earlier releases."""
+        return False
+
     def generate_kernel_call(self, *args: Any, **kwargs: Any) -> None:
         super().generate_kernel_call(*args, **kwargs)
         lines: list[Any] = self.lines
@@ -127,12 +114,9 @@ def _fits_32_bits(size: Any) -> bool:
 
 @contextmanager
 def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
-    entries = config._config.items()  # type: ignore[attr-defined]
-    defaults = {name: entry.default for name, entry in entries if not entry.alias and entry.user_override is not None}
-    changed = {name: value for name, value in defaults.items() if _differs(name, value)}
     own = {STEP: _step_lowering(steps), known_size: lambda number: known_size(number).node.expr}
     with ExitStack() as stack:
-        stack.enter_context(config.patch(changed | {name: _SETTINGS[name] for name in _SETTINGS if name in defaults}))
+        stack.enter_context(own_settings())
         stack.enter_context(mock.patch.dict(lowering.lowerings, own | product_lowerings()))
         stack.enter_context(mock.patch.dict(lowering.lowerings, {aten.sym_storage_offset.default: _storage_offset}))
         stack.enter_context(mock.patch.dict(lowering._maybe_layout_constraints, {STEP: None}))
@@ -147,10 +131,6 @@ def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.WARNING)
         yield
-
-
-def _differs(name: str, default: Any) -> bool:
-    return isinstance(default, bool | int | str) and config.__getattr__(name) != default
 
 
 def _missing(node: Node) -> str:

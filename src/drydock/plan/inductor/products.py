@@ -17,6 +17,7 @@ from torch._inductor.virtualized import V
 
 from drydock.plan.export.nodes import aten
 from drydock.plan.inductor.tiles import product_configs
+from drydock.schema.torch_releases import is_at_least
 
 _SOURCE = r"""
 {{def_kernel("A", "B")}}
@@ -94,7 +95,8 @@ def _product(left: Any, right: Any, bias: Any = None, alpha: float = 1, beta: fl
         node.freeze_layout()
     is_fp32, is_batched = layout.dtype == torch.float32, len(layout.size) == 3
     is_narrow = TritonScheduling.can_use_32bit_indexing(math.prod(layout.size) + 2**16, inputs)
-    hints = [sizes.size_hint(size) for size in (math.prod(layout.size[:-2]), m, n, k)]
+    hint = sizes.optimization_hint if is_at_least((2, 11)) else sizes.size_hint
+    hints = [hint(size) for size in (math.prod(layout.size[:-2]), m, n, k)]
     settings = {
         "BATCHED": is_batched,
         "INDICES": ("idx_q", "idx_m", "idx_n")[not is_batched :],
