@@ -10,6 +10,7 @@ from drydock.capture.journal import journal
 from drydock.capture.multiprocessors import count_reads
 from drydock.compiler.jit.intercept import Interceptor
 from drydock.compiler.jit.tracing import start_triton
+from drydock.compiler.live import running_release
 from drydock.jobs.assemble import assemble
 from drydock.jobs.recorder import Recorder
 from drydock.jobs.request import CaptureRequest
@@ -17,7 +18,7 @@ from drydock.schema import declaration
 from drydock.schema.errors import DrydockError
 from drydock.schema.function import Function
 from drydock.schema.kernel import Kernel
-from drydock.schema.torch_releases import OLDEST_FOR_COMPILE, dotted, is_at_least
+from drydock.schema.torch_releases import OLDEST_FOR_COMPILE, check_builds_models, is_at_least
 
 if TYPE_CHECKING:
     from drydock.plan.compile import Compilation
@@ -112,8 +113,7 @@ class FunctionBuilder:
                 before.restore()  # the attempt may have left its fake tensors in the script's objects
                 if not is_at_least(OLDEST_FOR_COMPILE):
                     raise
-        if not is_at_least(OLDEST_FOR_COMPILE):
-            raise DrydockError(f"a model needs torch {dotted(OLDEST_FOR_COMPILE)} or later. Install that.")
+        check_builds_models(running_release())
         from drydock.plan.models import ModelFrontEnd
 
         self._models = self._models or ModelFrontEnd(self._request, self._announce)
