@@ -34,9 +34,13 @@ def known_size(number: int) -> Any:
     return _sizes[number]
 
 
-def track_size(tracer: Any, _expression: Any, value: Any) -> None:
+def number_of_size(value: Any) -> int:
     _sizes.append(value)
-    proxy = tracer.create_proxy("call_function", known_size, (len(_sizes) - 1,), {})
+    return len(_sizes) - 1
+
+
+def track_size(tracer: Any, _expression: Any, value: Any) -> None:
+    proxy = tracer.create_proxy("call_function", known_size, (number_of_size(value),), {})
     track_tensor_tree(value, proxy, constant=None, tracer=tracer)
 
 

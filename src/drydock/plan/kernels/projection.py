@@ -1,0 +1,116 @@
+"""Products of a few rows with a layer's weights, as in decoding. Their time is that of reading the weights."""
+
+# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators, allow-incomplete-defs
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+from drydock.plan.kernels.dependent import loads_early, wait
+
+
+# fmt: off
+@triton.jit
+def _tile(weight, columns, inner, count, K: tl.constexpr):
+    """Each weight is read once in a call, so it should push nothing else out of the cache."""
+    inside = (columns[:, None] < count) & (inner[None, :] < K)
+    return tl.load(weight + columns[:, None] * K + inner[None, :], inside, other=0.0, eviction_policy="evict_first")
+
+
+@triton.jit
+def _vector(pointer, at, count):
+    return tl.load(pointer + at, at < count, other=0.0).to(tl.float32)
+
+
+@triton.jit
+def _activated(x, ACTIVATION: tl.constexpr):
+    if ACTIVATION == "silu":
+        x = x / (1 + libdevice.exp(-x))
+    elif ACTIVATION == "gelu":
+        x = 0.5 * x * (1 + libdevice.erf(x * 0.7071067811865476))
+    elif ACTIVATION == "gelu_tanh":
+        x = 0.5 * x * (1 + libdevice.tanh(0.7978845608028654 * (x + 0.044715 * x * x * x)))
+    elif ACTIVATION == "relu":
+        x = tl.where(x < 0, 0.0, x)
+    return x
+
+
+@triton.jit
+def _normed(row, inner, gain, shift, NORM: tl.constexpr, EPSILON: tl.constexpr, OFFSET: tl.constexpr, K: tl.constexpr):
+    if NORM == "layer":
+        row = tl.where(inner < K, row - tl.sum(row) / K, 0.0)
+    row *= tl.rsqrt(tl.sum(row * row) / K + EPSILON)
+    if gain is not None:
+        row *= _vector(gain, inner, K) + OFFSET
+    if shift is not None:
+        row += _vector(shift, inner, K)
+    return row
+
+
+@loads_early("weight0", "weight1", "weight2", "gated")
+@triton.jit(do_not_specialize=["rows"])
+def drydock_project(
+    out0, out1, out2, x, gain, shift, residual, weight0, weight1, weight2, gated, bias0, bias1, bias2, gated_bias,
+    rows: tl.int32,
+    N0: tl.constexpr, N1: tl.constexpr, N2: tl.constexpr, K: tl.constexpr, ROWS: tl.constexpr,
+    NORM: tl.constexpr, EPSILON: tl.constexpr, OFFSET: tl.constexpr, ACTIVATION: tl.constexpr,
+    BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, DEPENDENT: tl.constexpr = False,
+):
+    """out = activation(norm(x) @ weight.T + bias) * (norm(x) @ gated.T + gated_bias) + residual, for up to 3 weights.
+
+    Any part may be None. ROWS is 1, or 16 for the tensor cores. With a NORM it is 1, and BLOCK_K holds the whole row.
+    """
+    block, out, weight, bias, count = tl.program_id(0), out0, weight0, bias0, N0
+    first: tl.constexpr = (N0 + BLOCK_N - 1) // BLOCK_N
+    second: tl.constexpr = first + (N1 + BLOCK_N - 1) // BLOCK_N
+    if N1 != 0 and block >= first:
+        block, out, weight, count = block - first, out1, weight1, N1
+        if bias is not None:
+            bias = bias1
+    if N2 != 0 and tl.program_id(0) >= second:
+        block, out, weight, count = tl.program_id(0) - second, out2, weight2, N2
+        if bias is not None:
+            bias = bias2
+    columns = block * BLOCK_N + tl.arange(0, BLOCK_N)
+    inner = tl.arange(0, BLOCK_K)
+    if ROWS == 1:
+        tile = _tile(weight, columns, inner, count, K)
+        if gated is not None:
+            other = _tile(gated, columns, inner, count, K)
+        wait(DEPENDENT)
+        row = _vector(x, inner, K)
+        if NORM != "":
+            row = _normed(row, inner, gain, shift, NORM, EPSILON, OFFSET, K)
+        terms = tile.to(tl.float32) * row[None, :]
+        if gated is not None:
+            other_terms = other.to(tl.float32) * row[None, :]
+        for start in range(BLOCK_K, K, BLOCK_K):
+            part = _vector(x, start + inner, K)[None, :]
+            terms += _tile(weight, columns, start + inner, count, K).to(tl.float32) * part
+            if gated is not None:
+                other_terms += _tile(gated, columns, start + inner, count, K).to(tl.float32) * part
+        total = tl.sum(terms, 1)[None, :]
+        if gated is not None:
+            factor = tl.sum(other_terms, 1)[None, :]
+    else:
+        wait(DEPENDENT)
+        lines = tl.arange(0, ROWS)[:, None]
+        total, factor = tl.zeros((ROWS, BLOCK_N), tl.float32), tl.zeros((ROWS, BLOCK_N), tl.float32)
+        for start in range(0, K, BLOCK_K):
+            at = start + inner
+            left = tl.load(x + lines * K + at[None, :], (lines < rows) & (at[None, :] < K), other=0.0)
+            total = tl.dot(left, _tile(weight, columns, at, count, K).T, total)
+            if gated is not None:
+                factor = tl.dot(left, _tile(gated, columns, at, count, K).T, factor)
+    if bias is not None:
+        total += _vector(bias, columns, count)[None, :]
+    total = _activated(total, ACTIVATION)
+    if gated is not None:
+        if gated_bias is not None:
+            factor += _vector(gated_bias, columns, count)[None, :]
+        total *= factor
+    lines = tl.arange(0, ROWS)[:, None]
+    places, inside = lines * count + columns[None, :], (lines < rows) & (columns[None, :] < count)
+    if residual is not None:
+        total += tl.load(residual + places, inside, other=0.0).to(tl.float32)
+    tl.store(out + places, total, inside)
+# fmt: on

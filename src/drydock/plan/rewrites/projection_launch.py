@@ -1,0 +1,110 @@
+"""The operator that `projections` puts in a graph, and its launch."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from drydock.plan.kernels.projection import drydock_project
+from drydock.plan.kernels.tiles import tuned
+from drydock.plan.operators import tiling
+from drydock.plan.operators.table import replaces, upper_bound
+from drydock.plan.operators.tensors import blocks, packed
+
+MOST_ROWS = 16
+LONGEST_ROW = 8192  # that a program holds whole, as it must to take the row's norm
+_TILE_BYTES = 16384  # of weights, for a program of 4 warps to have in flight
+
+_LIBRARY = torch.library.Library("drydock_plan", "FRAGMENT")  # type: ignore[no-untyped-call]
+# Each weight is [K, N], as `mm` takes it. With `is_gated` there are two, and one result.
+_LIBRARY.define(  # type: ignore[no-untyped-call]
+    "project(Tensor x, Tensor[] weights, Tensor[] biases, Tensor? gain, Tensor? shift, Tensor? residual, str norm, "
+    "float epsilon, float offset, str activation, bool is_gated) -> Tensor[]"
+)
+PROJECT = torch.ops.drydock_plan.project.default
+
+
+def _results(x: Tensor, weights: list[Tensor], *rest: Any) -> list[Tensor]:
+    rows, is_gated = x.numel() // x.shape[-1], rest[-1]
+    return [x.new_empty((rows, one.shape[1]), dtype=one.dtype) for one in weights[: 1 if is_gated else None]]
+
+
+torch.library.register_fake(PROJECT, _results, lib=_LIBRARY)
+
+
+def _one_row_configs(columns: int, inner: int, itemsize: int, has_norm: bool) -> list[dict[str, int]]:
+    """A program has its whole tile in registers, so that all of it can be on its way before the row is ready."""
+    whole = tiling.block_for(inner)
+    width = whole if has_norm or (whole <= LONGEST_ROW and 4 * inner >= 3 * whole) else min(whole // 4, 2048)
+    size = max(width, 1) * itemsize
+    best = tiling.block_for(
+        max(min(_TILE_BYTES // size, columns // (2 * tiling.PROCESSORS)), 1 + (size == _TILE_BYTES))
+    )
+    heights = dict.fromkeys((best, max(best // 2, 1), best * 2))
+    return [
+        {"BLOCK_N": height, "BLOCK_K": max(width, 1), "num_warps": warps, "num_stages": 1}
+        for height in heights
+        for warps in ((8, 16) if height * size > _TILE_BYTES else (4, 8))
+    ]
+
+
+def _many_row_configs(columns: int, inner: int, is_gated: bool) -> list[dict[str, int]]:
+    tiles = [(64, 128, 4), (32, 256, 4), (16, 512, 4), (16, 256, 6)]
+    best = next((tile for tile in tiles if columns >= 2 * tiling.PROCESSORS * tile[0]), tiles[2])
+    return [
+        {
+            "BLOCK_N": height,
+            "BLOCK_K": tiling.block_for(inner, 16, width // (1 + is_gated)),
+            "num_warps": 4,
+            "num_stages": tiling.stages(stages),
+        }
+        for height, width, stages in (best, *tiles, (16, 64, 2))
+    ]
+
+
+def _dense(tensor: Tensor | None, shape: tuple[Any, ...]) -> Tensor | None:
+    if tensor is None:
+        return None
+    tensor = tiling.with_packed_rows(tensor.reshape(shape))
+    is_dense = tensor.dim() == 1 or tiling.is_one(shape[0]) or statically_known_true(tensor.stride(0) == shape[1])
+    return tensor if is_dense else packed(tensor)
+
+
+@replaces(PROJECT)
+def project(
+    x: Tensor,
+    weights: list[Tensor],
+    biases: list[Tensor],
+    gain: Tensor | None,
+    shift: Tensor | None,
+    residual: Tensor | None,
+    norm: str,
+    epsilon: float,
+    offset: float,
+    activation: str,
+    is_gated: bool,
+) -> list[Tensor]:
+    outs, inner = _results(x, weights, is_gated), upper_bound(x.shape[-1])
+    rows, counts = outs[0].shape[0], [upper_bound(out.shape[1]) for out in outs]
+    if is_one_row := tiling.is_one(rows):
+        configs = _one_row_configs(sum(counts), inner, weights[0].itemsize * (1 + is_gated), bool(norm))
+    else:
+        configs = _many_row_configs(sum(counts), inner, is_gated)
+
+    def slots(tensors: list[Any]) -> list[Any]:
+        """For the three results, and then for the gated factor."""
+        return [tensors[0], None, None, tensors[1]] if is_gated and tensors else [*tensors, *[None] * 4][:4]
+
+    tuned(drydock_project, configs)[lambda tile: (sum(blocks(count, tile["BLOCK_N"]) for count in counts),)](
+        *[*outs, None, None][:3],
+        *(_dense(x, (rows, inner)), _dense(gain, (inner,)), _dense(shift, (inner,))),
+        *(_dense(residual, (rows, counts[0])), *slots(weights), *slots(biases), rows, *[*counts, 0, 0][:3]),
+        K=inner,
+        ROWS=1 if is_one_row else MOST_ROWS,
+        NORM=norm,
+        EPSILON=epsilon,
+        OFFSET=offset,
+        ACTIVATION=activation,
+    )
+    return outs
