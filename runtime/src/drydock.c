@@ -68,5 +68,6 @@
 #include "instance/instance_call.c"
 #include "instance/recording.c"
 #include "instance/scratch.c"
+#include "instance/staging.c"
 #include "instance/state.c"
 #include "instance/turns.c"

@@ -24,5 +24,8 @@ def test_replays_follow_addresses_and_floats_on_any_stream_and_thread(gpu, bundl
 
 
 def test_state_faults_and_captures_from_torch(bundle, tmp_path):
-    path = models.tiny_bundle(lambda script: bundle("tiny_model"), tmp_path / "tiny.dock")
+    contents = models.tiny_contents(lambda script: bundle("tiny_model"))
+    forward = next(one for one in contents.functions if one.name == "forward")
+    layered = replace(models.repeated(forward, 16), name="layered")
+    write_bundle(path := tmp_path / "tiny.dock", replace(contents, functions=(*contents.functions, layered)))
     harness.run([sys.executable, PROGRAMS / "instance_torch.py", path], timeout=120)

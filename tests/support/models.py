@@ -73,6 +73,13 @@ def with_model(function, model, numbers):
     return replace(function, inputs=inputs, parameters=parameters, positional=len(inputs), plans=plans, model=model)
 
 
+def repeated(function, times):
+    def plan_with(plan):
+        return replace(plan, regions=tuple(replace(region, steps=region.steps * times) for region in plan.regions))
+
+    return replace(function, plans=tuple(map(plan_with, function.plans)))
+
+
 def tiny_contents(built, *flags, **changes):
     """`changes` replace tensors of TENSORS, or add ones that no launch uses. `flags` are the build's."""
     tensors = TENSORS | changes

@@ -47,6 +47,7 @@ void drydock_free_instance(drydock_instance *instance) {
   dd_drop_graphs(instance);
   dd_free_arena(instance, &instance->workspace);
   dd_free_arena(instance, &instance->scratch);
+  dd_free_memory(instance->driver, &instance->context, instance->staging);
   dd_free_state(instance);
   drydock_release_weights(instance->weights);
   pthread_mutex_destroy(&instance->lock);

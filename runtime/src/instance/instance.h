@@ -38,6 +38,13 @@ typedef struct {
   uint64_t scratch;
 } dd_node;
 
+/* An input of which a graph may read a copy. */
+typedef struct {
+  uint32_t input;
+  uint64_t to, bytes;
+  uint64_t from; /* for this call, or 0 while the graph still reads the input where it lies */
+} dd_staged_input;
+
 /* A call as a graph, and the values that its nodes have now. */
 typedef struct {
   void *graph, *executable; /* NULL if the call is launched directly */
@@ -46,6 +53,8 @@ typedef struct {
   bool is_stale; /* an update stopped part way, so the values hold only for nodes that cannot be updated */
   int64_t *registers;
   uint64_t *addresses; /* of the inputs and outputs */
+  dd_staged_input *staged;
+  uint32_t staged_count;
 } dd_recording;
 
 typedef struct {
@@ -84,6 +93,7 @@ struct drydock_instance {
   pthread_mutex_t lock; /* guards the rest, and is held while a call is queued */
   void *last_call;      /* an event. It is recorded after each call, as the call's stream may not outlive it */
   dd_arena workspace, scratch;
+  uint64_t staging; /* device memory for copies of inputs, or 0 until a graph may need it */
   dd_prepared_launch *prepared;
   uint32_t prepared_capacity;
   dd_graph_cache cache;
@@ -137,11 +147,21 @@ DD_PRIVATE drydock_status dd_queue_with_scratch(const drydock_instance *instance
 /* recording.c */
 /* Makes a graph of the prepared launches. If it cannot, it leaves the recording empty, and they are launched directly.
  */
-DD_PRIVATE DD_COLD void dd_record(const drydock_instance *instance, const dd_function_call *call, uint32_t count,
+DD_PRIVATE DD_COLD void dd_record(drydock_instance *instance, const dd_function_call *call, uint32_t count,
                                   dd_recording *recording);
 /* Returns true if the graph now does what this call, which has its key, would do. */
 DD_PRIVATE bool dd_update_recording(dd_recording *recording, const dd_function_call *call);
 DD_PRIVATE void dd_free_recording(const drydock_instance *instance, dd_recording *recording);
+
+/* staging.c */
+/* Chooses the inputs that the new graph may read a copy of. `varies` has a flag for each register. */
+DD_PRIVATE void dd_plan_staging(drydock_instance *instance, const dd_function_call *call, const bool *varies,
+                                dd_recording *recording);
+/* As dd_update_recording, but a staged input that has moved is replaced by its copy. */
+DD_PRIVATE bool dd_update_with_staging(dd_recording *recording, const dd_function_call *call);
+/* Queues those copies, and then the graph. */
+DD_PRIVATE drydock_status dd_replay_recording(const drydock_instance *instance, const dd_recording *recording,
+                                              void *stream);
 
 /* graph_cache.c */
 DD_PRIVATE void dd_key_of_call(const dd_function_call *call, dd_call_key *key);

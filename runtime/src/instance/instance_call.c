@@ -7,8 +7,8 @@ typedef struct {
   drydock_instance *instance;
   dd_function_call *call;
   void *stream;
-  bool is_capturing; /* the caller is, on `stream` */
-  void *executable;  /* does the whole call; or is NULL, and the instance has `count` prepared launches */
+  bool is_capturing;             /* the caller is, on `stream` */
+  const dd_recording *recording; /* does the whole call; or is NULL, and the instance has `count` prepared launches */
   uint32_t count;
 } pending_call;
 
@@ -58,15 +58,15 @@ static drydock_status prepare_call(pending_call *pending) {
   dd_call_key key;
   dd_key_of_call(call, &key);
   dd_recording *recording = dd_find_recording(instance, &key);
-  if (recording && dd_update_recording(recording, call)) {
-    pending->executable = recording->executable;
+  if (recording && dd_update_with_staging(recording, call)) {
+    pending->recording = recording;
     return DRYDOCK_OK;
   }
   bool is_known = recording; /* growing the scratch may drop it */
   DD_TRY(prepare_directly(pending));
   if (is_known || !(recording = dd_admit_recording(instance, &key, pending->count))) return DRYDOCK_OK;
   dd_record(instance, call, pending->count, recording);
-  pending->executable = recording->executable;
+  if (recording->executable) pending->recording = recording;
   return DRYDOCK_OK;
 }
 
@@ -76,8 +76,8 @@ static drydock_status queue_call(const pending_call *pending, void *const *other
   void *stream = pending->stream;
   DD_TRY(dd_wait_for_streams(&call->gpu, stream, other_streams, other_stream_count));
   DD_TRY(dd_begin_turn(instance, stream, pending->is_capturing));
-  drydock_status status = pending->executable
-                              ? dd_in_instance(instance, instance->driver->launch_graph(pending->executable, stream))
+  drydock_status status = pending->recording
+                              ? dd_in_instance(instance, dd_replay_recording(instance, pending->recording, stream))
                               : dd_queue_with_scratch(instance, call, pending->count, stream);
   status = dd_end_turn(instance, stream, pending->is_capturing, status);
   return dd_signal_streams(&call->gpu, stream, other_streams, other_stream_count, status);

@@ -118,7 +118,7 @@ static void build_graph(const drydock_instance *instance, const dd_function_call
 }
 
 /* The capture mode is relaxed, so that no other capture is spoilt. */
-static void record_with(const drydock_instance *instance, const dd_function_call *call, uint32_t count, bool *varies,
+static void record_with(drydock_instance *instance, const dd_function_call *call, uint32_t count, bool *varies,
                         dd_recording *recording) {
   find_varying_registers(call, varies);
   if (any_grid_varies(call, varies)) return;
@@ -134,11 +134,11 @@ static void record_with(const drydock_instance *instance, const dd_function_call
     return;
   remember_values(recording, call);
   build_graph(instance, call, count, varies, recording);
+  if (recording->executable) dd_plan_staging(instance, call, varies, recording);
   instance->driver->restore_capture_mode(mode);
 }
 
-void dd_record(const drydock_instance *instance, const dd_function_call *call, uint32_t count,
-               dd_recording *recording) {
+void dd_record(drydock_instance *instance, const dd_function_call *call, uint32_t count, dd_recording *recording) {
   bool *varies = malloc((size_t)register_count(call) + 1);
   if (varies) record_with(instance, call, count, varies, recording);
   free(varies);
@@ -167,5 +167,6 @@ void dd_free_recording(const drydock_instance *instance, dd_recording *recording
   free(recording->varying);
   free(recording->registers);
   free(recording->addresses);
+  free(recording->staged);
   *recording = (dd_recording){0};
 }

@@ -44,6 +44,19 @@ def a_fault_is_reported_once():
         model.synchronize()
 
 
+def an_input_that_moves_is_copied_in_turn():
+    batches = [torch.randint(32, (6,), device="cuda")[step % 2 :][:5] for step in range(40)]
+    streams, results = [torch.cuda.Stream() for _ in range(3)], []
+    torch.cuda.synchronize()
+    for step, ids in enumerate(batches):
+        with torch.cuda.stream(streams[step % 3]):
+            if step == 10:
+                torch.cuda._sleep(200_000_000)  # a later copy would overtake this call
+            results.append(model.layered(ids))
+    model.synchronize()
+    assert all(torch.equal(result, expected(ids, 1)) for ids, result in zip(batches, results, strict=True))
+
+
 def a_capture_keeps_its_workspace():
     """The workspace grows within the capture, and again after it."""
     ids, graph = torch.arange(20, device="cuda"), torch.cuda.CUDAGraph()
@@ -61,4 +74,5 @@ def a_capture_keeps_its_workspace():
 
 state_follows_the_calls_across_streams()
 a_fault_is_reported_once()
+an_input_that_moves_is_copied_in_turn()
 a_capture_keeps_its_workspace()

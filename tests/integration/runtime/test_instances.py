@@ -6,9 +6,10 @@ import pytest
 from integration.runtime import handmade
 from recording import Attributes, Launch, Wait
 from support import models
+from support.models import repeated
 
 from drydock.bundle import read_bundle, write_bundle
-from drydock.schema.function import Opcode, Operation
+from drydock.schema.function import IOFlag, Opcode, Operation
 from drydock.schema.model import Model, ModelTensor, Role
 
 pytestmark = pytest.mark.sanitizer
@@ -16,13 +17,6 @@ pytestmark = pytest.mark.sanitizer
 DEVICES = {"cuda": "sm_90,sm_90", "hip": "gfx942,gfx942"}
 STREAM, OTHER_STREAM = 0x5000, 0x6000
 on_both = pytest.mark.parametrize("backend", DEVICES)
-
-
-def repeated(function, times):
-    def plan_with(plan):
-        return replace(plan, regions=tuple(replace(region, steps=region.steps * times) for region in plan.regions))
-
-    return replace(function, plans=tuple(map(plan_with, function.plans)))
 
 
 def reading_an_address(function, name, change):
@@ -51,6 +45,12 @@ def with_size(launch, register):
     return replace(launch, operands=(replace(x, memory=2), replace(n, register=register), gain))
 
 
+def deep(function, name, flags):
+    """Its one input has those flags, and is read by each of 16 layers."""
+    plans = tuple(replace(plan, inputs=(replace(plan.inputs[0], flags=flags),)) for plan in function.plans)
+    return repeated(replace(function, name=name, plans=plans), 16)
+
+
 def of_another_model(function):
     return replace(function, name="of_another_model", model=Model("of_another_model", (models.TENSORS["total"],)))
 
@@ -76,8 +76,11 @@ def handmade_bundles(built, plain_kernels, tmp_path_factory):
         for one in with_contract("", shared=1).variants
     ]
     picky = replace(scale, name="picky", variants=(*on_a_page, *scale.variants))
+    forward = next(one for one in tiny.functions if one.name == "forward")
     functions = (
         *tiny.functions,
+        deep(forward, "reading", IOFlag(0)),
+        deep(forward, "writing", IOFlag.MAY_BE_WRITTEN),
         *(function for function in plans.functions if function.name.startswith("then_")),
         handmade.scale_then("then_dependent", scale, dependent),
         handmade.scale_then("then_clustered", scale, clustered),
@@ -155,6 +158,10 @@ def test_replays_equal_direct_launches_whatever_the_wrapper(scenario, wrappers, 
 @pytest.mark.parametrize("name", ["warm", "switched_off"])
 def test_a_warm_call_allocates_nothing_and_never_waits(scenario, backend, name):
     scenario(name, backend)
+
+
+def test_an_input_that_moves_costs_no_update_for_each_layer(scenario):
+    scenario("moving_inputs", "cuda")
 
 
 def test_a_refusal_in_the_middle_of_an_update_leaves_no_wrong_node(scenario):

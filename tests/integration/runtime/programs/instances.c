@@ -257,6 +257,52 @@ static void warm(void) {
   drydock_free_instance(instance);
 }
 
+static int64_t ids_seen[5];
+static void read_ids(const char *line) {
+  keep_line(line);
+  static const char key[] = "\"parameters\":[\"";
+  uint64_t address = __builtin_bswap64(strtoull(strstr(line, key) + strlen(key), NULL, 16));
+  if (!*ids_seen) memcpy(ids_seen, (void *)address, sizeof ids_seen);
+}
+
+/* Returns how many nodes were updated. The first launch must see the values that this call was given. */
+static long call_with_ids_at(drydock_instance *instance, const char *name, uint64_t address) {
+  static int64_t next = 1;
+  int64_t *values = (int64_t *)address;
+  for (size_t index = 0; index < COUNT(ids_seen); index++) values[index] = next++;
+  drydock_tensor ids = vector(drydock_pointer(address, DRYDOCK_I64), 5);
+  drydock_arg input = drydock_tensor_arg(&ids), output = on_device(0, DRYDOCK_FP32);
+  long before = updates();
+  *ids_seen = *launched = 0;
+  RECORDING(void, on_launch, (void (*)(const char *)))(read_ids);
+  CHECK(!drydock_call_instance(instance, function_named(bundle, name), &input, 1, &output, 1, STREAM, NULL));
+  CHECK(!memcmp(ids_seen, values, sizeof ids_seen));
+  return updates() - before;
+}
+
+static void moving_inputs(void) {
+  CHECK(!RECORDING(int, expose_memory, (void))());
+  drydock_instance *instance = instance_on(0, false);
+  CUdeviceptr ids;
+  CHECK(!cuMemAlloc(&ids, 4096));
+  for (uint64_t at = ids; at < ids + 16; at += 8) { /* aligned, and then not */
+    for (int round = 0; round < 3; round++) CHECK(!call_with_ids_at(instance, "reading", at) && was_given(at));
+    CHECK(call_with_ids_at(instance, "reading", at + 256) == 16);
+    long before = costs(), replayed = replays();
+    for (uint64_t round = 0; round < 4; round++) CHECK(!call_with_ids_at(instance, "reading", at + 256 * round));
+    CHECK(costs() == before && replays() == replayed + 4);
+  }
+  for (uint64_t at = ids; at < ids + 1024; at += 256) CHECK((call_with_ids_at(instance, "writing", at), was_given(at)));
+  /* An update that fails leaves a direct call, which reads the input itself. */
+  for (int round = 0; round < 2; round++) CHECK(!forward(instance, 64)); /* growing drops the graphs */
+  for (int round = 0; round < 2; round++) call_with_ids_at(instance, "reading", ids);
+  CHECK(!FAIL_CALL("cuGraphExecKernelNodeSetParams", 9, CUDA_ERROR_UNKNOWN));
+  CHECK((call_with_ids_at(instance, "reading", ids + 256), was_given(ids + 256) && !was_given(instance->staging)));
+  CHECK(call_with_ids_at(instance, "reading", ids) >= 16 && !was_given(instance->staging));
+  drydock_free_instance(instance);
+  CHECK(!cuMemFree(ids));
+}
+
 static void switched_off(void) {
   CHECK(!setenv("DRYDOCK_GRAPHS", "0", 1));
   drydock_instance *instance = instance_on(0, false);
@@ -491,25 +537,12 @@ static void threads(void) {
 }
 
 int main(int argc, char **argv) {
-  static const scenario scenarios[] = {SCENARIO(state),
-                                       SCENARIO(misuse),
-                                       SCENARIO(faults),
-                                       SCENARIO(streams),
-                                       SCENARIO(seeded),
-                                       SCENARIO(warm),
-                                       SCENARIO(switched_off),
-                                       SCENARIO(half_updated),
-                                       SCENARIO(pinned_inputs),
-                                       SCENARIO(attributes),
-                                       SCENARIO(dependent_scratch),
-                                       SCENARIO(many_sizes),
-                                       SCENARIO(long_graphs),
-                                       SCENARIO(growing),
-                                       SCENARIO(within_a_capture),
-                                       SCENARIO(failing),
-                                       SCENARIO(contexts),
-                                       SCENARIO(forking),
-                                       SCENARIO(threads)};
+  static const scenario scenarios[] = {
+      SCENARIO(state),        SCENARIO(misuse),        SCENARIO(faults),        SCENARIO(streams),
+      SCENARIO(seeded),       SCENARIO(warm),          SCENARIO(moving_inputs), SCENARIO(switched_off),
+      SCENARIO(half_updated), SCENARIO(pinned_inputs), SCENARIO(attributes),    SCENARIO(dependent_scratch),
+      SCENARIO(many_sizes),   SCENARIO(long_graphs),   SCENARIO(growing),       SCENARIO(within_a_capture),
+      SCENARIO(failing),      SCENARIO(contexts),      SCENARIO(forking),       SCENARIO(threads)};
   CHECK(argc == 3 && !drydock_open(path = argv[2], &bundle));
   open_driver();
   make_device_0_current();
