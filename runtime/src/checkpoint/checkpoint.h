@@ -33,6 +33,7 @@ typedef struct {
 
 /* find.c. `path` is a file, an index or a folder. Close the checkpoint even if this fails. */
 DD_PRIVATE drydock_status dd_open_checkpoint(dd_checkpoint *checkpoint, const char *path);
+DD_PRIVATE bool dd_is_shard_name(const char *path);
 
 /* files.c */
 DD_PRIVATE void dd_close_checkpoint(dd_checkpoint *checkpoint);

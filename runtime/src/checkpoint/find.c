@@ -23,12 +23,17 @@ typedef struct {
 
 static bool name_matches(const char *name, const char *pattern) { return !fnmatch(pattern, name, FNM_PERIOD); }
 
+bool dd_is_shard_name(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return name_matches(slash ? slash + 1 : path, "*[0-9]-of-[0-9]*.safetensors");
+}
+
 static void note_folder_entry(folder_listing *listing, const char *name) {
   for (int usual = 0; usual < USUAL_NAME_COUNT; usual++) {
     for (int is_index = 0; is_index < 2; is_index++)
       listing->has_usual[usual][is_index] |= !strcmp(name, usual_names[usual][is_index]);
   }
-  if (name_matches(name, "*[0-9]-of-[0-9]*.safetensors")) {
+  if (dd_is_shard_name(name)) {
     listing->has_shards = true;
   } else if (name_matches(name, "*.safetensors") || name_matches(name, "*.safetensors.*index*.json")) {
     snprintf(listing->checkpoints[listing->checkpoint_count++ != 0], NAME_BYTES, "%s", name);
@@ -70,8 +75,8 @@ static drydock_status read_folder(dd_checkpoint *checkpoint, const char *path) {
   if (listing.checkpoint_count) return read_named_file(checkpoint, path, listing.checkpoints[0], NULL);
   if (*listing.other_format)
     return dd_fail(DRYDOCK_ERROR_WEIGHTS,
-                   "%s has %s, but no .safetensors file. Load the model in Python, and save it with save_pretrained "
-                   "or safetensors.torch.save_model.",
+                   "%s has %s, but no .safetensors file. Load the model in Python, and save it with "
+                   "safetensors.torch.save_model.",
                    path, listing.other_format);
   return dd_fail(DRYDOCK_ERROR_WEIGHTS,
                  "%s has no .safetensors file. If the weights are in a folder below it, such as snapshots/REVISION or "

@@ -97,29 +97,67 @@ static size_t count_renamed(const weight_match *match, const char *name, int nam
   return count;
 }
 
+/* Of the names that the model lacks, finds the one that ends most like `name` and, if asked, also starts like it. */
+static const char *nearest_name(const weight_match *match, const bool *is_used, const char *name, bool counts_start) {
+  const char *nearest = NULL;
+  size_t most = 0, nearest_size = 0;
+  for (size_t index = 0; index < match->checkpoint->count; index++) {
+    if (is_used[index]) continue;
+    const char *given = match->checkpoint->sources[index].name;
+    size_t shared = 0, size = strlen(given);
+    while (counts_start && name[shared] && name[shared] == given[shared]) shared++;
+    shared += shared_ending(name, given);
+    if (!nearest || shared > most || (shared == most && size < nearest_size))
+      most = shared, nearest = given, nearest_size = size;
+  }
+  return nearest;
+}
+
 /* Names often differ by the prefix of a wrapper, such as "module." or "model.". */
-static void hint_at_names(const weight_match *match, size_t missing, dd_text *text) {
-  const dd_checkpoint *checkpoint = match->checkpoint;
+static bool hint_at_prefix(const weight_match *match, const char *name, const char *given, size_t missing,
+                           dd_text *text) {
+  size_t shared = shared_ending(name, given);
+  int name_prefix = (int)(strlen(name) - shared), given_prefix = (int)(strlen(given) - shared);
+  size_t renamed = shared ? count_renamed(match, name, name_prefix, given, given_prefix) : 0;
+  if (2 * renamed <= missing || (renamed == 1 && name_prefix && given_prefix)) return false;
+  dd_append(text, " For %zu of them it has \"%.*s\" in place of the prefix \"%.*s\".", renamed,
+            given_prefix < 120 ? given_prefix : 120, given, name_prefix < 120 ? name_prefix : 120, name);
+  if (renamed == missing)
+    dd_append(text, " Rename those, or declare the function with weights= the module that was saved.");
+  return true;
+}
+
+static void hint_at_unused_names(const weight_match *match, const bool *is_used, size_t missing, dd_text *text) {
   const dd_model_tensor *tensor = match->model->tensors;
   const dd_source *source;
   while (fault_of_weight(match, tensor, &source) != WEIGHT_IS_MISSING) tensor++;
-  const char *name = dd_tensor_name(match->model, tensor), *nearest = NULL;
-  size_t most = 0, size = strlen(name), nearest_size = 0;
-  for (size_t index = 0; index < checkpoint->count && size < 1024; index++) {
-    const char *given = checkpoint->sources[index].name;
-    size_t shared = shared_ending(name, given);
-    if (!nearest || shared > most || (shared == most && strlen(given) < nearest_size))
-      most = shared, nearest = given, nearest_size = strlen(given);
+  const char *name = dd_tensor_name(match->model, tensor);
+  if (strlen(name) >= 1024) return; /* the search would be slow */
+  const char *given = nearest_name(match, is_used, name, false);
+  if (!given) {
+    dd_append(text, " Give the whole state_dict. If these were tied to others when it was saved, build them tied.");
+    return;
   }
-  if (!nearest) return;
-  int name_prefix = (int)(size - most), given_prefix = (int)(nearest_size - most);
-  size_t renamed = most ? count_renamed(match, name, name_prefix, nearest, given_prefix) : 0;
-  if (2 * renamed > missing && (renamed > 1 || !name_prefix || !given_prefix))
-    dd_append(text,
-              " For %zu of them it has \"%.*s\" in place of the prefix \"%.*s\". Rename those, or declare the function "
-              "with weights= the module that was saved.",
-              renamed, given_prefix < 120 ? given_prefix : 120, nearest, name_prefix < 120 ? name_prefix : 120, name);
-  else dd_append(text, " It has names such as %.120s. Give the state_dict of the model that was built.", nearest);
+  if (!hint_at_prefix(match, name, given, missing, text))
+    dd_append(text, " It has names that the model lacks, such as %.120s.", nearest_name(match, is_used, name, true));
+  dd_append(text, " If a loader such as from_pretrained renames this checkpoint's weights, load the model with it, and "
+                  "pass that module or the file that safetensors.torch.save_model makes of it.");
+}
+
+static void hint_at_names(const weight_match *match, size_t missing, dd_text *text) {
+  const dd_checkpoint *checkpoint = match->checkpoint;
+  if (checkpoint->files && !checkpoint->files->next && dd_is_shard_name(checkpoint->files->path)) {
+    dd_append(text, " That file is named as one shard of several. Pass its folder.");
+    return;
+  }
+  bool *is_used = checkpoint->count ? calloc(checkpoint->count, sizeof *is_used) : NULL;
+  if (!is_used) return;
+  for (uint32_t name = 0; name < match->model->counts[DD_TENSOR_NAMES]; name++) {
+    const dd_source *source = dd_find_source(checkpoint, match->model->names[name]);
+    if (source) is_used[source - checkpoint->sources] = true;
+  }
+  hint_at_unused_names(match, is_used, missing, text);
+  free(is_used);
 }
 
 drydock_status dd_match_weights(const drydock_model *model, const dd_checkpoint *checkpoint, const char *origin,

@@ -166,7 +166,21 @@ def test_a_prefix_is_hinted_at(load, refusal):
             prefixed(built), prefixed(given)
         )
     assert "prefix" not in message(["embed.weight", "lm_head.weight"], ["embed.weight"])
-    assert "It has names such as state_dict." in message(["fc.weight"], ["state_dict"])
+    assert "lacks, such as state_dict." in message(["fc.weight"], ["state_dict"])
+
+
+def test_a_missing_weight_gets_the_remedy_of_its_cause(load, tmp_path, refusal):
+    def message(given, file="model.safetensors"):
+        safetensors.torch.save_file({name: torch.ones(()) for name in given}, tmp_path / file)
+        return refusal(lambda: load([weight(name, ()) for name in built], tmp_path / file))
+
+    built = ["a.dense.weight", "a.norm.weight", "b.dense.weight"]
+    renamed = message(["a.dense.weight", "a.norm.beta", "b.dense.weight", "head.bias"])
+    assert "lacks, such as a.norm.beta. If a loader such as from_pretrained" in renamed
+    both = message(["base.a.dense.weight", "base.a.norm.gamma", "base.b.dense.weight"])
+    assert 'For 2 of them it has "base." in place of the prefix "". If a loader' in both
+    assert "build them tied" in message(built[:2])
+    assert "one shard of several. Pass its folder" in message(built[:2], "model-00001-of-00002.safetensors")
 
 
 def test_tied_weights(load, saved, refusal):
