@@ -5,6 +5,16 @@
 
 #include <structmember.h>
 
+/* No later call can report it. This is a warning, since a collection cannot raise. */
+static void warn_of_fault(void) {
+  PyObject *type, *exception, *traceback, *message;
+  PyErr_Fetch(&type, &exception, &traceback);
+  message = string_object(drydock_last_error());
+  if (!message || PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%U", message)) PyErr_WriteUnraisable(NULL);
+  Py_XDECREF(message);
+  PyErr_Restore(type, exception, traceback);
+}
+
 /* Freeing waits for the queued calls, so borrowed weights go only after that. */
 static void free_instance(InstanceObject *self) {
   drydock_instance *instance = self->instance;
@@ -12,9 +22,12 @@ static void free_instance(InstanceObject *self) {
   self->instance = NULL;
   self->weights = NULL;
   if (!instance) return;
+  bool has_fault;
   Py_BEGIN_ALLOW_THREADS;
+  has_fault = instance->fault && drydock_synchronize_instance(instance) == DRYDOCK_ERROR_FAULT;
   drydock_free_instance(instance);
   Py_END_ALLOW_THREADS;
+  if (has_fault) warn_of_fault();
   Py_DECREF(weights);
 }
 

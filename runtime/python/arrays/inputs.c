@@ -38,10 +38,10 @@ static int check_marks(python_call *call, PyObject *tensor, const char *name) {
   return refuse_if(call, tensor, &is_zero, "_is_zerotensor", name, "is a ZeroTensor, which has no memory. Clone it.");
 }
 
-/* A plan does the copies and fills of its wrapper with a kernel of its own. */
+/* A plan does the work of torch's operators with kernels of its own. */
 static bool replaces_operators(const drydock_function *function) {
   for (uint32_t index = 0; index < function->counts[DD_CALLEES]; index++) {
-    if (!strcmp(function->callees[index]->name, "drydock_move")) return true;
+    if (dd_is_plan_kernel(function->callees[index]->name)) return true;
   }
   return false;
 }

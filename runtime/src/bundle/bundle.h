@@ -134,6 +134,8 @@ DD_PRIVATE void dd_free_bundle(drydock_bundle *bundle);
 /* names.c */
 /* Searches by bisection alone. Returns whether it found exactly one kernel of that name. */
 DD_PRIVATE bool dd_bisect_kernels(const drydock_bundle *bundle, const char *name, uint32_t *position);
+/* Whether only plans launch a kernel of that name. */
+DD_PRIVATE bool dd_is_plan_kernel(const char *name);
 DD_PRIVATE drydock_status dd_find_kernel_entry(const drydock_bundle *bundle, const char *name, uint32_t *position);
 DD_PRIVATE drydock_status dd_find_function_entry(const drydock_bundle *bundle, const char *name, uint32_t *position);
 

@@ -11,6 +11,8 @@ static bool matches_name(const drydock_bundle *bundle, const dd_index_entry *ent
          !strncmp(bundle->index.strings + entry->id, id, strlen(id));
 }
 
+bool dd_is_plan_kernel(const char *name) { return !strncmp(name, "drydock_", strlen("drydock_")); }
+
 static DD_COLD drydock_status not_found(const drydock_bundle *bundle, const dd_index *index, const char *name,
                                         const char *if_empty) {
   dd_text text = dd_error_text();
@@ -20,8 +22,11 @@ static DD_COLD drydock_status not_found(const drydock_bundle *bundle, const dd_i
   dd_append(&text, "%s has no %s %s.", bundle->label, index->noun, name);
   dd_append_suggestion(&text, &suggestion);
   if (!index->count) dd_append(&text, "%s", if_empty);
-  for (uint32_t at = 0; at < index->count; at++)
-    dd_append(&text, "%s%s", at ? ", " : " It has: ", index->strings + index->entries[at].name);
+  bool has_plans = index == &bundle->index && bundle->function_index.count;
+  for (uint32_t at = 0, listed = 0; at < index->count; at++) {
+    const char *known = index->strings + index->entries[at].name;
+    if (!has_plans || !dd_is_plan_kernel(known)) dd_append(&text, "%s%s", listed++ ? ", " : " It has: ", known);
+  }
   return DRYDOCK_ERROR_NOT_FOUND;
 }
 

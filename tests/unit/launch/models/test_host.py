@@ -70,6 +70,54 @@ def test_reset_and_a_fault(tiny, log, refusal):
     model.synchronize()
 
 
+@pytest.mark.parametrize("ending", ["model.close()", "del model", "pass", "raise SystemExit"])
+def test_a_fault_that_nothing_reported_is_a_warning_when_the_model_goes(tiny, checkpoint, drivers, ending):
+    code = f"""
+import sys, drydock
+from recording.arrays import ExchangeArray
+from recording.control import Driver
+model, launches = drydock.load(sys.argv[1], weights=sys.argv[2]), []
+with Driver().on_launch(launches.append):
+    model.forward(ExchangeArray(5, "int64"))
+fault = int.from_bytes(launches[0].parameters[5], "little")
+Driver().memory(fault, 4)[:] = {struct.pack("<i", fault_code(FAULT_MESSAGE))}
+{ending}
+"""
+    assert harness.python(code, tiny, checkpoint, env=drivers.environment("sm_90")).stderr.count(FAULT_MESSAGE) == 1
+
+
+def with_plan_kernels(built, path):
+    """The tiny model, with its kernels named as Inductor's are."""
+    contents = tiny_contents(built)
+
+    def plan_with(plan):
+        def renamed(launch):
+            return replace(launch, kernel=f"drydock_{launch.kernel}")
+
+        return replace(plan, regions=tuple(region.with_launches(renamed) for region in plan.regions))
+
+    kernels = tuple(replace(one, name=f"drydock_{one.name}") for one in contents.kernels)
+    functions = tuple(replace(one, plans=tuple(map(plan_with, one.plans))) for one in contents.functions)
+    write_bundle(path, replace(contents, kernels=kernels, functions=functions))
+    return path
+
+
+def test_a_tensor_with_operators_of_its_own_is_refused(built, tmp_path, refusal):
+    class Shifted(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, *call, **keywords):
+            return super().__torch_function__(*call, **keywords)
+
+    lend_as_gpu_memory(torch.Tensor)
+    model = drydock.load(with_plan_kernels(built, tmp_path / "lowered.dock"), weights=TINY)
+    assert "its own __torch_function__" in refusal(lambda: model.forward(torch.arange(5).as_subclass(Shifted)))
+
+
+def test_a_misspelt_function_is_not_lost_among_the_plans_kernels(built, tmp_path, refusal):
+    message = refusal(lambda: drydock.load(with_plan_kernels(built, tmp_path / "lowered.dock")).forwad)
+    assert "Did you mean forward?" in message and "drydock_" not in message.replace(str(tmp_path), "")
+
+
 @pytest.mark.devices(None)
 def test_without_weights_a_bundle_is_inspected_and_a_call_says_what_to_pass(tiny):
     model = drydock.load(tiny)
