@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#pragma weak cuLaunchHostFunc /* the program is linked against the recording driver, which lacks it */
+
 enum { COLUMNS = 64, MAX_ROWS = 1024, SLOT = MAX_ROWS * COLUMNS, CALLS = 24, THREADS = 4 };
 
 static const drydock_function *function;
