@@ -230,6 +230,12 @@ def test_a_script_that_stops_midway_changes_nothing(folder, ending):
     assert changed(folder, ["file", "deleted"]) == []
 
 
+def test_a_failed_build_puts_back_nothing_of_a_folder_that_it_made_and_removed(folder, capfd):
+    with pytest.raises(DrydockError) as caught:
+        build_text(folder, "import shutil\nos.mkdir('own')\nos.link('file', 'own/link')\nshutil.rmtree('own')\n1 / 0")
+    assert not (folder / "own").exists() and "put back" not in capfd.readouterr().err + str(caught.value)
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():

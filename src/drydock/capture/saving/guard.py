@@ -62,13 +62,14 @@ class FileGuard:
             finally:
                 self._at_work.is_set = False
 
-    def _changing(self, path: str, *, is_dropped: bool = False, appends: bool = False) -> None:
+    def _changing(self, path: str, *, is_dropped: bool = False, appends: bool = False, is_own: bool = False) -> None:
+        """A file `is_own` if the script made its folder, so that it was not there before the build."""
         if getattr(self._at_work, "is_set", False) or path.startswith(self._ignored) or "/__pycache__/" in path:
             return
         for watcher in change_watchers:
             watcher(path)
         is_special = path.endswith(".lock") or (os.path.lexists(path) and not stamp_of(path))
-        if is_special or (appends and path not in self._seen and _is_log(path)):
+        if is_special or (path not in self._seen and (is_own or (appends and _is_log(path)))):
             return
         with self._working():
             if self._finisher is threading.current_thread():

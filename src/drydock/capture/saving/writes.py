@@ -15,7 +15,7 @@ WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 
 
 class Listener(Protocol):
-    def __call__(self, path: str, *, is_dropped: bool = False, appends: bool = False) -> None: ...
+    def __call__(self, path: str, *, is_dropped: bool = False, appends: bool = False, is_own: bool = False) -> None: ...
 
 
 class _Writer(NamedTuple):
@@ -60,6 +60,16 @@ def _entry_at(path: Any, folder_descriptor: int | None = None) -> str:
 
 
 def watch_writes(changing: Listener) -> None:
+    new_folders: set[str] = set()
+
+    def made(path: Any, _mode: int, folder: int) -> None:
+        if not os.path.lexists(entry := _entry_at(path, folder)):
+            new_folders.add(entry)
+
+    def removed(path: Any, folder: int) -> None:
+        entry = _entry_at(path, folder)
+        changing(entry, is_dropped=True, is_own=os.path.dirname(entry) in new_folders)
+
     def write(path: Any, *, appends: bool = False) -> None:
         for file in _contents_at(path):
             changing(file, appends=appends)
@@ -90,7 +100,8 @@ def watch_writes(changing: Listener) -> None:
     handlers: dict[str, Callable[..., None]] = {
         "open": opened,
         "os.truncate": lambda path, _size: write(path),
-        "os.remove": lambda path, folder: changing(_entry_at(path, folder), is_dropped=True),
+        "os.remove": removed,
+        "os.mkdir": made,
         "os.rename": renamed,
         "sqlite3.connect": connected,
         "os.system": lambda line: started(["sh", "-c", line]),
