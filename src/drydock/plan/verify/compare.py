@@ -194,9 +194,9 @@ class Comparison:
         try:
             _, region, outputs, workspace, launches = bundle.dry_run(0, plan.target, inputs, [*bases, *tensors])
         except Refusal as refusal:
-            if isinstance(outcome, ir.Raised) or any(map(self._fails_under_jit, self._wrapper.steps)):
-                return
             if "over 2**53" in str(refusal) or "overflows 64 bits" in str(refusal):  # Python's integers have no end
+                return
+            if isinstance(outcome, ir.Raised) or any(map(self._fails_under_jit, self._wrapper.steps)):
                 return
             raise Difference(f"the wrapper runs, and the plan refuses: {refusal}") from None
         if isinstance(outcome, ir.Raised):
