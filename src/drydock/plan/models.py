@@ -18,7 +18,7 @@ from drydock.jobs.recorder import Recorder
 from drydock.jobs.request import DEFAULT_BUDGET, CaptureRequest
 from drydock.plan import ir
 from drydock.plan.compile import Traced
-from drydock.plan.export.environment import compiling, exporting
+from drydock.plan.export.environment import compiling, exporting, without_tf32
 from drydock.plan.export.functional import functionalize
 from drydock.plan.export.nodes import current_line
 from drydock.plan.export.recording import Recording, untraced
@@ -193,10 +193,11 @@ class ModelTracer:
             self._check_not_pinned(trace)
             exported.module = without_complex(recording, exported.module, list(exported.inputs.values()))
             rewrite(exported.module, TRACED)
-            replace_operators(recording, exported.module)
+            with without_tf32(recording.exact):
+                replace_operators(recording, exported.module)
         with untraced():
             recording.steps.settle(exported.module)
-        with inductor_settings(recording.steps.opaque), torch._C._DisableAutocast():
+        with inductor_settings(recording.steps.opaque), without_tf32(recording.exact), torch._C._DisableAutocast():
             return self._lower(region, exported)
 
     def _lower(self, region: _Region, exported: Exported) -> ir.Trace:

@@ -1,12 +1,14 @@
 """Small functions, each with something that the front end must get right. Arguments pick some by name."""
 
 import dataclasses
+import math
 import sys
 
 import torch
 import triton
 import triton.language as tl
-from torch import nn
+from torch import cond, nn
+from torch._higher_order_ops import associative_scan, scan
 from torch.export import Dim
 
 import drydock
@@ -135,3 +137,81 @@ def scales(image):
 @declared(noise(3, 2100), shapes=({1: Dim("keys", min=2048, max=4096)},))
 def reduced_positions(x):
     return torch.where(x > 0, torch.arange(x.shape[1], device="cuda", dtype=torch.int32), x.shape[1]).amin(-1)
+
+
+@triton.jit
+def reverse(x, out, COUNT: tl.constexpr):
+    tl.store(out + tl.program_id(0), tl.load(x + COUNT - 1 - tl.program_id(0)))
+
+
+@declared(noise(8), noise(64, 64), noise(3000), torch.randperm(3000).cuda(), noise(8), noise(8))
+def writes_that_read_their_target(small, square, long, order, left, right):
+    reverse[(8,)](small, copy := small.clone(), 8)
+    small.copy_(copy)
+    square.copy_(square.t() * 2)
+    tripled = long * 3
+    moved = tripled.index_put((order,), tripled)
+    long[1:] = long[:-1].clone()
+    order[order.flip(0)] = torch.arange(3000, device="cuda")
+    old = left.clone()
+    left.copy_(right)
+    right.copy_(old)
+    return moved
+
+
+@declared(noise(8, 300), torch.tensor([1, 3]).cuda(), noise(8))
+def copies_stay_apart(x, at, total):
+    old = total.clone().view(2, 4).clone()
+    total.add_(1)
+    least = x.amin(1)
+    joined = torch.cat([least, x.mean(1)])
+    joined[at] = 0.0
+    return old, joined.flip(0) + least.repeat(2)
+
+
+@declared(noise(5, 8), torch.tensor([7]).cuda())
+def a_bad_index_in_the_other_branch(x, at):
+    return cond(at[0] < 5, lambda: x[at], lambda: x[:1] * 2)
+
+
+@declared(noise(5, 8), noise(3, 8), shapes=(ROWS, None))
+def scan_operators(x, y):
+    """Eager torch would compile these, so the reference is written out."""
+    if not torch.compiler.is_compiling():
+        return x.flip(0).cumsum(0).flip(0), (y.prod(0), y.cumprod(0) - y)
+    sums = associative_scan(torch.add, x, 0, reverse=True)
+    return sums, scan(lambda carry, row: (carry * row, carry * row - row), torch.ones_like(y[0]), y)
+
+
+@declared(noise(5, 3), shapes=(ROWS,))
+def written_host_tensors(x):
+    scale = torch.tensor([1.0, 1.0, 1.0])
+    scale[0] = x[0, 0]
+    return x * scale.to(x.device) / math.sqrt(x.shape[0])
+
+
+@declared(noise(5, 8))
+def distributions(x):
+    return torch.distributions.Normal(x, 2.0).log_prob(x * 2)
+
+
+decoder = nn.TransformerDecoder(nn.TransformerDecoderLayer(8, 2, 8), 1).cuda().eval()
+
+
+@declared(noise(4, 8), weights=decoder)
+def a_mask_that_may_be_causal(x):
+    return decoder(x, x, tgt_mask=nn.Transformer.generate_square_subsequent_mask(4, device="cuda"))
+
+
+torch.backends.cuda.matmul.allow_tf32 = True
+
+
+@declared(noise(32, 64), noise(64, 32))
+def tf32_turned_off_within(x, w):
+    torch.backends.cuda.matmul.allow_tf32 = False
+    product = x @ w
+    torch.backends.cuda.matmul.allow_tf32 = True
+    return product
+
+
+torch.backends.cuda.matmul.allow_tf32 = False

@@ -29,6 +29,14 @@ def loop_on_data(x):
     return x
 
 
+def gradient(x):
+    return torch.func.grad(lambda one: one.sin().sum())(x)  # gradient
+
+
+def writing_branch(x):
+    return torch.cond(x.sum() > 0, torch.Tensor.relu_, torch.sin, (x,))
+
+
 def every_size(x):
     return sum(x[row] * 2 for row in range(x.shape[0]))  # unrolled
 
@@ -50,7 +58,8 @@ def refusal(fn, *args, **options):
 
 
 x, rows = torch.ones(4, 4, device="cuda"), ({0: Dim("rows", min=2, max=999)},)
-messages = {fn.__name__: refusal(fn, x) for fn in (everything_at_once, shape_from_data, loop_on_data)} | {
+plain = everything_at_once, shape_from_data, loop_on_data, gradient, writing_branch
+messages = {fn.__name__: refusal(fn, x) for fn in plain} | {
     "every_size": refusal(every_size, x, dynamic_shapes=rows),
     "boxed": refusal(boxed, x, Box(x + 1)),
     "training": refusal(nn.Sequential(nn.Linear(4, 4), nn.Dropout()).cuda(), x),

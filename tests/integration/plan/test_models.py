@@ -25,12 +25,13 @@ def features(built):
 
 def test_each_feature_agrees_with_eager_torch(features):
     compared = {comparison.function for comparison in oracle.verify(features, MODELS / "features.py")}
-    assert compared == functions_in(features).keys() and len(compared) == 14
+    assert compared == functions_in(features).keys() and len(compared) == 21
 
 
 def test_a_function_needs_an_instance_only_for_what_it_keeps(features):
     with_model = {name for name, function in functions_in(features).items() if function.model}
-    assert with_model == {"host_tensors", "kernels_between_operators", "state_and_weights_as_results"}
+    assert with_model >= {"host_tensors", "kernels_between_operators", "state_and_weights_as_results"}
+    assert not with_model & {"products", "written_inputs", "dataclasses_and_branches", "integers", "scales"}
 
 
 def test_sizes_are_traced_only_as_the_model_relates_them(features):
@@ -65,12 +66,14 @@ def test_all_that_cannot_be_built_is_named_at_once_with_its_line(tmp_path):
         ("everything_at_once", "special", "airy_ai"),
         ("everything_at_once", "special", "nonzero"),
         ("shape_from_data", "mask", "depends on"),
+        ("gradient", "gradient", "takes a gradient"),
         ("loop_on_data", "loop", "reads a tensor's data on the host"),
     ]:
         assert re.search(rf"refused.py:{lines[marker]}: error: .*{text}", messages[name]), messages[name]
     assert f"refused.py:{lines['unrolled']}, which probably uses a dynamic size" in messages["every_size"]
     assert done.stderr.count("Lowering every_size") < 6
     assert "box is a Box that holds tensors" in messages["boxed"]
+    assert "writes a tensor that it did not make" in messages["writing_branch"]
     assert "model.eval()" in messages["training"]
 
 

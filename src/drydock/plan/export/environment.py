@@ -1,8 +1,9 @@
 """What is in force while a model is traced and lowered."""
 
 import importlib
+import math
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
@@ -12,11 +13,12 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._export.non_strict_utils import _NonStrictTorchFunctionHandler
 from torch._export.utils import _compiling_state_context
 from torch.fx._lazy_graph_module import _use_lazy_graph_module
-from torch.utils._pytree import tree_map
+from torch.nn.modules import transformer
 
 from drydock.capture.fake_gpu.patching import native
 from drydock.capture.inductor.reports import unreported
 from drydock.plan import operators
+from drydock.plan.export.control import cond
 from drydock.plan.export.recording import is_composite
 from drydock.plan.operators.table import REPLACEMENTS
 from drydock.plan.tracer.run import faking
@@ -43,20 +45,22 @@ def _reaching_modes_whole(operator: Any) -> Iterator[None]:
         operator._dispatch_cache.clear()
 
 
-def _cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Any = ()) -> Any:
-    """A plan cannot branch on data. The branches of `torch.cond` have no effects, so both may run."""
-    if not isinstance(pred, torch.Tensor):
-        return true_fn(*operands) if pred else false_fn(*operands)
-
-    def chosen(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
-        torch._check(one.shape == other.shape, lambda: "the branches of torch.cond give different shapes")  # type: ignore[no-untyped-call]
-        return torch.where(pred.reshape(()).bool(), one, other)
-
-    return tree_map(chosen, true_fn(*operands), false_fn(*operands))
-
-
 def _check_tensor(_error: type, condition: torch.Tensor, message: Callable[[], str] | None = None) -> None:
     torch._assert_async(condition.all(), message() if message else "a check of a tensor failed")
+
+
+def _is_all_true(condition: torch.Tensor) -> bool:
+    """`torch.distributions` raises if it is not."""
+    _check_tensor(ValueError, condition, lambda: "a distribution was given a value that is out of its range")
+    return True
+
+
+def _sqrt(number: Any, stock: Callable[[Any], float] = math.sqrt) -> Any:
+    return torch._sym_sqrt(number) if isinstance(number, torch.SymInt | torch.SymFloat) else stock(number)
+
+
+def _is_called_causal(_mask: Any, is_causal: bool | None = None, _size: Any = None) -> bool:
+    return is_causal is True
 
 
 @contextmanager
@@ -68,10 +72,24 @@ def exporting(says_compiling: bool) -> Iterator[None]:
         # torch would pick cuDNN's operators, and ask the GPU about them.
         stack.callback(native._set_cudnn_enabled, native._get_cudnn_enabled())
         native._set_cudnn_enabled(False)
-        stack.enter_context(mock.patch.multiple(torch, cond=_cond, _check_tensor_all_with=_check_tensor))
+        stack.enter_context(mock.patch.multiple(torch, cond=cond, _check_tensor_all_with=_check_tensor))
+        stack.enter_context(mock.patch.object(torch, "_is_all_true", _is_all_true))
+        stack.enter_context(mock.patch.object(math, "sqrt", _sqrt))
+        # torch would read the mask on the host, only to choose a kernel.
+        stack.enter_context(mock.patch.object(transformer, "_detect_is_causal_mask", _is_called_causal))
         for operator in filter(is_composite, REPLACEMENTS):
             stack.enter_context(_reaching_modes_whole(operator))
         stack.enter_context(_NonStrictTorchFunctionHandler())
+        yield
+
+
+@contextmanager
+def without_tf32(settings: Iterable[Any]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for setting in settings:
+            if setting.fp32_precision == "tf32":
+                stack.callback(setattr, setting, "fp32_precision", "tf32")
+                setting.fp32_precision = "ieee"
         yield
 
 

@@ -4,6 +4,7 @@ The modes here are what export lacks: tensors that are reached by any route, Tri
 """
 
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
@@ -22,6 +23,7 @@ from drydock.capture.fake_gpu.patching import GPU, native
 from drydock.capture.journal import journal
 from drydock.jobs.recorder import Recorder
 from drydock.plan import ir
+from drydock.plan.export.control import CONTROL_FLOW
 from drydock.plan.export.nodes import REPORTED, ROOT, Line, at_line, aten, current_line, track_size
 from drydock.plan.export.problems import Problems
 from drydock.plan.export.steps import GraphMemory, Steps
@@ -35,6 +37,8 @@ from drydock.plan.tracer.symbols import Symbols
 
 _NUMBER_READS = {"item", "__bool__", "__int__", "__float__", "__index__", "tolist"}
 _MEMORY_READS = {"numpy", "__array__", "__dlpack__"}
+_MULTIPLYING = re.compile("mm|matmul|linear|einsum|conv|attention|lstm|gru|rnn")
+_TF32_SETTINGS = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)  # type: ignore[attr-defined]
 _HOST_READ = (
     "it reads a tensor's data on the host ({}), which would have to wait for the GPU. Keep the value in a tensor, as "
     "with torch.where, or pass it as an argument."
@@ -73,6 +77,11 @@ class _Functions(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         recording, name = self._recording, getattr(func, "__name__", "")
+        if isinstance(func, torch._ops.HigherOrderOperator) and name in CONTROL_FLOW:
+            with self:
+                return CONTROL_FLOW[name](*args, **kwargs or {})
+        if func in (torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward):
+            recording.stop("it takes a gradient, and autograd's engine needs a GPU. Write the derivative out.")
         if name in _NUMBER_READS | _MEMORY_READS and isinstance(args[0], torch.Tensor):
             if not is_fake(args[0]) and name in _NUMBER_READS:
                 with untraced():
@@ -98,10 +107,11 @@ def _on_one_device(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, d
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
     if len({tensor.device.type for tensor in tensors}) < 2:
         return args, kwargs
-    target = args[0] if func._schema.is_mutable else None
+    target = kwargs.get("out", args[0]) if func._schema.is_mutable else None
+    device = target.device if isinstance(target, torch.Tensor) else GPU
 
     def moved(tensor: torch.Tensor) -> Any:
-        return aten._to_copy.default(tensor, device=GPU) if tensor.is_cpu and tensor is not target else tensor
+        return tensor if tensor.device.type == device.type else aten._to_copy.default(tensor, device=device)
 
     args, kwargs = tree_map_only(torch.Tensor, moved, (args, kwargs))
     return args, kwargs
@@ -128,6 +138,8 @@ class _Operators(TorchDispatchMode):
 
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         recording = self._recording
+        if _MULTIPLYING.search(func._opname):
+            recording.exact |= {setting for setting in _TF32_SETTINGS if setting.fp32_precision != "tf32"}
         if func._schema.is_mutable and recording.steps.is_choosing and func._opname not in ("zero_", "fill_"):
             recording.stop("an autotune config's pre_hook computes with torch. Do that before the launch.")
         if torch.Tag.data_dependent_output in func.tags and getattr(args[0], "constant", None) is None:
@@ -185,6 +197,7 @@ class Recording:
         self._roots: dict[int, torch.Tensor] = {}
         self._mode: Any = None
         self.has_read_data = False
+        self.exact: set[Any] = set()  # the settings that forbade TF32 to some product, as a model may for a while
 
     @contextmanager
     def replacing(self, line: Line | None) -> Iterator[None]:

@@ -32,7 +32,8 @@ def flatten_result(name: str, value: Any, outputs: dict[str, Any]) -> TreeSpec:
     if not isinstance(value, torch.Tensor) and type(value) not in SCALAR_KINDS:
         raise DrydockError(
             f"its {name} is a {type(value).__name__}. Return tensors, numbers, None and text, in tuples, lists, dicts "
-            "or dataclasses. A cache that outlives the call must be state, as a static cache is, or be turned off."
+            "or dataclasses. A cache that outlives the call must be state, as a static cache is, or be turned off, "
+            "as by use_cache=False."
         )
     outputs[name] = value
     return TreeSpec("port")

@@ -5,11 +5,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from unittest import mock
 
 import torch
-from torch._inductor import compile_fx, lowering
+from torch._inductor import compile_fx, config, lowering
 from torch._inductor import ir as inductor_ir
 from torch._inductor.codegen import simd, triton_utils, wrapper
 from torch._inductor.codegen.common import get_device_op_overrides
@@ -24,6 +25,7 @@ from torch.fx import GraphModule, Node
 from drydock.plan.export.nodes import STEP, aten, known_size, line_of
 from drydock.plan.export.problems import Problems
 from drydock.plan.export.steps import OpaqueStep
+from drydock.plan.inductor.aliasing import reading_before_writing, restore_copies, result_bases, separate_joins
 from drydock.plan.inductor.bounds import clamping_indices
 from drydock.plan.inductor.numerics import exact_integers, keep_roundings
 from drydock.plan.inductor.products import product_lowerings
@@ -125,6 +127,7 @@ def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
         # A split scan spins on a zeroed workspace, and has a row of its grid for each scan. Long scans are replaced.
         stack.enter_context(mock.patch.object(inductor_ir.Scan, "num_splits", lambda **_: (ReductionHint.DEFAULT, 1)))
         stack.enter_context(clamping_indices())
+        stack.enter_context(reading_before_writing())
         stack.enter_context(exact_integers())
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")
@@ -156,7 +159,9 @@ def scheduled(module: GraphModule, problems: Problems) -> Iterator[Any]:
         # With these, torch traces each step twice, and fails if symbolic sizes make the two traces differ.
         for node in module.graph.find_nodes(op="call_function", target=torch.ops.higher_order.auto_functionalized_v2):
             node.meta.pop("eager_input_vals", None)
-        post_grad.post_grad_passes(module, is_inference=True)
+        with config.patch(post_grad_custom_post_pass=partial(restore_copies, bases=result_bases(module.graph))):
+            post_grad.post_grad_passes(module, is_inference=True)
+        separate_joins(module.graph)
         keep_roundings(module)
         graph = GraphLowering(module, inputs, shape_env=fake_mode.shape_env, is_inference=True)
         with V.set_graph_handler(graph), V.set_extern_kernel_nodes([]):

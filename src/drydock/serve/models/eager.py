@@ -101,6 +101,8 @@ class Lockstep(TorchDispatchMode):  # type: ignore[no-untyped-call]
     each result at random. `watch` is shown each operator, with its arguments and a result, as the reference has them.
     """
 
+    supports_higher_order_operators = True
+
     def __init__(
         self,
         noise: tuple[str, int] | None = None,
@@ -261,6 +263,11 @@ class Lockstep(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self._is_inside:
             return func(*args, **kwargs or {})
+        if not hasattr(func, "_schema"):
+            if func.name() != "cond":
+                raise NotImplementedError(f"{func.name()} has no reference of higher precision")
+            with self:
+                return _cond(*args, **kwargs or {})
         if set(types) - {Tensor, torch.nn.Parameter}:  # a subclass first turns this into operators on plain tensors
             return NotImplemented
         with self._inside():
