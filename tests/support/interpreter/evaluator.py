@@ -24,7 +24,7 @@ class _Return(Exception):
 @functools.cache
 def _parsed(function):
     """Its body, and the names that it sees."""
-    scope = function.get_capture_scope()
+    scope = dict(function.get_capture_scope())
     for name in function.fn.__code__.co_names:
         value = scope.get(name)
         if isinstance(value, ModuleType):
@@ -54,7 +54,7 @@ class _Evaluator(CodeGenerator):
         self.jit_fn, self.semantic, self.builder = function, semantic, semantic.builder
         self.builder.module_map = _MODULES
         self.body, self.gscope = _parsed(function)
-        self.lscope, self.local_defs = dict(arguments), {}
+        self.lscope, self.local_defs, self.pending_annotations = dict(arguments), {}, {}
         self.file_name, self.begin_line, self.line = function.fn.__code__.co_filename, 0, 0
 
     def dereference_name(self, name):

@@ -11,6 +11,8 @@ from triton.runtime.interpreter import TensorHandle
 
 # A kernel sees addresses whose high bits say which argument they came from.
 _LOAN_BITS = 44
+# Triton 3.9 makes one argument of the cache modifier and the eviction policy.
+_NO_POLICY = (None,) if hasattr(interpreter.InterpreterBuilder, "get_cache_policy") else (None, None)
 _FP8 = {tl.float8e4nv: torch.float8_e4m3fn, tl.float8e5: torch.float8_e5m2}
 
 
@@ -116,13 +118,13 @@ class Builder(interpreter.InterpreterBuilder):
         """A block pointer's is a bare array."""
         return mask if isinstance(mask, TensorHandle) else TensorHandle(mask, tl.int1)
 
-    def create_masked_load(self, ptrs, mask, other, cache_modifier, eviction_policy, is_volatile):
+    def create_masked_load(self, ptrs, mask, other, *hints, **named):
         mask = self._mask(mask)
-        return super().create_masked_load(self._real("reads", ptrs, mask.data), mask, other, None, None, False)
+        return super().create_masked_load(self._real("reads", ptrs, mask.data), mask, other, *hints, **named)
 
-    def create_masked_store(self, ptrs, value, mask, cache_modifier, eviction_policy):
+    def create_masked_store(self, ptrs, value, mask, *hints):
         mask = self._mask(mask)
-        return super().create_masked_store(self._real("writes", ptrs, mask.data), value, mask, None, None)
+        return super().create_masked_store(self._real("writes", ptrs, mask.data), value, mask, *hints)
 
     def create_atomic_cas(self, ptr, cmp, val, sem, scope):
         return super().create_atomic_cas(*_dense(self._real("writes", ptr, True), cmp, val), sem, scope)
@@ -133,8 +135,8 @@ class Builder(interpreter.InterpreterBuilder):
         old = np.zeros_like(val.data)
         for lane in zip(*np.nonzero(mask.data), strict=True):
             address, term = (TensorHandle(np.array([one.data[lane]]), one.dtype) for one in (ptr, val))
-            old[lane] = (found := self.create_load(address, None, None, False)).data[0]
-            self.create_store(address, self.create_fadd(found, term), None, None)
+            old[lane] = (found := self.create_load(address, *_NO_POLICY, False)).data[0]
+            self.create_store(address, self.create_fadd(found, term), *_NO_POLICY)
         return TensorHandle(old, val.dtype)
 
     def get_bf16(self, value):
