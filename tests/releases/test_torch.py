@@ -5,14 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 from support import harness
-from support.releases.torches import INSTALLED, TORCHES, python_with, run_tests
+from support.releases.torches import ENDS, INSTALLED, TORCHES, case, number, python_with, run_tests
 
 import drydock
 from drydock.bundle import read_bundle
 from drydock.compiler.releases import RELEASES
 from drydock.schema.torch_releases import NEWEST, OLDEST, OLDEST_FOR_COMPILE, dotted
 
-ENDS = (TORCHES[0], TORCHES[-1])
 FUNCTIONS = harness.DATA / "functions"
 COMPILING, NO_DATA = "unit/capture/test_compile.py", "unit/capture/test_no_data.py"
 
@@ -58,16 +57,6 @@ TRAINING = """
     drydock.function(tail, (x,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
     drydock.function(tail, (x,), dynamic_shapes=({0: torch.export.Dim.STATIC},), name="fixed")
 """
-
-
-def number(torch):
-    return tuple(map(int, torch.split(".")[:2]))
-
-
-def case(torch):
-    least, most = ((3, 11) if number(torch) >= (2, 16) else (3, 10)), ((3, 13) if number(torch) < (2, 9) else (3, 99))
-    no_wheel = pytest.mark.skipif(not least <= sys.version_info[:2] <= most, reason="no wheel for this Python")
-    return pytest.param(torch, marks=[pytest.mark.releases, no_wheel, *[pytest.mark.matrix] * (torch not in ENDS)])
 
 
 def test_the_stated_range_is_the_tested_one():

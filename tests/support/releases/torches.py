@@ -7,11 +7,24 @@ import sys
 import sysconfig
 import venv
 
+import pytest
 import uv
 from support import harness
 
 TORCHES = ("2.6.0", "2.7.1", "2.8.0", "2.9.1", "2.10.0", "2.11.0", "2.12.1", "2.13.0", "2.14.1", "2.15.0", "2.16.0")
 INSTALLED = "2.11.0"  # as pyproject.toml pins it
+ENDS = (TORCHES[0], TORCHES[-1])
+
+
+def number(torch):
+    return tuple(map(int, torch.split(".")[:2]))
+
+
+def case(torch, always=ENDS):
+    """A test's parameter. All but `always` are the wider matrix."""
+    least, most = ((3, 11) if number(torch) >= (2, 16) else (3, 10)), ((3, 13) if number(torch) < (2, 9) else (3, 99))
+    no_wheel = pytest.mark.skipif(not least <= sys.version_info[:2] <= most, reason="no wheel for this Python")
+    return pytest.param(torch, marks=[pytest.mark.releases, no_wheel, *[pytest.mark.matrix] * (torch not in always)])
 
 
 def python_with(torch):
