@@ -1,4 +1,4 @@
-/* An instance's own tensors: its state, and the word in which kernels report a fault. */
+/* An instance's own tensors: its state, and the words in which kernels report a fault. */
 #include "instance.h"
 
 #include <inttypes.h>
@@ -56,14 +56,20 @@ static drydock_status place_state(drydock_instance *instance, void *stream) {
   return instance->driver->synchronize(stream);
 }
 
-static drydock_status create_fault_word(drydock_instance *instance) {
-  if (instance->model->fault_tensor < 0) return DRYDOCK_OK;
+static drydock_status create_fault_words(drydock_instance *instance, void *stream) {
+  const drydock_model *model = instance->model;
+  const dd_driver *driver = instance->driver;
+  if (!model->fault_tensor_count) return DRYDOCK_OK;
   void *host;
-  DD_TRY(instance->driver->allocate_pinned(sizeof *instance->fault, &host,
-                                           &instance->tensors[instance->model->fault_tensor].as.u));
+  DD_TRY(driver->allocate_pinned(sizeof *instance->fault, &host, &instance->tensors[model->fault_tensors[0]].as.u));
   instance->fault = host;
   atomic_store(instance->fault, 0);
-  return DRYDOCK_OK;
+  if (model->fault_tensor_count == 1) return DRYDOCK_OK;
+  uint64_t word;
+  DD_TRY(driver->allocate(sizeof *instance->fault, &word));
+  instance->tensors[model->fault_tensors[1]].as.u = word;
+  DD_TRY(driver->set_bytes(word, 0, sizeof *instance->fault, stream));
+  return driver->synchronize(stream);
 }
 
 drydock_status dd_create_state(drydock_instance *instance) {
@@ -79,8 +85,9 @@ drydock_status dd_create_state(drydock_instance *instance) {
   void *stream;
   DD_TRY(instance->driver->create_stream(&stream));
   status = place_state(instance, stream);
+  if (!status) status = create_fault_words(instance, stream);
   dd_destroy(instance->driver, &instance->context, DD_STREAM, stream);
-  return status ? status : create_fault_word(instance);
+  return status;
 }
 
 drydock_status dd_reset_state(const drydock_instance *instance, void *stream) {
@@ -102,6 +109,8 @@ void dd_free_state(drydock_instance *instance) {
       dd_free_memory(instance->driver, &instance->context, instance->fills[index].seed);
   }
   dd_free_memory(instance->driver, &instance->context, instance->state);
+  if (instance->tensors && instance->model->fault_tensor_count == 2)
+    dd_free_memory(instance->driver, &instance->context, instance->tensors[instance->model->fault_tensors[1]].as.u);
   dd_destroy(instance->driver, &instance->context, DD_PINNED_MEMORY, (void *)instance->fault);
   free(instance->fills);
   free(instance->tensors);

@@ -34,9 +34,9 @@ struct drydock_model {
   const dd_model_tensor *tensors; /* counts[DD_TENSORS] of them */
   const uint32_t *name_offsets;
   const dd_fault *faults;
-  const char **names;                 /* a tensor's are from its `first_name` on */
-  int32_t fault_tensor;               /* the number of its one i32 with that role, or -1 */
-  uint64_t weight_bytes, state_bytes; /* with each tensor rounded up to DD_TENSOR_ALIGNMENT */
+  const char **names;                            /* a tensor's are from its `first_name` on */
+  uint32_t fault_tensors[2], fault_tensor_count; /* the i32s with that role: the host's, and then the device's */
+  uint64_t weight_bytes, state_bytes;            /* with each tensor rounded up to DD_TENSOR_ALIGNMENT */
 };
 
 /* model.c */

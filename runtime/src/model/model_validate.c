@@ -31,7 +31,9 @@ static const char *check_tensor_value(const drydock_model *model, const dd_model
   case DRYDOCK_CONSTANT: return pattern.size || !bytes ? NULL : "a constant has no value";
   case DRYDOCK_STATE: return pattern.size || !bytes || is_in_state_dict ? NULL : "state has no initial value";
   case DRYDOCK_FAULT:
-    return tensor->dtype == DRYDOCK_I32 && bytes == 4 && model->fault_tensor < 0 ? NULL : "faults are not in one i32";
+    return tensor->dtype == DRYDOCK_I32 && bytes == 4 && model->fault_tensor_count < 2
+               ? NULL
+               : "faults are not in one i32 or two";
   default: return "a tensor's role is unknown";
   }
 }
@@ -54,7 +56,7 @@ const char *dd_validate_model(drydock_kernel *block, const uint32_t *item_counts
 
   REQUIRE(counts[DD_TENSORS] <= DD_MAX_TENSORS, "there are too many tensors");
   REQUIRE_VALID(check_tensor_names(model));
-  model->fault_tensor = -1;
+  model->fault_tensor_count = 0;
   for (uint32_t index = 0, names = 0; index < counts[DD_TENSORS]; index++) {
     const dd_model_tensor *tensor = &model->tensors[index];
     REQUIRE(tensor->flags <= DD_IN_STATE_DICT, "a tensor has an unknown flag");
@@ -63,7 +65,7 @@ const char *dd_validate_model(drydock_kernel *block, const uint32_t *item_counts
     names += tensor->name_count;
     REQUIRE_VALID(check_tensor_layout(tensor));
     REQUIRE_VALID(check_tensor_value(model, tensor));
-    if (tensor->role == DRYDOCK_FAULT) model->fault_tensor = (int32_t)index;
+    if (tensor->role == DRYDOCK_FAULT) model->fault_tensors[model->fault_tensor_count++] = index;
   }
   for (uint32_t index = 0; index < counts[DD_FAULTS]; index++)
     REQUIRE(is_string(block, model->faults[index].message), "a fault's message does not exist");

@@ -13,6 +13,7 @@ from drydock.jobs.request import CaptureRequest
 from drydock.plan import ir
 from drydock.plan.passes.lowering import lower
 from drydock.plan.passes.memory import plan_memory
+from drydock.plan.passes.switches import is_on
 from drydock.plan.passes.variants import CallAt, VariantBuilder
 from drydock.plan.passes.writes import mark_written, written_memories
 from drydock.plan.solver import Solver
@@ -119,7 +120,8 @@ class Compilation:
     ) -> Function:
         """The rest needs the compiled kernels, which are by qualified name, and each root's index in the model."""
         traces = [_with_indices(trace, indices) for trace in self._traces]
-        memories = [plan_memory(trace, len(self._signature.inputs)) for trace in traces]
+        may_share = not self.is_model or is_on("shared_memory")
+        memories = [plan_memory(trace, len(self._signature.inputs), may_share=may_share) for trace in traces]
         plan = lower(self._signature, traces, memories, self._request.target)
         for launch in plan.launches:
             if launch.kernel not in kernels:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from drydock.schema.expressions import Expression, Variable, apply
-from drydock.schema.function import Dimension, Opcode, TreeSpec, ValueKind
+from drydock.schema.function import PLAN_KERNEL_PREFIX, Dimension, Opcode, TreeSpec, ValueKind
 from drydock.schema.input_checks import InputCheck
 from drydock.schema.values import Value
 
@@ -131,6 +131,12 @@ class Launch:
     @property
     def pointers(self) -> list[Pointer]:
         return [leaf for leaf in leaves(one.operand for one in self.arguments) if isinstance(leaf, Pointer)]
+
+    @property
+    def is_users_dependent(self) -> bool:
+        """Whether it may touch any memory before the launch ahead of it has ended. Our own kernels wait first."""
+        is_dependent = any(name == "launch_pdl" and value.plain for name, value in self.options)
+        return is_dependent and not self.kernel.startswith(PLAN_KERNEL_PREFIX)
 
     def with_leaves(self, change: Callable[[Pointer | Scalar], Any]) -> "Launch":
         arguments = (replace(one, operand=with_leaves(one.operand, change)) for one in self.arguments)

@@ -31,6 +31,7 @@ from drydock.plan.inductor.kernels import Kernels
 from drydock.plan.inductor.lower import inductor_settings, scheduled
 from drydock.plan.inductor.schedule import Schedule, Tools
 from drydock.plan.operators.numerics import VIEW_REPLACEMENTS
+from drydock.plan.passes.dependent_launch import with_dependent_launches
 from drydock.plan.rewrites.order import FUNCTIONAL, TRACED, rewrite
 from drydock.plan.solver import Solver
 from drydock.plan.tracer.coverage import cover, over_budget, with_tight_bounds
@@ -232,13 +233,18 @@ class ModelTracer:
         )
         trace = self._guarded(region, ir.Returned(exported.spec, tuple(exported.outputs), outputs))
         changed = {buffer.input for buffer in written if buffer.input is not None}
-        return replace(
+        trace = replace(
             trace,
             buffers=tuple(schedule.buffers),
             steps=tuple(schedule.steps),
             rejections=(*trace.rejections, *_overlaps(self._example.signature, schedule.buffers, changed)),
             checks=frozenset(self._example.check(index, "version") for index in changed),
         )
+        only_read = set(sources) - set(written)
+        unwritten = {
+            at for at, one in enumerate(trace.buffers) if ir.Buffer(0, one.input, tensor=one.tensor) in only_read
+        }
+        return with_dependent_launches(trace, self._tools.side_table, unwritten)
 
 
 class ModelFrontEnd:

@@ -11,7 +11,7 @@ class Role(IntEnum):
     WEIGHT = 1  # comes from a checkpoint, and is only read
     CONSTANT = 2  # is in the bundle, and is only read
     STATE = 3  # may be written, and each instance has its own
-    FAULT = 4  # one i32 of each instance, which the host can read without waiting: 0, or the code of a fault
+    FAULT = 4  # an i32 of each instance. The host can read the first without waiting, and a second is on the device
 
 
 @dataclass(frozen=True)

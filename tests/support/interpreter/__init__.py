@@ -12,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 import triton.language as tl
+from support.interpreter.dependent import DependentBuilder
 from support.interpreter.evaluator import Semantic, evaluate
 from support.interpreter.operations import Builder, OutOfBounds, from_floats
 from triton.runtime import interpreter, jit
@@ -75,7 +76,8 @@ def launch(function, grid, values):
 
     A value is typed as the JIT would, unless it is a `Pointer`, a `Number` or a `tl.constexpr`.
     """
-    semantic = Semantic(Builder())
+    early_arguments = getattr(function, "early_arguments", ())
+    semantic = Semantic(DependentBuilder(early_arguments) if values.get("DEPENDENT") else Builder())
     grid = (*grid, 1, 1)[:3]
     semantic.builder.set_grid_dim(*grid)
     # The IR's integers have no sign, and NumPy's need one.
@@ -89,6 +91,7 @@ def launch(function, grid, values):
         for z, y, x in itertools.product(*map(range, reversed(grid))):
             semantic.builder.set_grid_idx(x, y, z)
             evaluate(function, semantic, arguments)
+            semantic.builder.end_program()
 
 
 def run(function, /, *args, grid, warmup=False, **kwargs):

@@ -28,6 +28,7 @@ import triton
 import triton.language as tl
 from torch._inductor.runtime import triton_helpers
 from torch._inductor.runtime.triton_helpers import libdevice, math as tl_math
+from drydock.plan.kernels.dependent import wait
 from drydock.plan.kernels.faults import *
 """
 
@@ -42,9 +43,9 @@ def _function(kernel):
     stages = kernel.variants[0].stages
     texts = {name.removeprefix("file:"): stages[name].decode() for name in stages if name.startswith("file:")}
     file, text = next(pair for pair in texts.items() if re.search(rf"\bdef {kernel.name}\(", pair[1]))
-    if is_own := "/drydock/plan/kernels/" in file:
+    if "/drydock/plan/kernels/" in file:
         importlib.import_module(f"{drydock.__name__}.plan.kernels.{Path(file).stem}")
-    if is_own or not kernel.name.startswith("drydock_"):
+    if "drydock_inductor/" not in file:
         lines = {line.strip() for line in text.splitlines()} | {""}
         return next(found for found in _live(kernel.name) if {line.strip() for line in found.src.splitlines()} <= lines)
     label, text = f"<{kernel.qualified_name}>", _INDUCTOR_IMPORTS + text

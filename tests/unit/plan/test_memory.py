@@ -64,7 +64,7 @@ def test_a_buffer_takes_the_free_slot_nearest_in_size():
     assert plan_memory(trace, 1).workspace == 1792 + 4096
 
 
-def test_nothing_is_shared_beside_a_dependent_launch():
+def test_nothing_is_shared_beside_a_users_dependent_launch():
     assert offsets_of(trace_of([4, 4], [[0], [1]], (("launch_pdl", to_value(False)),))) == {0: 0, 1: 0}
     assert offsets_of(trace_of([4, 4], [[0], [1]], (("launch_pdl", to_value(True)),))) == {0: 0, 1: 256}
 

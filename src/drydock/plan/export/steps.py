@@ -15,6 +15,7 @@ from drydock.jobs.recorder import Recorder
 from drydock.plan import ir
 from drydock.plan.export.nodes import STEP, base_of
 from drydock.plan.export.values import terms
+from drydock.plan.passes.dependent_launch import as_it_will_likely_be
 from drydock.plan.passes.writes import written_names
 from drydock.plan.tracer.listener import Listener
 from drydock.plan.tracer.memory import Memory
@@ -69,7 +70,7 @@ class Steps(Listener):
 
     def launch(self, call: Call, grid: Any, is_warmup: bool) -> object:
         values = {name: self._traced(value) for name, value in call.values.items()}
-        return super().launch(replace(call, values=values), grid, is_warmup)
+        return super().launch(as_it_will_likely_be(replace(call, values=values)), grid, is_warmup)
 
     def add_step(self, step: ir.Step) -> None:
         if all(0 in launch.grid for choice in step for launch in choice):

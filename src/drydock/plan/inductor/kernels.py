@@ -23,10 +23,13 @@ import triton
 import triton.language as tl
 from torch._inductor.runtime import triton_helpers
 from torch._inductor.runtime.triton_helpers import libdevice, math as tl_math
+
+from drydock.plan.kernels.dependent import wait
 """
 _TYPES = {"i32": "tl.int32", "i64": "tl.int64", "i1": "tl.int1", "fp32": "tl.float32", "fp64": "tl.float64"}
 _TILES = ("BLOCK_M", "BLOCK_N", "BLOCK_K")
 _LONGEST_NAME = 64
+_WAIT = "    wait(DEPENDENT)"
 # Inductor's own autotuner and launcher would act on these. The settings rule them out.
 _NEEDS = ("launch_cooperative_grid", "launch_pdl", "host_tma_descriptor_args", "min_xblock", "min_rblock")
 
@@ -108,14 +111,17 @@ class Kernels:
                 Config({tile: one[tile] for tile in _TILES}, one["num_warps"], one["num_stages"])
                 for one in template["configs"]
             ]
+        parameters.append("DEPENDENT: tl.constexpr = False")
+        body = lines[kernel.lineno : kernel.end_lineno]
+        body = body if _WAIT in body else [_WAIT, *body]
         arguments = [one.arg for one in kernel.args.args if one.annotation is None]
         for config in configs:
             if "XBLOCK" not in (one.arg for one in kernel.args.args):
                 config.kwargs.pop("XBLOCK", None)
-        before = [_IMPORTS + "\nfrom drydock.plan.kernels.faults import report_unless\n" * bool(codes)]
+        before = [_IMPORTS + "from drydock.plan.kernels.faults import report_unless\n" * bool(codes)]
         before += ["\n".join(lines[one.decorator_list[0].lineno - 1 : one.end_lineno]) + "\n" for one in helpers]
         before += [f"@triton.jit(do_not_specialize={[*plain, *codes]})\ndef "]
-        after = "\n".join([f"({', '.join(parameters)}):", *lines[kernel.lineno : kernel.end_lineno], ""])
+        after = "\n".join([f"({', '.join(parameters)}):", *body, ""])
         return Generated(self._function("\n\n".join(before), name, after), arguments, configs, meta, checks)
 
     def _function(self, before: str, name: str, after: str) -> Any:

@@ -21,9 +21,10 @@ from drydock.compiler.wrappers import config_kwargs
 from drydock.plan import ir
 from drydock.plan.export.nodes import Line, line_of
 from drydock.plan.export.steps import Steps
+from drydock.plan.export.values.models import HOST_FAULT_ROOT
 from drydock.plan.inductor.kernels import Generated, Kernels
 from drydock.plan.inductor.lower import GeneratedLine, OpaqueLine
-from drydock.plan.kernels.faults import drydock_spoil
+from drydock.plan.kernels.faults import MOST_RESULTS, drydock_spoil
 from drydock.plan.tracer.side_table import Placed, SideTable
 from drydock.schema.errors import DrydockError
 from drydock.schema.expressions import Expression, add, apply, multiply
@@ -180,14 +181,16 @@ class Schedule:
         path, line = line_of(node) or self._tools.declared_at
         return f"{_relative(path)}:{line}"
 
+    def _fault_word(self, root: int) -> Placed:
+        self.buffers.append(ir.Buffer(4, tensor=root))
+        return Placed(ir.Pointer(len(self.buffers) - 1, 0, "i32"), torch.int32)
+
     def _fault_arguments(self, checks: Sequence[str], origins: Sequence[Node]) -> dict[str, Any]:
         codes = {}
         for number, check in enumerate(checks):
             message = self._fault_message(check, origins)
             root, codes[f"code{number}"] = self._tools.report(message), fault_code(message)
-            if not self._fault:
-                self._fault = Placed(ir.Pointer(len(self.buffers), 0, "i32"), torch.int32)
-                self.buffers.append(ir.Buffer(4, tensor=root))
+            self._fault = self._fault or self._fault_word(root)
         return {"fault": self._fault, **codes} if codes else {}
 
     def _fault_message(self, check: str, origins: Sequence[Node]) -> str:
@@ -230,9 +233,16 @@ class Schedule:
         self._add(((replace(launch, grid=(grid, 1, 1)),),), [])
 
     def spoil_after_fault(self, outputs: Sequence[ir.View]) -> None:
-        """A caller who never asks about faults must not take the results for good ones."""
-        dtypes = {view.pointer.buffer: view.pointer.dtype for view in outputs} if self._fault else {}
-        for number, dtype in dtypes.items():
-            if (buffer := self.buffers[number]).input is None:
-                arguments = (self._bytes(number), self._fault, self._scalar(buffer.size), 0 if dtype == "u1" else 255)
-                self._add_own(drydock_spoil, arguments, grid=1)
+        """The host must learn of a fault, and a caller who never asks must not take the results for good ones."""
+        if not self._fault:
+            return
+        dtypes = {view.pointer.buffer: view.pointer.dtype for view in outputs}
+        results = [number for number in dtypes if self.buffers[number].input is None]
+        host_fault = self._fault_word(HOST_FAULT_ROOT)
+        for start in range(0, len(results) or 1, MOST_RESULTS):
+            some = results[start : start + MOST_RESULTS]
+            spare = MOST_RESULTS - len(some)
+            pointers = [*map(self._bytes, some), *[None] * spare]
+            counts = [*(self._scalar(self.buffers[number].size) for number in some), *[0] * spare]
+            fills = tuple(0 if dtypes[number] == "u1" else 255 for number in some)  # 255s read as NaN or -1
+            self._add_own(drydock_spoil, (self._fault, host_fault, *pointers, *counts, fills), grid=1)

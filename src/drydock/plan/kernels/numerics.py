@@ -4,15 +4,26 @@
 import triton
 import triton.language as tl
 
+from drydock.plan.kernels.dependent import wait
+
 
 @triton.jit(do_not_specialize=["count"])
 def drydock_fourier_pass(
-    source, roots, target, count: tl.int64, length, DONE: tl.constexpr, RADIX: tl.constexpr, BLOCK: tl.constexpr
+    source,
+    roots,
+    target,
+    count: tl.int64,
+    length,
+    DONE: tl.constexpr,
+    RADIX: tl.constexpr,
+    BLOCK: tl.constexpr,
+    DEPENDENT: tl.constexpr = False,
 ):
     """Stockham's step: joins transforms of length DONE, RADIX at a time. With no RADIX, it is the whole transform.
 
     Each number is a real part and then an imaginary one. `roots` has the `length` powers of a root of unity.
     """
+    wait(DEPENDENT)
     radix = length if RADIX is None else RADIX
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     column, parts = (at % length).to(tl.int32), tl.arange(0, 2)[None, :]
@@ -41,9 +52,17 @@ def _swapped(x, one, other):
 
 @triton.jit(do_not_specialize=["size", "width"])
 def drydock_substitute(
-    lower, source, target, size: tl.int64, width: tl.int64, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+    lower,
+    source,
+    target,
+    size: tl.int64,
+    width: tl.int64,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPENDENT: tl.constexpr = False,
 ):
     """Solves with a lower triangle whose diagonal is 1, for some columns of one matrix of a batch."""
+    wait(DEPENDENT)
     program, parts = tl.program_id(0).to(tl.int64), tl.cdiv(width, COLUMNS)
     row, column = tl.arange(0, ROWS)[:, None], program % parts * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     batch_row = program // parts * size + row
@@ -56,9 +75,18 @@ def drydock_substitute(
 
 @triton.jit(do_not_specialize=["size", "width"])
 def drydock_eliminate(
-    matrices, source, target, pivots, size: tl.int64, width: tl.int64, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+    matrices,
+    source,
+    target,
+    pivots,
+    size: tl.int64,
+    width: tl.int64,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPENDENT: tl.constexpr = False,
 ):
     """Gauss-Jordan elimination with partial pivoting. The product of a matrix's `pivots` is its determinant."""
+    wait(DEPENDENT)
     program, parts = tl.program_id(0).to(tl.int64), tl.cdiv(width, COLUMNS)
     row, column = tl.arange(0, ROWS)[:, None], program % parts * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     batch_row, inner = program // parts * size + row, tl.arange(0, ROWS)[None, :]
@@ -78,8 +106,11 @@ def drydock_eliminate(
 
 
 @triton.jit(do_not_specialize=["count"])
-def drydock_integers(first, second, target, count: tl.int64, KIND: tl.constexpr, BLOCK: tl.constexpr):
+def drydock_integers(
+    first, second, target, count: tl.int64, KIND: tl.constexpr, BLOCK: tl.constexpr, DEPENDENT: tl.constexpr = False
+):
     """`pow` or `gcd`, in 64 bits."""
+    wait(DEPENDENT)
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     a, b = tl.load(first + at, at < count, 0).to(tl.int64), tl.load(second + at, at < count, 0).to(tl.int64)
     if KIND == "pow":

@@ -4,6 +4,7 @@
 import triton
 import triton.language as tl
 
+from drydock.plan.kernels.dependent import wait
 from drydock.plan.kernels.tiles import add_product, aligned, known, zeros_to_sum
 
 _NUMBERS = ["groups", "m", "n", "k", "a_g", "a_m", "a_k", "b_g", "b_k", "b_n"]
@@ -25,11 +26,13 @@ def drydock_multiply(
     N: tl.constexpr, K: tl.constexpr, A_M: tl.constexpr, A_K: tl.constexpr, B_K: tl.constexpr, B_N: tl.constexpr,
     ALIGN: tl.constexpr, RAGGED: tl.constexpr, PRECISION: tl.constexpr,
     BLOCK_G: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+    DEPENDENT: tl.constexpr = False,
 ):
     """Each group has its own product. RAGGED names the axis that `ends` divides among the groups, if one is divided.
 
     `out` is contiguous. A stride that is 1 is also given as a constant.
     """
+    wait(DEPENDENT)
     n, k = known(n, N), known(k, K)
     a_m, a_k = known(aligned(a_m, ALIGN), A_M), known(aligned(a_k, ALIGN), A_K)
     b_k, b_n = known(aligned(b_k, ALIGN), B_K), known(aligned(b_n, ALIGN), B_N)

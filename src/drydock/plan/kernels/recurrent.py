@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
+from drydock.plan.kernels.dependent import wait
 from drydock.plan.kernels.tiles import add_product, zeros_to_sum
 
 
@@ -60,11 +61,13 @@ def drydock_recur(
     steps: tl.int32, batch: tl.int32, step_rows: tl.int64, batch_rows: tl.int64,
     KIND: tl.constexpr, GATES: tl.constexpr, DIRECTIONS: tl.constexpr, HIDDEN: tl.constexpr, WIDTH: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_H: tl.constexpr,
+    DEPENDENT: tl.constexpr = False,
 ):
     """Every tensor is contiguous. `out` and `given` have a row for each step of each sequence.
 
     `sums` takes the state's share of each gate. The state's size is WIDTH, which only a projection tells from HIDDEN.
     """
+    wait(DEPENDENT)
     direction = tl.program_id(1).to(tl.int64)
     sequences = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     in_rows, own = sequences < batch, direction * batch + sequences

@@ -4,14 +4,17 @@
 import triton
 import triton.language as tl
 
+from drydock.plan.kernels.dependent import wait
+
 
 # fmt: off
 @triton.jit(do_not_specialize=["elements", "size", "count", "inner", "over", "under"])
 def drydock_resize(
     out, x, elements: tl.int64, size: tl.int32, count: tl.int32, inner: tl.int64, over: tl.int32, under: tl.int32,
-    FACTOR: tl.constexpr, REACH: tl.constexpr, BLOCK: tl.constexpr,
+    FACTOR: tl.constexpr, REACH: tl.constexpr, BLOCK: tl.constexpr, DEPENDENT: tl.constexpr = False,
 ):
     """From `size` places to `count`, which are `over / under / FACTOR` apart. REACH is 1 for linear, 2 for cubic."""
+    wait(DEPENDENT)
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     x += at // inner // count * size * inner + at % inner
     # A position in float32 would be less exact the further it is from the edge.

@@ -4,6 +4,8 @@
 import triton
 import triton.language as tl
 
+from drydock.plan.kernels.dependent import wait
+
 
 @triton.jit
 def _times(a, b):
@@ -76,8 +78,17 @@ def _span(chunk, chunks, length, BLOCK: tl.constexpr):
 
 
 @triton.jit(do_not_specialize=["length", "chunks"])
-def drydock_scan_totals(source, totals, length: tl.int64, chunks: tl.int64, KIND: tl.constexpr, BLOCK: tl.constexpr):
+def drydock_scan_totals(
+    source,
+    totals,
+    length: tl.int64,
+    chunks: tl.int64,
+    KIND: tl.constexpr,
+    BLOCK: tl.constexpr,
+    DEPENDENT: tl.constexpr = False,
+):
     """The total of each chunk but a row's last."""
+    wait(DEPENDENT)
     program, identity = tl.program_id(0).to(tl.int64), _identity(source.dtype.element_ty, KIND)
     row, chunk = program // (chunks - 1), program % (chunks - 1)
     start, end = _span(chunk, chunks, length, BLOCK)
@@ -93,8 +104,9 @@ def drydock_scan_totals(source, totals, length: tl.int64, chunks: tl.int64, KIND
 @triton.jit(do_not_specialize=["length", "chunks"])
 def drydock_scan(
     source, totals, target, length: tl.int64, chunks: tl.int64,
-    KIND: tl.constexpr, BLOCK: tl.constexpr, MOST_CHUNKS: tl.constexpr,
+    KIND: tl.constexpr, BLOCK: tl.constexpr, MOST_CHUNKS: tl.constexpr, DEPENDENT: tl.constexpr = False,
 ):
+    wait(DEPENDENT)
     program, identity = tl.program_id(0).to(tl.int64), _identity(source.dtype.element_ty, KIND)
     row, chunk, earlier = program // chunks, program % chunks, tl.arange(0, MOST_CHUNKS)
     carry = _last(_scan(tl.load(totals + row * chunks + earlier, earlier < chunk, identity), KIND))

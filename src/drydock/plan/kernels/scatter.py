@@ -4,10 +4,15 @@
 import triton
 import triton.language as tl
 
+from drydock.plan.kernels.dependent import wait
+
 
 @triton.jit(do_not_specialize=["count"])
-def drydock_scatter_atomic(target, places, values, count: tl.int64, KIND: tl.constexpr, BLOCK: tl.constexpr):
+def drydock_scatter_atomic(
+    target, places, values, count: tl.int64, KIND: tl.constexpr, BLOCK: tl.constexpr, DEPENDENT: tl.constexpr = False
+):
     """For integers, whose sum and maximum are the same in any order."""
+    wait(DEPENDENT)
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     place, value = tl.load(places + at, at < count, 0), tl.load(values + at, at < count, 0)
     if KIND == "sum":
@@ -17,8 +22,11 @@ def drydock_scatter_atomic(target, places, values, count: tl.int64, KIND: tl.con
 
 
 @triton.jit(do_not_specialize=["count"])
-def drydock_scatter_sorted(target, places, values, count: tl.int64, KIND: tl.constexpr, BLOCK: tl.constexpr):
+def drydock_scatter_sorted(
+    target, places, values, count: tl.int64, KIND: tl.constexpr, BLOCK: tl.constexpr, DEPENDENT: tl.constexpr = False
+):
     """The places are sorted. The first lane of each run of equal places takes in the run's values, in order."""
+    wait(DEPENDENT)
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     place = tl.load(places + at, at < count, -1)
     is_first = (at < count) & (place != tl.load(places + at - 1, (at > 0) & (at < count), -1))
@@ -40,8 +48,10 @@ def drydock_embedding_bag(
     table, indices, offsets, scales, target, sizes, winners,
     bags: tl.int64, count: tl.int64, padding: tl.int64, width, row_stride, column_stride,
     MODE: tl.constexpr, BAGS: tl.constexpr, COLUMNS: tl.constexpr, UNROLL: tl.constexpr,
+    DEPENDENT: tl.constexpr = False,
 ):
     """Takes each bag's rows in order, as torch does. Unrolling keeps several rows in flight."""
+    wait(DEPENDENT)
     program, parts = tl.program_id(0).to(tl.int64), tl.cdiv(width, COLUMNS)
     bag = program // parts * BAGS + tl.arange(0, BAGS)[:, None]
     column = program % parts * COLUMNS + tl.arange(0, COLUMNS)[None, :]

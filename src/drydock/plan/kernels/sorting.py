@@ -8,6 +8,8 @@ entries of a row are equal, so every order is stable.
 import triton
 import triton.language as tl
 
+from drydock.plan.kernels.dependent import wait
+
 _LAST = tl.constexpr(2**63 - 1)  # after every entry
 _PROBES = tl.constexpr(32)
 
@@ -86,9 +88,10 @@ def _half(length, run):
 def drydock_sort_tiles(
     source, target, rows: tl.int64, length: tl.int64, kept: tl.int64,
     HAS_ENTRIES: tl.constexpr, DESCENDING: tl.constexpr, LOW_HALF: tl.constexpr, WILL_MERGE: tl.constexpr,
-    ROWS: tl.constexpr, LOG_BLOCK: tl.constexpr, LOG_KEEP: tl.constexpr,
+    ROWS: tl.constexpr, LOG_BLOCK: tl.constexpr, LOG_KEEP: tl.constexpr, DEPENDENT: tl.constexpr = False,
 ):
     """Writes the least entries of each tile, side by side, to rows of length `kept`."""
+    wait(DEPENDENT)
     BLOCK: tl.constexpr = 1 << LOG_BLOCK
     KEEP: tl.constexpr = 1 << LOG_KEEP
     program, tiles = tl.program_id(0).to(tl.int64), tl.cdiv(length, BLOCK)
@@ -106,8 +109,11 @@ def drydock_sort_tiles(
 
 
 @triton.jit(do_not_specialize=["rows", "length", "run"])
-def drydock_sort_merge(halves, rows: tl.int64, length: tl.int64, run: tl.int64, LOG_BLOCK: tl.constexpr):
+def drydock_sort_merge(
+    halves, rows: tl.int64, length: tl.int64, run: tl.int64, LOG_BLOCK: tl.constexpr, DEPENDENT: tl.constexpr = False
+):
     """Merges each two sorted runs into the other half of the buffer. A program writes one tile of the result."""
+    wait(DEPENDENT)
     BLOCK: tl.constexpr = 1 << LOG_BLOCK
     program, tiles = tl.program_id(0).to(tl.int64), tl.cdiv(length, BLOCK)
     row, start, half = program // tiles, program % tiles * BLOCK, _half(length, run).to(tl.int64)

@@ -82,7 +82,7 @@ class _Union:
                 )
 
     def _number(self, position: int, tensor: ModelTensor, part: Function) -> int:
-        key: object = Role.FAULT
+        key: object = (Role.FAULT, tensor.names)
         if tensor.role == Role.CONSTANT:
             key = replace(tensor, names=())
         elif tensor.role in _NAMED_ROLES:

@@ -25,17 +25,15 @@ class MemoryPlan:
     workspace: Expression  # in bytes
 
 
-def _lifetimes(steps: Sequence[ir.Step]) -> dict[int, tuple[int, int]]:
+def _lifetimes(steps: Sequence[ir.Step], may_share: bool) -> dict[int, tuple[int, int]]:
     """The first and last step that is given each buffer, in order of the first."""
     lifetimes: dict[int, tuple[int, int]] = {}
-    has_dependent_launch = False
     for time, step in enumerate(steps):
         for launch in (launch for choice in step for launch in choice):
-            has_dependent_launch |= any(name == "launch_pdl" and value.plain for name, value in launch.options)
+            may_share &= not launch.is_users_dependent
             for pointer in launch.pointers:
                 lifetimes[pointer.buffer] = (lifetimes.get(pointer.buffer, (time,))[0], time)
-    # A dependent launch may start before the one ahead of it has ended.
-    return dict.fromkeys(lifetimes, (0, len(steps))) if has_dependent_launch else lifetimes
+    return lifetimes if may_share else dict.fromkeys(lifetimes, (0, len(steps)))
 
 
 def _largest_size(trace: ir.Trace, buffer: int) -> int:
@@ -70,7 +68,7 @@ def _share_slots(trace: ir.Trace, lifetimes: Mapping[int, tuple[int, int]]) -> l
     return slots
 
 
-def plan_memory(trace: ir.Trace, input_count: int) -> MemoryPlan:
+def plan_memory(trace: ir.Trace, input_count: int, *, may_share: bool = True) -> MemoryPlan:
     outputs = trace.outcome.outputs if isinstance(trace.outcome, ir.Returned) else ()
     allocations = {
         number: Allocation(buffer.input, 0) for number, buffer in enumerate(trace.buffers) if buffer.input is not None
@@ -81,7 +79,8 @@ def plan_memory(trace: ir.Trace, input_count: int) -> MemoryPlan:
     for memory, output in enumerate(outputs, input_count):
         if isinstance(output, ir.View):
             allocations.setdefault(output.pointer.buffer, Allocation(memory, 0))
-    temporaries = {buffer: span for buffer, span in _lifetimes(trace.steps).items() if buffer not in allocations}
+    lifetimes = _lifetimes(trace.steps, may_share)
+    temporaries = {buffer: span for buffer, span in lifetimes.items() if buffer not in allocations}
     end: Expression = 0
     for slot in _share_slots(trace, temporaries):
         start = multiply(apply(Opcode.FLOOR_DIVIDE, add(end, SLOT_ALIGNMENT - 1), SLOT_ALIGNMENT), SLOT_ALIGNMENT)

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +20,7 @@ from drydock.schema.expressions import evaluate, scalar_value
 from drydock.schema.identity import fingerprint
 from drydock.schema.kernel import qualified_name
 from drydock.schema.tensors import descriptor_flags, descriptor_layout, is_descriptor, is_tensor
+from drydock.schema.values import Value
 
 _ALIGNED_ADDRESS = 2**40
 
@@ -74,6 +75,10 @@ def _rebuilt(operand: ir.Operand, kept: Any, buffers: tuple[ir.Buffer, ...], poi
     return scalar_value(operand.kind, evaluate(operand.expression, point)) if isinstance(operand, ir.Scalar) else kept
 
 
+def _option_values(options: Mapping[str, Any]) -> tuple[tuple[str, Value], ...]:
+    return tuple(sorted((name, to_value(bool(value) if name == "debug" else value)) for name, value in options.items()))
+
+
 class SideTable:
     """Holds each launch's kernel, config, dtypes and constants, as the objects that Triton was given."""
 
@@ -95,10 +100,22 @@ class SideTable:
             is_annotated = bool(getattr(param, "annotation_type", ""))
             arguments.append(ir.Argument(param.name, operand, bool(param.do_not_specialize), is_annotated))
         options = {name: specialised(value) for name, value in call.options.items()}
-        values = ((name, to_value(bool(value) if name == "debug" else value)) for name, value in options.items())
         self._calls.append(replace(call, values=kept, options=options))
         name = self._name_of(call.function)
-        return ir.Launch(name, tuple(arguments), tuple(sorted(values)), (), location, len(self._calls) - 1)
+        return ir.Launch(name, tuple(arguments), _option_values(options), (), location, len(self._calls) - 1)
+
+    def kernel_of(self, launch: ir.Launch) -> Any:
+        return self._calls[launch.call].function
+
+    def changed(self, launch: ir.Launch, change: Callable[[Call], Call]) -> ir.Launch:
+        """`change` may give the launch other options and constexprs."""
+        old = self._calls[launch.call]
+        self._calls.append(new := change(old))
+        arguments = tuple(
+            one if (value := new.values[one.name]) is old.values[one.name] else replace(one, operand=to_value(value))
+            for one in launch.arguments
+        )
+        return replace(launch, arguments=arguments, options=_option_values(new.options), call=len(self._calls) - 1)
 
     def constexprs(self, launch: ir.Launch) -> dict[str, Any]:
         call = self._calls[launch.call]

@@ -13,8 +13,8 @@ from drydock.schema.model import Model, ModelTensor, Role
 from drydock.schema.target import MIB
 from drydock.schema.tensors import dtype_name
 
-FAULT_ROOT = 0
-_FAULT = ModelTensor(("drydock.fault",), Role.FAULT, "i32", (1,), (1,))
+HOST_FAULT_ROOT, FAULT_ROOT = -1, 0
+_FAULTS = tuple(ModelTensor((name,), Role.FAULT, "i32", (1,), (1,)) for name in ("drydock.host_fault", "drydock.fault"))
 
 
 @dataclass
@@ -161,12 +161,12 @@ class _Settling:
         listed = self._with_distinct_names(list(tensors.values()))
         indices = {key: index for index, key in enumerate(tensors)}
         faults = tuple(dict.fromkeys(message for function in group for message in function.faults))
-        model = Model(group[0].name, (*listed, *[_FAULT] * bool(faults)), faults) if listed or faults else None
+        model = Model(group[0].name, (*listed, *_FAULTS * bool(faults)), faults) if listed or faults else None
         return {
             function: (
                 model,
                 {root: indices[key] for root, key in keys[function].items()}
-                | ({FAULT_ROOT: len(listed)} if function.faults else {}),
+                | ({HOST_FAULT_ROOT: len(listed), FAULT_ROOT: len(listed) + 1} if function.faults else {}),
             )
             for function in group
         }
@@ -204,7 +204,7 @@ class _Settling:
             )
 
     def _with_distinct_names(self, tensors: list[tuple[ModelTensor, Use]]) -> list[ModelTensor]:
-        taken = set(_FAULT.names)
+        taken = {tensor.name for tensor in _FAULTS}
         for tensor, use in tensors:
             if tensor.is_in_state_dict and not taken.isdisjoint(tensor.names):
                 self._complain(
