@@ -43,10 +43,11 @@ def test_each_function_agrees_with_eager_torch(chain):
 
 
 def test_a_launch_starts_early_unless_it_is_first_or_a_users_or_loads_early_what_the_plan_writes(chain):
-    first, *rest = launches_in(chain)["early_loads"]
+    first, second, *rest = launches_in(chain)["early_loads"]
     scale = "drydock_scale"
-    assert not first[1] and rest == [(scale, True), (scale, False), (scale, False), ("double", False), (scale, True)]
-    assert len(temporaries_of(chain, "early_loads")) == 2
+    assert (first[1], second[1]) == (False, True)
+    assert rest == [(scale, True), (scale, False), (scale, False), ("double", False), (scale, True)]
+    assert len(temporaries_of(chain, "early_loads")) == 3
 
 
 def test_nothing_overlaps_beside_a_users_dependent_launch(chain):
@@ -69,7 +70,7 @@ def test_no_kernel_waits_on_an_older_gpu_or_with_the_pass_off(target, skipped, t
     assert not any(is_early for _, is_early in launches_in(bundle)["early_loads"])
     ours = (kernel for kernel in read_bundle(bundle).kernels if kernel.name != "double")
     assert not any(b"griddepcontrol" in variant.stages["ptx"] for kernel in ours for variant in kernel.variants)
-    assert len(temporaries_of(bundle, "early_loads")) == 4
+    assert len(temporaries_of(bundle, "early_loads")) == 5
 
 
 @loads_early("weight")

@@ -87,7 +87,7 @@ def test_equal_constants_are_stored_once_and_checked(path):
         ("scale", {"pattern": b"abc"}, "does not fill its tensor"),
         ("total", {"pattern": b""}, "state has no initial value"),
         ("fault", {"dtype": "i64"}, "not in one i32"),
-        ("total", {"role": Role.FAULT, "dtype": "i32", "shape": (1,)}, "not in one i32"),
+        ("total", {"role": Role.FAULT, "dtype": "i32", "shape": (2,)}, "not in one i32"),
     ],
 )
 def test_a_tensor_that_breaks_a_rule_is_refused(path, name, change, fault):
