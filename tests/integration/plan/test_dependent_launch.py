@@ -43,10 +43,9 @@ def test_each_function_agrees_with_eager_torch(chain):
 
 
 def test_a_launch_starts_early_unless_it_is_first_or_a_users_or_loads_early_what_the_plan_writes(chain):
-    first, second, *rest = launches_in(chain)["early_loads"]
-    scale = "drydock_scale"
-    assert (first[1], second[1]) == (False, True)
-    assert rest == [(scale, True), (scale, False), (scale, False), ("double", False), (scale, True)]
+    kernels, are_early = zip(*launches_in(chain)["early_loads"], strict=True)
+    assert kernels[2:] == ("drydock_scale", "drydock_scale", "double", "drydock_scale")
+    assert are_early == (False, True, False, False, False, True)
     assert len(temporaries_of(chain, "early_loads")) == 3
 
 

@@ -91,7 +91,8 @@ def launch(function, grid, values):
         for z, y, x in itertools.product(*map(range, reversed(grid))):
             semantic.builder.set_grid_idx(x, y, z)
             evaluate(function, semantic, arguments)
-            semantic.builder.end_program()
+            if isinstance(semantic.builder, DependentBuilder):
+                semantic.builder.end_program()
 
 
 def run(function, /, *args, grid, warmup=False, **kwargs):

@@ -1,6 +1,7 @@
 """Holds a kernel that may start early to the rule of `drydock.plan.kernels.dependent`."""
 
-from support.interpreter.operations import Builder, OutOfBounds
+import numpy as np
+from support.interpreter.operations import _LOAN_BITS, Builder, OutOfBounds
 
 
 class DependentBuilder(Builder):
@@ -13,9 +14,13 @@ class DependentBuilder(Builder):
         self._has_waited |= text.startswith("griddepcontrol.wait")
         return super().create_inline_asm(text, *rest)
 
-    def check_access(self, verb, name):
-        if not self._has_waited and (verb != "reads" or name.partition("[")[0] not in self._early_arguments):
-            raise OutOfBounds(f"it {verb} {name} before it waits for the launch ahead of it")
+    def _real(self, verb, pointers, mask):
+        real = super()._real(verb, pointers, mask)
+        used = [] if self._has_waited else pointers.data[np.broadcast_to(mask, pointers.data.shape)].tolist()
+        for name, _, _ in (self._loans[loan - 1] for loan in {address >> _LOAN_BITS for address in used}):
+            if verb != "reads" or name.partition("[")[0] not in self._early_arguments:
+                raise OutOfBounds(f"it {verb} {name} before it waits for the launch ahead of it")
+        return real
 
     def end_program(self):
         if not self._has_waited:

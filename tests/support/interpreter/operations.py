@@ -97,12 +97,6 @@ class Builder(interpreter.InterpreterBuilder):
         self._loans.append((name, start, end))
         return (len(self._loans) << _LOAN_BITS) + start % 256 + address - start
 
-    def check_access(self, verb, name):
-        """A subclass may forbid what is within bounds."""
-
-    def end_program(self):
-        pass
-
     def _real(self, verb, pointers, mask):
         seen, size = pointers.data.view(np.int64), max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
         used = seen[np.broadcast_to(mask, seen.shape)]
@@ -112,7 +106,6 @@ class Builder(interpreter.InterpreterBuilder):
             if not 0 < loan <= len(self._loans):
                 raise OutOfBounds(f"it {verb} an address that is near none of its arguments")
             name, start, end = self._loans[loan - 1]
-            self.check_access(verb, name)
             base, own = (loan << _LOAN_BITS) + start % 256, used[loans == loan]
             for offset in (int(own.min()) - base, int(own.max()) - base):
                 if not 0 <= offset <= end - start - size:

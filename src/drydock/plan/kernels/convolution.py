@@ -8,6 +8,7 @@ a remainder of the position by the stride. One phase uses only every so many tap
 import triton
 import triton.language as tl
 
+from drydock.plan.kernels.dependent import wait
 from drydock.plan.kernels.tiles import add_product, aligned, known, zeros_to_sum
 
 _NUMBERS = [
@@ -74,13 +75,14 @@ def drydock_convolve(
     X_C: tl.constexpr, W_C: tl.constexpr, OUT_C: tl.constexpr,
     X_ALIGN: tl.constexpr, W_ALIGN: tl.constexpr, OUT_ALIGN: tl.constexpr,
     RANK: tl.constexpr, TRANSPOSED: tl.constexpr, WIDE: tl.constexpr, PRECISION: tl.constexpr,
-    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, DEPENDENT: tl.constexpr = False,
 ):
     """`size` is the input's and `extent` the result's. `channels` and `filters` count those of one group.
 
     SKIP is the distance between the taps of a phase. With a BLOCK_K of 1 there is no product of tiles, and a block of
     columns runs across the groups, which suits a depthwise convolution.
     """
+    wait(DEPENDENT)
     groups, channels, filters = known(groups, GROUPS), known(channels, CHANNELS), known(filters, FILTERS)
     taps_d, taps_h, taps_w = known(taps_d, TAPS_D), known(taps_h, TAPS_H), known(taps_w, TAPS_W)
     x_b, x_d, x_h, x_w = aligned(x_b, X_ALIGN), aligned(x_d, X_ALIGN), aligned(x_h, X_ALIGN), aligned(x_w, X_ALIGN)
