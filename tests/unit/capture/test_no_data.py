@@ -38,6 +38,15 @@ def test_a_hundred_gigabytes_take_no_memory_and_no_dynamo(run):
     assert (lines(outcome.waived), outcome.warnings) == ([8, 9], [])
 
 
+def test_a_limit_on_memory_does_not_count_tensors_with_no_data(run):
+    script = """
+        import resource, torch
+        resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
+        result = torch.zeros(16 << 30, dtype=torch.uint8, device="cuda")[-2:].tolist()
+    """
+    assert run(script, data=False).succeeded().result == [0, 0]
+
+
 def test_small_arguments_with_a_large_result(run):
     outcome = run("""
         row, index = torch.ones(2**17), torch.zeros(2**17, dtype=torch.long)

@@ -6,6 +6,7 @@ allocation's size are what they would be with data. Small tensors are computed a
 
 import math
 import mmap
+import resource
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -53,8 +54,11 @@ def install() -> None:
 
 def reserve(size: int) -> Any:
     """A storage that reads as zeros and takes no memory."""
+    # `ulimit -d` counts a private mapping in full. A shared one is second best, since reading it takes memory.
+    is_limited = resource.getrlimit(resource.RLIMIT_DATA)[0] != resource.RLIM_INFINITY
+    kind = mmap.MAP_SHARED if is_limited else mmap.MAP_PRIVATE
     try:
-        space = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+        space = mmap.mmap(-1, size, flags=kind | mmap.MAP_ANONYMOUS | _NO_RESERVE)
     except (OSError, OverflowError) as error:
         raise MemoryError(
             f"no address space for a tensor of {size} bytes ({error}). Lift `ulimit -v`, or make it smaller"
