@@ -39,6 +39,18 @@ def test_the_reference_is_the_function_in_float64():
     assert (eager - reference).abs().max() > 1e-4
 
 
+def test_the_reference_follows_conjugates_and_the_parts_of_complex_numbers():
+    def function(x):
+        z = torch.fft.rfft(x)
+        z[:3] = z[:3] * z[4:7].conj()
+        z.real[1:2].mul_(2)
+        return torch.fft.irfft(z + z.conj().imag)
+
+    x = randn(16)
+    (_, reference), _ = run(lambda: function(x))
+    torch.testing.assert_close(reference, function(x.double()), rtol=0, atol=1e-12)
+
+
 def test_state_carries_over_by_any_route_and_the_script_keeps_its_own():
     module, plain, step = nn.Module(), {"sum": torch.zeros(4, dtype=torch.bfloat16)}, torch.full((2,), 0.1)
     module.register_buffer("count", count := torch.zeros((), dtype=torch.int64))

@@ -46,12 +46,19 @@ class Held(NamedTuple):
     values: Pair
 
 
+def _with_flags_of(tensor: Tensor, view: Tensor) -> Tensor:
+    """Conjugation and negation are flags of a view, and are not in its storage. Each undoes itself."""
+    view = view.conj() if tensor.is_conj() else view
+    return torch._neg_view(view) if tensor.is_neg() else view
+
+
 def _whole(tensor: Tensor) -> Tensor:
-    return tensor.detach().as_strided((tensor.untyped_storage().nbytes() // tensor.itemsize,), (1,), 0)
+    length = tensor.untyped_storage().nbytes() // tensor.itemsize
+    return _with_flags_of(tensor, tensor.detach().as_strided((length,), (1,), 0))
 
 
 def _like(flat: Tensor, tensor: Tensor) -> Tensor:
-    return flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    return _with_flags_of(tensor, flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()))
 
 
 def _tensors(tree: Any) -> list[Tensor]:
@@ -128,6 +135,8 @@ class Lockstep(TorchDispatchMode):  # type: ignore[no-untyped-call]
         dtype, flat = self._shadows.get(storage, (tensor.dtype, None))
         if flat is None or flat.numel() * dtype.itemsize + 16 <= storage.nbytes():  # or it was resized
             flat = _whole(tensor).to(wide, copy=True)
+        elif dtype != tensor.dtype and dtype.to_real() == tensor.dtype.to_real():
+            flat = flat.view(wide)
         elif dtype != tensor.dtype:  # its bits are read as another type
             bits = flat.to(dtype).view(torch.uint8)
             flat = bits[: len(bits) - len(bits) % tensor.itemsize].view(tensor.dtype).to(wide)
