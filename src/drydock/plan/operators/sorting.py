@@ -59,6 +59,7 @@ def _selected(x: Tensor, log_keep: int, **flags: bool) -> Tensor:
 
 def _order(x: Tensor, descending: bool, k: Any) -> Tensor:
     """The indices of each row's first k elements, or of all. Of a 64-bit element, only the upper half counts."""
+    torch._check(x.shape[-1] <= _INDICES, lambda: "A sorted row may have 2**32 elements.")  # type: ignore[no-untyped-call]
     if k is None:
         return _sorted(x, DESCENDING=descending) & (_INDICES - 1)
     if (log_keep := log2_above(upper_bound(k))) <= _LOG_MOST_SELECTED:
