@@ -33,33 +33,29 @@ def _results(x: Tensor, weights: list[Tensor], *rest: Any) -> list[Tensor]:
 torch.library.register_fake(PROJECT, _results, lib=_LIBRARY)
 
 
+def _config(height: int, width: int, warps: int, stages: int) -> dict[str, int]:
+    return {"BLOCK_N": height, "BLOCK_K": width, "num_warps": warps, "num_stages": tiling.stages(stages)}
+
+
 def _one_row_configs(columns: int, inner: int, itemsize: int, has_norm: bool) -> list[dict[str, int]]:
-    """A program has its whole tile in registers, so that all of it can be on its way before the row is ready."""
+    """A program has its tile in registers, so that it can be on its way before the row is ready."""
     whole = tiling.block_for(inner)
-    width = whole if has_norm or (whole <= LONGEST_ROW and 4 * inner >= 3 * whole) else min(whole // 4, 2048)
-    size = max(width, 1) * itemsize
-    best = tiling.block_for(
-        max(min(_TILE_BYTES // size, columns // (2 * tiling.PROCESSORS)), 1 + (size == _TILE_BYTES))
-    )
-    heights = dict.fromkeys((best, max(best // 2, 1), best * 2))
+    width = whole if has_norm else min(whole, 4096) if 4 * inner >= 3 * whole else min(max(whole // 4, 1), 2048)
+    height = tiling.block_for(min(_TILE_BYTES // (width * itemsize), columns // (2 * tiling.PROCESSORS)))
+    warps = 8 if width * itemsize > _TILE_BYTES else 4
     return [
-        {"BLOCK_N": height, "BLOCK_K": max(width, 1), "num_warps": warps, "num_stages": 1}
-        for height in heights
-        for warps in ((8, 16) if height * size > _TILE_BYTES else (4, 8))
+        _config(*tile, 1)
+        for tile in ((height, width, warps), (2 * height, width, 2 * warps), (-(-height // 2), width, warps))
     ]
 
 
-def _many_row_configs(columns: int, inner: int, is_gated: bool) -> list[dict[str, int]]:
-    tiles = [(64, 128, 4), (32, 256, 4), (16, 512, 4), (16, 256, 6)]
-    best = next((tile for tile in tiles if columns >= 2 * tiling.PROCESSORS * tile[0]), tiles[2])
+def _many_row_configs(columns: int, inner: int) -> list[dict[str, int]]:
+    """The widest tile that gives each SM about two programs comes first."""
+    tiles = [(64, 128, 4, 4), (32, 256, 4, 4), (16, 256, 2, 6) if inner <= 4096 else (16, 512, 4, 4)]
+    best = next((tile for tile in tiles if columns >= 2 * tiling.PROCESSORS * tile[0]), tiles[-1])
     return [
-        {
-            "BLOCK_N": height,
-            "BLOCK_K": tiling.block_for(inner, 16, width // (1 + is_gated)),
-            "num_warps": 4,
-            "num_stages": tiling.stages(stages),
-        }
-        for height, width, stages in (best, *tiles, (16, 64, 2))
+        _config(height, tiling.block_for(inner, 16, width), warps, stages)
+        for height, width, warps, stages in (best, *tiles, (32, 128, 4, 3), (16, 64, 2, 2))
     ]
 
 
@@ -90,7 +86,7 @@ def project(
     if is_one_row := tiling.is_one(rows):
         configs = _one_row_configs(sum(counts), inner, weights[0].itemsize * (1 + is_gated), bool(norm))
     else:
-        configs = _many_row_configs(sum(counts), inner, is_gated)
+        configs = _many_row_configs(sum(counts), inner)
 
     def slots(tensors: list[Any]) -> list[Any]:
         """For the three results, and then for the gated factor."""
