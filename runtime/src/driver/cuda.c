@@ -315,9 +315,13 @@ static int cuda_free(void *address) { return cu.cuMemFree_v2((uintptr_t)address)
 static int cuda_finish_event(void *event) { return cu.cuEventSynchronize(event), cu.cuEventDestroy_v2(event); }
 
 static void cuda_destroy(const dd_context *context, dd_resource kind, void *handle) {
-  int (*const destroyers[])(void *) = {[DD_DEVICE_MEMORY] = cuda_free,      [DD_PINNED_MEMORY] = cu.cuMemFreeHost,
-                                       [DD_STREAM] = cu.cuStreamDestroy_v2, [DD_EVENT] = cuda_finish_event,
-                                       [DD_GRAPH] = cu.cuGraphDestroy,      [DD_EXECUTABLE] = cu.cuGraphExecDestroy};
+  int (*const destroyers[])(void *) = {[DD_DEVICE_MEMORY] = cuda_free,
+                                       [DD_PINNED_MEMORY] = cu.cuMemFreeHost,
+                                       [DD_STREAM] = cu.cuStreamDestroy_v2,
+                                       [DD_EVENT] = cuda_finish_event,
+                                       [DD_CAPTURED_EVENT] = cu.cuEventDestroy_v2,
+                                       [DD_GRAPH] = cu.cuGraphDestroy,
+                                       [DD_EXECUTABLE] = cu.cuGraphExecDestroy};
   int mode = DD_CU_STREAM_CAPTURE_MODE_RELAXED;
   if (cu.cuThreadExchangeStreamCaptureMode(&mode)) return;
   cuda_destroy_in(context, destroyers[kind], handle);
@@ -363,6 +367,11 @@ static drydock_status cuda_is_capturing(void *stream, bool *capturing) {
   DD_TRY(CU(cuStreamIsCapturing, stream, &state));
   *capturing = state;
   return DRYDOCK_OK;
+}
+
+static drydock_status cuda_capture_id(void *stream, uint64_t *id) {
+  int state;
+  return CU(cuStreamGetCaptureInfo_v2, stream, &state, id, NULL, NULL, NULL);
 }
 
 static drydock_status cuda_launch_graph(void *executable, void *stream) {

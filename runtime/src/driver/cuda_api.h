@@ -136,6 +136,7 @@ typedef struct {
   X(cuStreamDestroy_v2, void *)                                                                                  \
   X(cuStreamBeginCapture_v2, void *, int)                                                                        \
   X(cuStreamEndCapture, void *, void **)                                                                         \
+  X(cuStreamGetCaptureInfo_v2, void *, int *, uint64_t *, void **, void **, size_t *)                            \
   X(cuStreamIsCapturing, void *, int *)                                                                          \
   X(cuGraphInstantiateWithFlags, void **, void *, unsigned long long)                                            \
   X(cuGraphCreate, void **, unsigned)                                                                            \

@@ -54,8 +54,16 @@ typedef struct {
 enum { DD_ON_HOST = -1, DD_ON_ANY_DEVICE = -2 }; /* pageable; pinned or managed */
 
 /* What `destroy` takes. Device memory's handle is its address, and pinned memory's is its address on the host.
- * An event is waited for first. */
-typedef enum { DD_DEVICE_MEMORY, DD_PINNED_MEMORY, DD_STREAM, DD_EVENT, DD_GRAPH, DD_EXECUTABLE } dd_resource;
+ * An event is waited for first, unless it was recorded in a capture. */
+typedef enum {
+  DD_DEVICE_MEMORY,
+  DD_PINNED_MEMORY,
+  DD_STREAM,
+  DD_EVENT,
+  DD_CAPTURED_EVENT,
+  DD_GRAPH,
+  DD_EXECUTABLE
+} dd_resource;
 
 /* A function that takes no context works in the current one. */
 typedef struct {
@@ -110,6 +118,8 @@ typedef struct {
   drydock_status (*begin_capture)(void **stream);
   drydock_status (*end_capture)(void *stream, void **executable);
   drydock_status (*is_capturing)(void *stream, bool *capturing);
+  /* The stream must be capturing. No two captures of a process have one id. */
+  drydock_status (*capture_id)(void *stream, uint64_t *id);
   drydock_status (*launch_graph)(void *executable, void *stream);
   /* These four build a graph with no capture, which would make another thread's wait for the device fail. They are
    * NULL on HIP, which does not promise to take a module's kernel as a node. */
@@ -133,8 +143,8 @@ typedef struct {
   .free_async = prefix##_free_async, .stream_wait_stream = prefix##_stream_wait_stream,                                \
   .synchronize = prefix##_synchronize, .relax_capture_mode = prefix##_relax_capture_mode,                              \
   .restore_capture_mode = prefix##_restore_capture_mode, .begin_capture = prefix##_begin_capture,                      \
-  .end_capture = prefix##_end_capture, .is_capturing = prefix##_is_capturing, .launch_graph = prefix##_launch_graph,   \
-  .allocate = prefix##_allocate, .allocate_pinned = prefix##_allocate_pinned,                                          \
+  .end_capture = prefix##_end_capture, .is_capturing = prefix##_is_capturing, .capture_id = prefix##_capture_id,       \
+  .launch_graph = prefix##_launch_graph, .allocate = prefix##_allocate, .allocate_pinned = prefix##_allocate_pinned,   \
   .copy_to_device = prefix##_copy_to_device, .copy_to_host = prefix##_copy_to_host,                                    \
   .copy_on_device = prefix##_copy_on_device, .set_bytes = prefix##_set_bytes, .create_stream = prefix##_create_stream, \
   .create_event = prefix##_create_event, .record_event = prefix##_record_event,                                        \

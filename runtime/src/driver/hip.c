@@ -278,6 +278,11 @@ static drydock_status hip_is_capturing(void *stream, bool *capturing) {
   return DRYDOCK_OK;
 }
 
+static drydock_status hip_capture_id(void *stream, uint64_t *id) {
+  int state;
+  return HIP(hipStreamGetCaptureInfo, hip_stream(stream), &state, id);
+}
+
 static drydock_status hip_launch_graph(void *executable, void *stream) {
   return HIP(hipGraphLaunch, executable, hip_stream(stream));
 }
@@ -287,9 +292,10 @@ static int hip_finish_event(void *event) {
 }
 
 static void hip_destroy(const dd_context *context, dd_resource kind, void *handle) {
-  int (*const destroyers[])(void *) = {[DD_DEVICE_MEMORY] = hip.hipFree,   [DD_PINNED_MEMORY] = hip.hipHostFree,
-                                       [DD_STREAM] = hip.hipStreamDestroy, [DD_EVENT] = hip_finish_event,
-                                       [DD_GRAPH] = hip.hipGraphDestroy,   [DD_EXECUTABLE] = hip.hipGraphExecDestroy};
+  int (*const destroyers[])(void *) = {[DD_DEVICE_MEMORY] = hip.hipFree,          [DD_PINNED_MEMORY] = hip.hipHostFree,
+                                       [DD_STREAM] = hip.hipStreamDestroy,        [DD_EVENT] = hip_finish_event,
+                                       [DD_CAPTURED_EVENT] = hip.hipEventDestroy, [DD_GRAPH] = hip.hipGraphDestroy,
+                                       [DD_EXECUTABLE] = hip.hipGraphExecDestroy};
   int mode = DD_hipStreamCaptureModeRelaxed;
   if (HIP_UNREPORTED(hipThreadExchangeStreamCaptureMode, &mode)) return;
   hip_destroy_in(context, destroyers[kind], handle);

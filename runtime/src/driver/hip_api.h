@@ -79,6 +79,7 @@ typedef struct {
   X(hipStreamDestroy, void *)                                          \
   X(hipStreamBeginCapture, void *, int)                                \
   X(hipStreamEndCapture, void *, void **)                              \
+  X(hipStreamGetCaptureInfo, void *, int *, uint64_t *)                \
   X(hipStreamIsCapturing, void *, int *)                               \
   X(hipGraphInstantiateWithFlags, void **, void *, unsigned long long) \
   X(hipGraphLaunch, void *, void *)                                    \

@@ -44,6 +44,7 @@ void drydock_free_instance(drydock_instance *instance) {
   if (pthread_mutex_trylock(&instance->lock)) return;
   pthread_mutex_unlock(&instance->lock);
   dd_destroy(instance->driver, &instance->context, DD_EVENT, instance->last_call); /* this waits for the calls */
+  dd_destroy(instance->driver, &instance->context, DD_CAPTURED_EVENT, instance->last_captured_call);
   dd_drop_graphs(instance);
   dd_free_arena(instance, &instance->workspace);
   dd_free_arena(instance, &instance->scratch);
@@ -55,7 +56,7 @@ void drydock_free_instance(drydock_instance *instance) {
   free(instance);
 }
 
-static drydock_status reset_in_turn(const drydock_instance *instance, void *stream) {
+static drydock_status reset_in_turn(drydock_instance *instance, void *stream) {
   bool is_capturing;
   DD_TRY(dd_in_instance(instance, instance->driver->is_capturing(stream, &is_capturing)));
   DD_TRY(dd_begin_turn(instance, stream, is_capturing));

@@ -90,8 +90,10 @@ struct drydock_instance {
   uint32_t fill_count;
   _Atomic uint32_t *fault; /* pinned, or NULL if the model has no such tensor */
 
-  pthread_mutex_t lock; /* guards the rest, and is held while a call is queued */
-  void *last_call;      /* an event. It is recorded after each call, as the call's stream may not outlive it */
+  pthread_mutex_t lock;     /* guards the rest, and is held while a call is queued */
+  void *last_call;          /* an event. It is recorded after each call, as the call's stream may not outlive it */
+  void *last_captured_call; /* likewise within the caller's capture of that id, or NULL */
+  uint64_t capture_id;
   dd_arena workspace, scratch;
   uint64_t staging; /* device memory for copies of inputs, or 0 until a graph may need it */
   dd_prepared_launch *prepared;
@@ -117,7 +119,7 @@ DD_PRIVATE drydock_status dd_in_instance(const drydock_instance *instance, drydo
 
 /* Work that is queued between these runs after the instance's earlier calls, and before its later ones. */
 DD_PRIVATE drydock_status dd_begin_turn(const drydock_instance *instance, void *stream, bool is_capturing);
-DD_PRIVATE drydock_status dd_end_turn(const drydock_instance *instance, void *stream, bool is_capturing,
+DD_PRIVATE drydock_status dd_end_turn(drydock_instance *instance, void *stream, bool is_capturing,
                                       drydock_status status);
 DD_PRIVATE drydock_status dd_wait_for_calls(const drydock_instance *instance);
 /* Reports and clears a fault, if the host can see one yet. It waits only then. */

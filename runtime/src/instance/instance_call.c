@@ -71,7 +71,7 @@ static drydock_status prepare_call(pending_call *pending) {
 }
 
 static drydock_status queue_call(const pending_call *pending, void *const *other_streams, size_t other_stream_count) {
-  const drydock_instance *instance = pending->instance;
+  drydock_instance *instance = pending->instance;
   dd_function_call *call = pending->call;
   void *stream = pending->stream;
   DD_TRY(dd_wait_for_streams(&call->gpu, stream, other_streams, other_stream_count));

@@ -29,10 +29,28 @@ drydock_status dd_leave_instance(drydock_instance *instance, const dd_device_con
   return dd_pop_context(gpu, status);
 }
 
+/* A capture cannot wait for work outside it, and its launches run whenever the caller chooses. But it may have several
+ * streams, whose calls would otherwise use the workspace at once. */
+static drydock_status follow_captured_call(const drydock_instance *instance, void *stream) {
+  if (!instance->last_captured_call) return DRYDOCK_OK;
+  uint64_t id = 0;
+  DD_TRY(instance->driver->capture_id(stream, &id));
+  if (id != instance->capture_id) return DRYDOCK_OK;
+  return instance->driver->stream_wait_event(stream, instance->last_captured_call);
+}
+
+static drydock_status mark_captured_call(drydock_instance *instance, void *stream) {
+  void *event = instance->last_captured_call;
+  if (!event) DD_TRY(instance->driver->create_event(&event));
+  instance->last_captured_call = event;
+  DD_TRY(instance->driver->record_event(event, stream));
+  return instance->driver->capture_id(stream, &instance->capture_id);
+}
+
 /* It waits even on the stream of the last call. That handle may now be another stream's, or another thread's default
- * stream. A capture cannot wait for work outside it, and its launches run whenever the caller chooses. */
+ * stream. */
 drydock_status dd_begin_turn(const drydock_instance *instance, void *stream, bool is_capturing) {
-  if (is_capturing) return DRYDOCK_OK;
+  if (is_capturing) return dd_in_instance(instance, follow_captured_call(instance, stream));
   return dd_in_instance(instance, instance->driver->stream_wait_event(stream, instance->last_call));
 }
 
@@ -42,8 +60,9 @@ static drydock_status mark_last_call(const drydock_instance *instance, void *str
   return status ? DD_FINALLY(status, instance->driver->synchronize(stream)) : DRYDOCK_OK;
 }
 
-drydock_status dd_end_turn(const drydock_instance *instance, void *stream, bool is_capturing, drydock_status status) {
-  return is_capturing ? status : DD_FINALLY(status, mark_last_call(instance, stream));
+drydock_status dd_end_turn(drydock_instance *instance, void *stream, bool is_capturing, drydock_status status) {
+  if (is_capturing) return DD_FINALLY(status, dd_in_instance(instance, mark_captured_call(instance, stream)));
+  return DD_FINALLY(status, mark_last_call(instance, stream));
 }
 
 /* The capture mode is relaxed, or the wait would spoil another thread's capture. */

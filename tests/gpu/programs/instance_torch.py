@@ -72,7 +72,22 @@ def a_capture_keeps_its_workspace():
         assert torch.equal(result, expected(ids, 2))
 
 
+def calls_keep_their_order_on_the_streams_of_a_capture():
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph):
+        model.reset()
+        side.wait_stream(torch.cuda.current_stream())
+        torch.cuda._sleep(200_000_000)  # the call on the side stream would overtake this one
+        first = model.remember(x)
+        with torch.cuda.stream(side):
+            second = model.remember(x)
+        torch.cuda.current_stream().wait_stream(side)
+    graph.replay()
+    assert torch.equal(first, offset + 2) and torch.equal(second, offset + 3)
+
+
 state_follows_the_calls_across_streams()
 a_fault_is_reported_once()
 an_input_that_moves_is_copied_in_turn()
 a_capture_keeps_its_workspace()
+calls_keep_their_order_on_the_streams_of_a_capture()

@@ -206,6 +206,11 @@ def test_a_callers_capture_gets_the_launches_and_keeps_their_memory(scenario, ba
 
 
 @on_both
+def test_a_captured_call_waits_for_the_last_one_of_its_own_capture_and_of_no_other(scenario, backend):
+    scenario("order_in_captures", backend)
+
+
+@on_both
 def test_each_driver_call_fails_in_turn_nothing_leaks_and_a_later_call_works(scenario, backend):
     scenario("failing", backend)
 

@@ -72,7 +72,14 @@ int capture_status(const void *handle, const struct context *context, int *statu
   return OK;
 }
 
+int capture_info(const void *handle, const struct context *context, int *status, unsigned long long *id) {
+  TRY(capture_status(handle, context, status));
+  if (id && *status == CAPTURING) *id = stream_find(handle)->capture_id;
+  return OK;
+}
+
 int capture_begin(const void *handle, const struct context *context, int mode) {
+  static unsigned long long begun;
   TRY(stream_check(handle, context));
   if (mode < GLOBAL || mode > RELAXED) return INVALID_VALUE;
   struct stream *stream = stream_find(handle);
@@ -81,6 +88,7 @@ int capture_begin(const void *handle, const struct context *context, int mode) {
   if (!(stream->graph = graph_new(stream->context))) return OUT_OF_MEMORY;
   stream->capture = CAPTURING;
   stream->capture_mode = mode;
+  stream->capture_id = ++begun;
   stream->capturing_thread = &thread_mode;
   stream->next_capture = captures;
   captures = stream;

@@ -93,6 +93,7 @@ struct stream {
   bool non_blocking;
   atomic_int capture;
   int capture_mode;
+  unsigned long long capture_id;
   const void *capturing_thread;
   struct graph *graph; /* that is being captured */
   struct stream *next_capture;
@@ -200,6 +201,7 @@ int capture_begin(const void *stream, const struct context *context, int mode);
 int capture_end(const void *stream, void **graph);
 void capture_abandon(struct stream *stream);
 int capture_status(const void *stream, const struct context *context, int *status);
+int capture_info(const void *stream, const struct context *context, int *status, unsigned long long *id);
 /* The graph that work on this stream goes into, or NULL if it runs. */
 int capture_graph_of(const void *stream, const struct context *context, struct graph **graph);
 /* For a call that is unsafe during any capture, unless this thread's mode allows it. */

@@ -431,6 +431,23 @@ static void within_a_capture(void) {
   drydock_free_instance(instance);
 }
 
+static void order_in_captures(void) {
+  drydock_instance *instance = instance_on(0, false);
+  void *stream, *graph;
+  CHECK(!EITHER(cuStreamCreate, hipStreamCreateWithFlags, (void **, unsigned))(&stream, 1));
+  for (long round = 1; round <= 2; round++) {
+    CHECK(
+        !EITHER(cuStreamBeginCapture_v2, hipStreamBeginCapture, (void *, int))(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK(!forward_at(instance, 0, 4, 0, stream) && !drydock_reset_instance(instance, stream));
+    CHECK(!forward_at(instance, 0, 4, 0, stream));
+    CHECK(calls(is_hip ? "hipStreamWaitEvent" : "cuStreamWaitEvent") == 2 * round);
+    CHECK(!EITHER(cuStreamEndCapture, hipStreamEndCapture, (void *, void **))(stream, &graph));
+    CHECK(!EITHER(cuGraphDestroy, hipGraphDestroy, (void *))(graph));
+  }
+  CHECK(!EITHER(cuStreamDestroy_v2, hipStreamDestroy, (void *))(stream));
+  drydock_free_instance(instance);
+}
+
 /* ---- A failing driver, contexts, forks and threads ---- */
 
 static drydock_status use_instance(drydock_weights *weights, int device, drydock_instance **instance) {
@@ -537,12 +554,27 @@ static void threads(void) {
 }
 
 int main(int argc, char **argv) {
-  static const scenario scenarios[] = {
-      SCENARIO(state),        SCENARIO(misuse),        SCENARIO(faults),        SCENARIO(streams),
-      SCENARIO(seeded),       SCENARIO(warm),          SCENARIO(moving_inputs), SCENARIO(switched_off),
-      SCENARIO(half_updated), SCENARIO(pinned_inputs), SCENARIO(attributes),    SCENARIO(dependent_scratch),
-      SCENARIO(many_sizes),   SCENARIO(long_graphs),   SCENARIO(growing),       SCENARIO(within_a_capture),
-      SCENARIO(failing),      SCENARIO(contexts),      SCENARIO(forking),       SCENARIO(threads)};
+  static const scenario scenarios[] = {SCENARIO(state),
+                                       SCENARIO(misuse),
+                                       SCENARIO(faults),
+                                       SCENARIO(streams),
+                                       SCENARIO(seeded),
+                                       SCENARIO(warm),
+                                       SCENARIO(moving_inputs),
+                                       SCENARIO(switched_off),
+                                       SCENARIO(half_updated),
+                                       SCENARIO(pinned_inputs),
+                                       SCENARIO(attributes),
+                                       SCENARIO(dependent_scratch),
+                                       SCENARIO(many_sizes),
+                                       SCENARIO(long_graphs),
+                                       SCENARIO(growing),
+                                       SCENARIO(within_a_capture),
+                                       SCENARIO(order_in_captures),
+                                       SCENARIO(failing),
+                                       SCENARIO(contexts),
+                                       SCENARIO(forking),
+                                       SCENARIO(threads)};
   CHECK(argc == 3 && !drydock_open(path = argv[2], &bundle));
   open_driver();
   make_device_0_current();

@@ -23,6 +23,13 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   return capture_status(stream, context, (int *)status);
 }
 
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+                                   const CUgraphNode **dependencies, size_t *count) {
+  ENTER_CONTEXT(READS);
+  if (graph || dependencies || count) return CUDA_ERROR_NOT_SUPPORTED;
+  return capture_info(stream, context, (int *)status, (unsigned long long *)id);
+}
+
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
   ENTER_CONTEXT(WRITES);
   if (!graph || flags) return CUDA_ERROR_INVALID_VALUE;

@@ -21,6 +21,11 @@ hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus *stat
   return finish(capture_status(stream, device_context(), (int *)status));
 }
 
+hipError_t hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus *status, unsigned long long *id) {
+  ENTER(READS);
+  return finish(capture_info(stream, device_context(), (int *)status, id));
+}
+
 hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t *executable, hipGraph_t graph, unsigned long long flags) {
   ENTER(WRITES);
   REQUIRE(!flags, hipErrorInvalidValue);
