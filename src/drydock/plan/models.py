@@ -29,6 +29,7 @@ from drydock.plan.export.trace import Exported, export
 from drydock.plan.export.values.objects import reachable_from
 from drydock.plan.inductor.kernels import Kernels
 from drydock.plan.inductor.lower import inductor_settings, scheduled
+from drydock.plan.inductor.products.epilogues import quick_activations
 from drydock.plan.inductor.schedule import Schedule, Tools
 from drydock.plan.operators.numerics import VIEW_REPLACEMENTS
 from drydock.plan.passes.dependent_launch import with_dependent_launches
@@ -204,7 +205,10 @@ class ModelTracer:
     def _lower(self, region: _Region, exported: Exported) -> ir.Trace:
         recording, inputs = region.recording, list(exported.inputs)
         functional = functionalize(
-            recording, exported.module, list(exported.inputs.values()), select_decomp_table() | VIEW_REPLACEMENTS
+            recording,
+            exported.module,
+            list(exported.inputs.values()),
+            quick_activations(select_decomp_table()) | VIEW_REPLACEMENTS,
         )
         sources = [
             *(ir.Buffer(0, input=one) for one in inputs),

@@ -200,7 +200,7 @@ class Builder(interpreter.InterpreterBuilder):
         return from_floats(found(*map(_values, arguments)), result_type.scalar)
 
     def create_inline_asm(self, text, constraints, values, types, is_pure, pack):
-        if not text.startswith("griddepcontrol."):  # launches run one after another here
+        if not text.startswith(("griddepcontrol.", "prefetch.")):  # launches run in turn here, with no cache
             raise NotImplementedError(f"the interpreter has no assembly: {text}")
         return SimpleNamespace(get_result=lambda index: self.get_int32(0))
 

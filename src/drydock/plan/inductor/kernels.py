@@ -12,7 +12,6 @@ from typing import Any
 from unittest import mock
 
 from torch._inductor.runtime import hints, triton_heuristics
-from torch._inductor.runtime.triton_compat import Config
 
 from drydock.schema.errors import DrydockError
 from drydock.schema.function import PLAN_KERNEL_PREFIX
@@ -25,9 +24,9 @@ from torch._inductor.runtime import triton_helpers
 from torch._inductor.runtime.triton_helpers import libdevice, math as tl_math
 
 from drydock.plan.kernels.dependent import wait
+from drydock.plan.kernels.faults import report_unless
 """
 _TYPES = {"i32": "tl.int32", "i64": "tl.int64", "i1": "tl.int1", "fp32": "tl.float32", "fp64": "tl.float64"}
-_TILES = ("BLOCK_M", "BLOCK_N", "BLOCK_K")
 _LONGEST_NAME = 64
 _WAIT = "    wait(DEPENDENT)"
 # Inductor's own autotuner and launcher would act on these. The settings rule them out.
@@ -105,12 +104,7 @@ class Kernels:
             plain += [parameter.arg] if kind in _TYPES and (position,) not in attributes else []
         codes = [f"code{number}" for number in range(len(checks))]
         parameters += ["fault"] * bool(codes) + [f"{code}: tl.int32" for code in codes]
-        if template:
-            parameters += [f"{tile}: tl.constexpr" for tile in _TILES]
-            configs = [
-                Config({tile: one[tile] for tile in _TILES}, one["num_warps"], one["num_stages"])
-                for one in template["configs"]
-            ]
+        parameters += template.get("parameters", [])
         parameters.append("DEPENDENT: tl.constexpr = False")
         body = lines[kernel.lineno : kernel.end_lineno]
         body = body if _WAIT in body else [_WAIT, *body]
@@ -118,13 +112,13 @@ class Kernels:
         for config in configs:
             if "XBLOCK" not in (one.arg for one in kernel.args.args):
                 config.kwargs.pop("XBLOCK", None)
-        before = [_IMPORTS + "from drydock.plan.kernels.faults import report_unless\n" * bool(codes)]
-        before += ["\n".join(lines[one.decorator_list[0].lineno - 1 : one.end_lineno]) + "\n" for one in helpers]
-        before += [f"@triton.jit(do_not_specialize={[*plain, *codes]})\ndef "]
+        called = ["\n".join(lines[one.decorator_list[0].lineno - 1 : one.end_lineno]) + "\n" for one in helpers]
         after = "\n".join([f"({', '.join(parameters)}):", *body, ""])
-        return Generated(self._function("\n\n".join(before), name, after), arguments, configs, meta, checks)
+        return Generated(self.function(called, [*plain, *codes], name, after), arguments, configs, meta, checks)
 
-    def _function(self, before: str, name: str, after: str) -> Any:
+    def function(self, called: list[str], plain: list[str], name: str, after: str) -> Any:
+        """`called` has the source of the functions that it calls, and `after` all that follows its name."""
+        before = "\n\n".join([_IMPORTS, *called, f"@triton.jit(do_not_specialize={plain})\ndef "])
         if before + after not in self._functions:
             name = PLAN_KERNEL_PREFIX + re.sub(r"^triton_|_*\d+$", "", name)[:_LONGEST_NAME].rstrip("_")
             source = before + name + after

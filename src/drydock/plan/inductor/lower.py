@@ -28,7 +28,8 @@ from drydock.plan.export.steps import OpaqueStep
 from drydock.plan.inductor.aliasing import reading_before_writing, restore_copies, result_bases, separate_joins
 from drydock.plan.inductor.bounds import clamping_indices
 from drydock.plan.inductor.numerics import exact_integers, keep_roundings
-from drydock.plan.inductor.products import product_lowerings
+from drydock.plan.inductor.products.epilogues import fusing_epilogues
+from drydock.plan.inductor.products.lowerings import product_lowerings
 from drydock.plan.inductor.settings import own_settings
 
 _NO_KERNEL = "Compute it with other operators or a Triton kernel of your own, or outside the function."
@@ -129,6 +130,7 @@ def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
         stack.enter_context(clamping_indices())
         stack.enter_context(reading_before_writing())
         stack.enter_context(exact_integers())
+        stack.enter_context(fusing_epilogues())
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")
         stack.callback(logging.disable, logging.root.manager.disable)

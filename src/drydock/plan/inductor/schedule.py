@@ -24,6 +24,9 @@ from drydock.plan.export.steps import Steps
 from drydock.plan.export.values.models import HOST_FAULT_ROOT
 from drydock.plan.inductor.kernels import Generated, Kernels
 from drydock.plan.inductor.lower import GeneratedLine, OpaqueLine
+from drydock.plan.inductor.products.joining import groups_of_products
+from drydock.plan.inductor.products.steps import Member, ProductSteps
+from drydock.plan.inductor.products.template import product_in
 from drydock.plan.kernels.faults import MOST_RESULTS, drydock_spoil
 from drydock.plan.tracer.side_table import Placed, SideTable
 from drydock.schema.errors import DrydockError
@@ -66,10 +69,6 @@ class _Size:
     __radd__ = __add__
 
 
-def _blocks(size: Expression, block: int) -> Expression:
-    return apply(Opcode.FLOOR_DIVIDE, add(size, block - 1), block)
-
-
 @dataclass(frozen=True)
 class Tools:
     """What lasts longer than a region."""
@@ -96,7 +95,12 @@ class Schedule:
         for name, source in zip(graph.graph_input_names, sources, strict=True):
             if name in graph.graph_inputs_original:
                 self._allocate(graph.graph_inputs_original[name], source)
-        for line in graph.wrapper_code.lines:
+        lines = graph.wrapper_code.lines
+        calls = {line.node: line.call for line in lines if isinstance(line, GeneratedLine)}
+        groups = groups_of_products(graph.scheduler.nodes)
+        self._products = {group[0]: [(calls[node], node) for node in group] for group in groups}
+        # Allocations come first, since a product that joins another runs before its own line.
+        for line in sorted(lines, key=lambda line: isinstance(line, GeneratedLine | OpaqueLine)):
             self._read(line)
 
     def _translated(self, size: Any) -> Expression:
@@ -130,6 +134,8 @@ class Schedule:
         elif isinstance(line, wrapper.KernelDefinitionLine):
             source = ast.literal_eval(ast.parse(line.kernel_body).body[0].value.args[1])  # type: ignore[attr-defined]
             self._definitions[line.kernel_name] = self._tools.kernels.generated(line.kernel_name, source)
+        elif isinstance(line, GeneratedLine) and product_in(line.node):
+            self._add_products(self._products.get(line.node, []))
         elif isinstance(line, GeneratedLine):
             self._add(self._generated_step(line.call, line.node), list(self._completed(line.node)))
         elif isinstance(line, OpaqueLine):
@@ -204,26 +210,36 @@ class Schedule:
         where = self._location(next(iter(matching or indexing or origins), None))
         return f"{where}: an index is outside " + (f"an axis of {found[1]} elements" if found else "its tensor")
 
+    def _add_products(self, group: Sequence[tuple[Any, Any]]) -> None:
+        members, tools = [], self._tools
+        for line, node in group:
+            kernel = self._definitions[line.kernel_name]
+            values = dict(zip(kernel.arguments, map(self._argument, line.call_args), strict=False))
+            origins = sorted({origin for inner in node.get_nodes() for origin in inner.node.get_origins()})
+            members.append(Member(kernel, values | self._fault_arguments(kernel.checks, origins), product_in(node)))
+        for kernel, choices in ProductSteps(members, self, self._expression, tools.kernels) if members else ():
+            launches, location = [], self._location(members[0].product.source)
+            for choice in choices:
+                call = tools.interceptor.bind(kernel.function, (), choice.values | config_kwargs(choice.config))
+                call = with_config(call, kernel.tuner, choice.config, keys=()) if len(choices) > 1 else call
+                launches.append(
+                    replace(tools.side_table.add(call, self._opaque.memory, location), grid=(choice.grid, 1, 1))
+                )
+            self._add(tuple((launch,) for launch in launches), [])
+
     def _generated_step(self, line: Any, node: Any) -> ir.Step:
         kernel, tools = self._definitions[line.kernel_name], self._tools
         values = dict(zip(kernel.arguments, map(self._argument, line.call_args), strict=False))
         sizes = {name: _Size(getattr(getattr(one, "operand", None), "expression", one)) for name, one in values.items()}
-        extra = [self._expression(size) for size in line.call_args[len(values) :]]
         origins = sorted({origin for inner in node.get_nodes() for origin in inner.node.get_origins()})
         values |= self._fault_arguments(kernel.checks, origins)
-        products = (one for one in origins if kernel.is_product and str(one.target).endswith("mm.default"))
-        location = self._location(next(products, None) or next(filter(line_of, reversed(origins)), None))
+        location = self._location(next(filter(line_of, reversed(origins)), None))
         choices = []
         for config in kernel.configs:
             call = tools.interceptor.bind(kernel.function, (), values | config_kwargs(config))
             call = with_config(call, kernel.tuner, config, keys=()) if len(kernel.configs) > 1 else call
-            if kernel.is_product:
-                batch, rows, columns = extra
-                tiles = multiply(_blocks(rows, config.kwargs["BLOCK_M"]), _blocks(columns, config.kwargs["BLOCK_N"]))
-                grid = (multiply(batch, tiles), 1, 1)
-            else:
-                axes = GridExpr.from_meta(kernel.meta, config).eval_slow(sizes)  # type: ignore[arg-type]
-                grid = tuple(getattr(axis, "expression", axis) for axis in axes)  # type: ignore[assignment]
+            axes = GridExpr.from_meta(kernel.meta, config).eval_slow(sizes)  # type: ignore[arg-type]
+            grid = tuple(getattr(axis, "expression", axis) for axis in axes)
             choices.append((replace(tools.side_table.add(call, self._opaque.memory, location), grid=grid),))
         return tuple(choices)
 

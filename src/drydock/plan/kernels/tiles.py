@@ -7,6 +7,7 @@ from typing import Any
 
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 
 def tuned(kernel: Any, configs: Iterable[dict[str, int]]) -> Any:
@@ -20,6 +21,13 @@ def _tuned(kernel: Any, configs: tuple[tuple[tuple[str, int], ...], ...]) -> Any
         return triton.Config(blocks, num_warps=num_warps, num_stages=num_stages)
 
     return triton.autotune([config(**dict(one)) for one in configs], key=[])(kernel)
+
+
+def descriptor_of(dtype: Any, block_shape: Iterable[int]) -> Any:
+    """As the side table keeps one, with a dtype for its base and no sizes yet."""
+    descriptor = object.__new__(TensorDescriptor)
+    vars(descriptor).update(base=dtype, shape=[], strides=[], block_shape=list(block_shape))
+    return descriptor
 
 
 @triton.jit

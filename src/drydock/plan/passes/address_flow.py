@@ -13,6 +13,7 @@ _CARRIED = re.compile(rf"({_NAME}) = ({_NAME})")
 _OPERATION = re.compile(r'\s*(?:(%[^=]*?)\s*=\s*)?"?([a-z_]+\.[\w.]+)(.*)')
 # These operations return data, not an address, and write through none of their operands.
 _READS = ("tt.load", "tt.descriptor_load", "tt.descriptor_gather")
+PREFETCH_ASSEMBLY = '"prefetch.global.L2 [$1]; mov.u32 $0, 0;"'  # the only assembly that is known to write nothing
 _ADDRESSING = (
     *("tt.addptr", "tt.splat", "tt.broadcast", "tt.expand_dims", "tt.bitcast", "tt.advance", "tt.reshape", "tt.trans"),
     *("tt.make_tensor_ptr", "tt.make_tensor_descriptor", "arith.select"),
@@ -82,7 +83,7 @@ def _edges(body: str) -> Iterator[_Edge]:
             yield from _by_position(used, owner.results if owner.name == "scf.if" else owner.carried)
         elif name == "scf.condition" and owner:
             yield from _by_position(used[1:], owner.results)
-        elif name not in _READS:
+        elif name not in _READS and not found[3].startswith(f" {PREFETCH_ASSEMBLY}"):
             yield from (
                 (value, target) for value in used for target in (results if name in _ADDRESSING else [_ESCAPES])
             )

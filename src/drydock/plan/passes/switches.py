@@ -15,7 +15,10 @@ NAMES = (
     "joined_launches",
     "joined_products",
     "projections",
+    "ranged_tiles",
     "shared_memory",
+    "split_sums",
+    "tma",
 )
 
 

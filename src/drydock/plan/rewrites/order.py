@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from torch.fx import GraphModule
 
 from drydock.plan.passes.switches import is_on
+from drydock.plan.rewrites.convolutions import use_template
 from drydock.plan.rewrites.projections import fuse_projections
 
 Rewrites = Mapping[str, Callable[[GraphModule], None]]
 
 # On the traced graph, before operators are replaced. It may write in place, and holds attention whole.
 TRACED: Rewrites = {
+    "fused_epilogues": use_template,
     "projections": fuse_projections,
 }
 # On the functional graph, before Inductor's own passes.
