@@ -20,7 +20,7 @@ from drydock.plan import ir
 from drydock.plan.compile import Traced
 from drydock.plan.export.environment import compiling, exporting, without_tf32
 from drydock.plan.export.functional import functionalize
-from drydock.plan.export.nodes import current_line
+from drydock.plan.export.nodes import current_line, storages
 from drydock.plan.export.recording import Recording, untraced
 from drydock.plan.export.relations import Relations
 from drydock.plan.export.replacing import replace_operators, without_complex
@@ -237,12 +237,16 @@ class ModelTracer:
         )
         trace = self._guarded(region, ir.Returned(exported.spec, tuple(exported.outputs), outputs))
         changed = {buffer.input for buffer in written if buffer.input is not None}
+        # An input is traced at the start of its storage, so an offset that was not counted from its own needs it there.
+        counted = set() if recording.has_read_offset else recording.counted_from_start
+        checks: list[Any] = [(at, "storage_offset") for at, one in exported.inputs.items() if storages(one) & counted]
+        checks += [(at, "version") for at in changed]
         trace = replace(
             trace,
             buffers=tuple(schedule.buffers),
             steps=tuple(schedule.steps),
             rejections=(*trace.rejections, *_overlaps(self._example.signature, schedule.buffers, changed)),
-            checks=frozenset(self._example.check(index, "version") for index in changed),
+            checks=frozenset(self._example.check(*one) for one in checks),
         )
         only_read = set(sources) - set(written)
         unwritten = {

@@ -195,6 +195,20 @@ def distributions(x):
     return torch.distributions.Normal(x, 2.0).log_prob(x * 2)
 
 
+@declared(noise(5, 4, 3), noise(5, 4), shapes=(ROWS, ROWS))
+def tensors_as_numbers(x, table):
+    row, column = x[:, 0, 0].argmax(), x[0, 0].argmin()
+    table[row, 1:] = 2.0
+    table[..., column] = x[:, 0, 0]
+    listed = torch.tensor([[x[0, 1, 2], 1.0]], device=x.device)
+    return x[row], x[None, ..., column], x[row, [0, 2], column] + listed
+
+
+@declared(noise(12), noise(12))
+def offsets(x, y):
+    return x.as_strided((2, 2), (1, 2), 5) + y.as_strided((2, 2), (1, 2))
+
+
 decoder = nn.TransformerDecoder(nn.TransformerDecoderLayer(8, 2, 8), 1).cuda().eval()
 
 

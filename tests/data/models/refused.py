@@ -37,6 +37,11 @@ def writing_branch(x):
     return torch.cond(x.sum() > 0, torch.Tensor.relu_, torch.sin, (x,))
 
 
+def written_view(x):
+    row = x[x[:, 0].argmax()]  # view
+    return row.zero_()
+
+
 def every_size(x):
     return sum(x[row] * 2 for row in range(x.shape[0]))  # unrolled
 
@@ -58,7 +63,7 @@ def refusal(fn, *args, **options):
 
 
 x, rows = torch.ones(4, 4, device="cuda"), ({0: Dim("rows", min=2, max=999)},)
-plain = everything_at_once, shape_from_data, loop_on_data, gradient, writing_branch
+plain = everything_at_once, shape_from_data, loop_on_data, gradient, writing_branch, written_view
 messages = {fn.__name__: refusal(fn, x) for fn in plain} | {
     "every_size": refusal(every_size, x, dynamic_shapes=rows),
     "boxed": refusal(boxed, x, Box(x + 1)),

@@ -25,7 +25,7 @@ def features(built):
 
 def test_each_feature_agrees_with_eager_torch(features):
     compared = {comparison.function for comparison in oracle.verify(features, MODELS / "features.py")}
-    assert compared == functions_in(features).keys() and len(compared) == 21
+    assert compared == functions_in(features).keys() and len(compared) == 23
 
 
 def test_a_function_needs_an_instance_only_for_what_it_keeps(features):
@@ -40,6 +40,10 @@ def test_sizes_are_traced_only_as_the_model_relates_them(features):
     assert sorted(region.bounds[0] for region in plan.served_regions) == [(0, 0), (1, 1), (2, 2**31 - 1)]
     assert any("x.shape[0] and y.shape[0] to be related" in region.rejection for region in plan.regions)
     assert len(functions["scales"].plans[0].regions) == 1
+
+
+def test_an_offset_into_an_inputs_storage_needs_the_input_at_its_start(features):
+    assert [check[:2] for check in functions_in(features)["offsets"].input_checks] == [(0, "storage_offset")]
 
 
 def test_a_written_input_may_overlap_no_other(features):
@@ -66,6 +70,7 @@ def test_all_that_cannot_be_built_is_named_at_once_with_its_line(tmp_path):
         ("everything_at_once", "special", "airy_ai"),
         ("everything_at_once", "special", "nonzero"),
         ("shape_from_data", "mask", "depends on"),
+        ("written_view", "view", "later written"),
         ("gradient", "gradient", "takes a gradient"),
         ("loop_on_data", "loop", "reads a tensor's data on the host"),
     ]:

@@ -7,20 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_map, tree_map_only, tree_unflatten
 
-from drydock.capture.fake_gpu.patching import native
-from drydock.plan.export.nodes import ROOT, STEP
+from drydock.plan.export.nodes import ROOT, STEP, storages, written_storages
 from drydock.plan.operators.table import upper_bound
 
 Body = Callable[..., Any]
 
 _INDEXING = re.compile("index|embedding|gather|scatter|take|^put|nll_loss|unpool")
-
-
-def _storages(tree: Any) -> set[int]:
-    with native.DisableTorchFunction():
-        return {leaf.untyped_storage()._cdata for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)}
 
 
 class _Branch(TorchDispatchMode):
@@ -29,7 +23,7 @@ class _Branch(TorchDispatchMode):
     def __init__(self, is_taken: Tensor) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._is_taken = is_taken
-        self._made: set[int] = set()
+        self._made: set[Any] = set()
 
     def _harmless(self, tensor: Tensor) -> Tensor:
         return torch.where(self._is_taken, tensor, 0) if tensor.dtype in (torch.int32, torch.int64) else tensor
@@ -38,16 +32,14 @@ class _Branch(TorchDispatchMode):
         kwargs = kwargs or {}
         if func.namespace == "prim" or func in (ROOT, STEP):
             return func(*args, **kwargs)
-        given = dict(zip((one.name for one in func._schema.arguments), args, strict=False)) | kwargs
-        written = [given.get(one.name) for one in func._schema.arguments if one.alias_info and one.alias_info.is_write]
-        if not _storages(written) <= self._made:
+        if not written_storages(func, args, kwargs) <= self._made:
             raise RuntimeError("a branch of torch.cond writes a tensor that it did not make")
         if func._opname == "_assert_async":
             args = (args[0].bool() | ~self._is_taken, *args[1:])
         elif func.namespace == "aten" and _INDEXING.search(func._opname):
             args = (args[0], *tree_map_only(Tensor, self._harmless, args[1:]))
         result = func(*args, **kwargs)
-        self._made |= _storages(result) - (_storages(given) if func._opname != "lift_fresh" else set())
+        self._made |= storages(result) - (storages((args, kwargs)) if func._opname != "lift_fresh" else set())
         return result
 
 

@@ -9,8 +9,9 @@ import torch
 from torch.fx import Node, traceback
 from torch.fx.experimental.proxy_tensor import track_tensor_tree
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._pytree import tree_leaves
 
-from drydock.capture.fake_gpu.patching import GPU
+from drydock.capture.fake_gpu.patching import GPU, native
 from drydock.capture.files import user_frames
 
 aten: Any = torch.ops.aten
@@ -98,6 +99,17 @@ def base_of(node: Node) -> Node:
     while parent := _aliased_input(node):
         node = parent
     return node
+
+
+def storages(tree: Any) -> set[Any]:
+    with native.DisableTorchFunction():
+        return {leaf.untyped_storage() for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)}
+
+
+def written_storages(func: Any, args: Any, kwargs: dict[str, Any]) -> set[Any]:
+    arguments = func._schema.arguments
+    given = dict(zip((one.name for one in arguments), args, strict=False)) | kwargs
+    return storages([given.get(one.name) for one in arguments if one.alias_info and one.alias_info.is_write])
 
 
 def laid_out_like(value: torch.Tensor, model: torch.Tensor) -> torch.Tensor:

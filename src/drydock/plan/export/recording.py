@@ -23,15 +23,26 @@ from drydock.capture.fake_gpu.patching import GPU, native
 from drydock.capture.journal import journal
 from drydock.jobs.recorder import Recorder
 from drydock.plan import ir
+from drydock.plan.export import scalars
 from drydock.plan.export.control import CONTROL_FLOW
-from drydock.plan.export.nodes import REPORTED, ROOT, Line, at_line, aten, current_line, track_size
+from drydock.plan.export.nodes import (
+    REPORTED,
+    ROOT,
+    Line,
+    at_line,
+    aten,
+    current_line,
+    storages,
+    track_size,
+    written_storages,
+)
 from drydock.plan.export.problems import Problems
 from drydock.plan.export.steps import GraphMemory, Steps
 from drydock.plan.export.tensors import Declaration, Reached
 from drydock.plan.export.values.views import view_of
 from drydock.plan.operators.table import REPLACEMENTS, Unsupported
 from drydock.plan.tracer.memory import Address, Untraceable
-from drydock.plan.tracer.operators import python_kernel
+from drydock.plan.tracer.operators import holds_tensors, python_kernel
 from drydock.plan.tracer.side_table import SideTable
 from drydock.plan.tracer.symbols import Symbols
 
@@ -42,6 +53,10 @@ _TF32_SETTINGS = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.b
 _HOST_READ = (
     "it reads a tensor's data on the host ({}), which would have to wait for the GPU. Keep the value in a tensor, as "
     "with torch.where, or pass it as an argument."
+)
+_VIEW_FROM_DATA = (
+    "an index with no axes gives a view, whose memory is later written, and a plan cannot know where that lies. "
+    "Give the index an axis, as in x[i[None]], which copies."
 )
 _DYNAMIC_SHAPE = (
     "the shape that {} gives depends on the data, which a plan cannot know. Use a form of fixed size, such as "
@@ -89,6 +104,15 @@ class _Functions(TorchFunctionMode):
             if name in _MEMORY_READS:
                 recording.stop(_HOST_READ.format(name))
         args, kwargs = tree_map_only(torch.Tensor, recording.traced, (args, kwargs or {}))
+        if func in (torch.tensor, torch.as_tensor) and args and holds_tensors(args[0]):
+            return scalars.stacked(*args, **kwargs)
+        if name == "__setitem__":
+            return scalars.assign(*args)
+        if name == "__getitem__":
+            return self._indexed(*args)
+        if name == "as_strided" and (*args[3:], kwargs.get("storage_offset"))[0] is not None:
+            recording.counted_from_start |= storages(args[0])
+        recording.has_read_offset |= name == "storage_offset"
         if name == "data_ptr":
             return Address(recording.steps.memory, args[0])
         if name == "__set__" and func.__self__.__name__ == "data":
@@ -98,6 +122,13 @@ class _Functions(TorchFunctionMode):
             recording.has_read_data = True
             recording.stop(_HOST_READ.format(name))
         return func(*args, **kwargs)
+
+    def _indexed(self, tensor: torch.Tensor, index: Any) -> Any:
+        while found := scalars.scalar_index(tensor, index):
+            axis, indices, index = found
+            source, tensor = tensor, scalars.selected(tensor, axis, indices)
+            self._recording.copied_views |= dict.fromkeys(storages((source, tensor)), current_line())
+        return tensor[index]
 
 
 def _on_one_device(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -138,6 +169,9 @@ class _Operators(TorchDispatchMode):
 
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         recording = self._recording
+        if func._schema.is_mutable:
+            for storage in written_storages(func, args, kwargs) & recording.copied_views.keys():
+                recording.problems.add(recording.copied_views[storage], _VIEW_FROM_DATA)
         if _MULTIPLYING.search(func._opname):
             recording.exact |= {setting for setting in _TF32_SETTINGS if setting.fp32_precision != "tf32"}
         if func._schema.is_mutable and recording.steps.is_choosing and func._opname not in ("zero_", "fill_"):
@@ -196,7 +230,9 @@ class Recording:
         self._twins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # by `id`; the real one is held
         self._roots: dict[int, torch.Tensor] = {}
         self._mode: Any = None
-        self.has_read_data = False
+        self.has_read_data = self.has_read_offset = False
+        self.counted_from_start: set[Any] = set()  # the storages in which `as_strided` was given an offset
+        self.copied_views: dict[Any, Line] = {}  # the storages of each view that became a copy, and of its base
         self.exact: set[Any] = set()  # the settings that forbade TF32 to some product, as a model may for a while
 
     @contextmanager
@@ -244,7 +280,7 @@ class Recording:
 
     def graph(self, fn: Callable[..., Any], args: Sequence[Any]) -> GraphModule:
         """`args` are tensors and symbolic numbers."""
-        self._twins, self._roots = {}, {}
+        self._twins, self._roots, self.copied_views = {}, {}, {}
 
         def run(*given: Any) -> Any:
             self._mode = proxy_tensor.get_proxy_mode()

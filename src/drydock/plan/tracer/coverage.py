@@ -55,7 +55,10 @@ def with_tight_bounds(trace: ir.Trace) -> ir.Trace:
 def over_budget(budget: int, tracer: Tracer) -> DrydockError:
     location = max(tracer.guards_by_location, key=lambda key: len(tracer.guards_by_location[key]), default=None)
     cause = (
-        f" Most branches come from {location}, which probably uses a dynamic size as a constant." if location else ""
+        f" Most branches come from {location}, which probably uses a dynamic size as a constant, as len(x) does and "
+        "x.shape[0] does not."
+        if location
+        else ""
     )
     return DrydockError(
         f"it takes over {budget} paths across its declared sizes, which is the budget.{cause} Narrow its Dims, "

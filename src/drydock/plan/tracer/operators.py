@@ -35,6 +35,10 @@ _HOST_READS = {"tolist", "numpy", "__array__", "__dlpack__", "item", "__bool__",
 _RAW_MEMORY = {"untyped_storage", "storage", "const_data_ptr"}
 
 
+def holds_tensors(data: Any) -> bool:
+    return isinstance(data, list | tuple) and any(isinstance(one, torch.Tensor) or holds_tensors(one) for one in data)
+
+
 def _refuse_host_read(memory: Memory, name: str) -> None:
     memory.refuse(f"it reads a tensor's data on the host ({name})", "Pass that value as an argument instead.")
 
@@ -49,6 +53,8 @@ class HostReads(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name in _HOST_READS:
             _refuse_host_read(self._memory, name)
+        if func in (torch.tensor, torch.as_tensor) and args and holds_tensors(args[0]):
+            self._memory.leave_to_inductor("it makes a tensor from a list of tensors")
         if name in _RAW_MEMORY:
             self._memory.refuse(
                 f"it looks at a tensor's memory ({name}), which differs by call", "Use the tensor itself."
