@@ -73,6 +73,7 @@ lint-rust: system-tools
 	cargo fmt --manifest-path examples/chat/Cargo.toml --check
 	cargo fmt --manifest-path tests/gpu/programs/tally/Cargo.toml --check
 	cargo fmt --manifest-path benchmarks/rust/Cargo.toml --check
+	cargo fmt --manifest-path benchmarks/first_token/Cargo.toml --check
 	cargo clippy --manifest-path rust/Cargo.toml --all-targets -- -D warnings
 	cargo clippy --manifest-path rust/Cargo.toml --all-features -- -D warnings
 

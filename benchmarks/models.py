@@ -7,6 +7,7 @@ With PROFILE=1, each one's log also gets its time in each kernel.
 import argparse
 import fcntl
 import json
+import math
 import os
 import runpy
 import shlex
@@ -23,9 +24,12 @@ from pathlib import Path
 
 import drydock
 from drydock import _native
+from drydock.bundle import read_bundle
 from drydock.schema import declaration
+from drydock.views.inspect.costs import workspace_range
 
 MODELS = Path(__file__).parents[1] / "tests/data/models"
+WORKS, BY_HAND = (str(Path(__file__).with_name(name)) for name in ("model_works.py", "decode_by_hand.py"))
 SAMPLES = ("bert", "llama", "mixed_block", "mlp", "resnet50", "top_p", "unet", "vit", "whisper")
 INDUCTOR = {"compile": {}, "descent": {"coordinate_descent_tuning": True}, "autotune": {"max_autotune": True}}
 PEERS = ("eager", *INDUCTOR, "aoti")
@@ -58,6 +62,19 @@ def replayed(call):
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         call()
     return graph.replay
+
+
+def peak_bytes(call, bundle, name):
+    """Beyond weights, state and inputs. An instance's workspace is not torch's, and is known here for fixed sizes."""
+    import torch
+
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    peak = torch.cuda.max_memory_allocated() - before
+    function = bundle and next(one for one in read_bundle(bundle).functions if one.name == name)
+    least, most = workspace_range(function.plans) if function and function.model else (0, 0)
+    return peak + most if least == most else None
 
 
 def print_profile(call):
@@ -126,7 +143,7 @@ def measure(folder, label, way, bundle, script, *arguments):
         time.sleep(0.2)
     with alone(folder):
         for name, call in calls.items():
-            rows[name] = {"call": median_microseconds(call)}
+            rows[name] = {"call": median_microseconds(call), "bytes": peak_bytes(call, bundle, name)}
             if os.environ.get("PROFILE"):
                 print_profile(call)
             try:
@@ -150,12 +167,32 @@ def bundle_for(folder, label, command, tune):
     return path
 
 
+def rows_of(folder, label, ways):
+    files = {way: folder / f"{label}.{way}.json" for way in ("drydock", *ways)}
+    return {way: json.loads(path.read_text()) if path.exists() else {} for way, path in files.items()}
+
+
+def report_memory(folder, labels, ways):
+    print(f"{'MB beyond weights and state':28}", *(f"{way:>9}" for way in ("drydock", *ways)))
+    for label in labels:
+        found = rows_of(folder, label, ways)
+        for name in found["drydock"]:
+            peaks = (rows.get(name, {}).get("bytes") for rows in found.values())
+            print(f"{f'{label} {name}':28}", *(f"{'-':>9}" if one is None else f"{one / 1e6:9.2f}" for one in peaks))
+
+
+def report_decode(folder, bundle):
+    done = subprocess.run([sys.executable, BY_HAND, bundle], check=True, stdout=subprocess.PIPE)
+    ours = rows_of(folder, "work:decode", ())["drydock"].get("run", {}).get("call", math.nan)
+    for peer, taken in json.loads(done.stdout).items():
+        print(f"work:decode takes {ours / taken:.2f} of {peer}, which is {taken:.0f} us.")
+
+
 def report(folder, labels, ways):
     print(f"{'us':28}{'drydock':>10}", *(f"{way:>10}{'+ graph':>10}" for way in ways), f"{'of best':>10}")
     is_whole = True
     for label in labels:
-        files = {way: folder / f"{label}.{way}.json" for way in ("drydock", *ways)}
-        found = {way: json.loads(path.read_text()) if path.exists() else {} for way, path in files.items()}
+        found = rows_of(folder, label, ways)
         is_whole &= bool(found["drydock"])
         for name in dict.fromkeys(name for rows in found.values() for name in rows):
             ours = found["drydock"].get(name, {}).get("call")
@@ -181,7 +218,7 @@ def main():
     commands = {}
     for script, *arguments in map(shlex.split, options.scripts):
         if script.startswith("work:"):
-            commands[script] = [str(Path(__file__).with_name("model_works.py")), script.removeprefix("work:")]
+            commands[script] = [WORKS, script.removeprefix("work:")]
         else:
             path = MODELS / f"{script}.py" if script in SAMPLES else Path(script)
             commands["-".join([path.stem, *arguments])] = [str(path), *arguments]
@@ -198,12 +235,18 @@ def main():
         return child
 
     pairs = [(label, way) for label in commands for way in ("drydock", *options.ways)]
-    with ThreadPoolExecutor(len(pairs)) as pool:
+    with ThreadPoolExecutor(len(pairs) + 1) as pool:
+        by_hand = "work:decode" in commands and pool.submit(
+            bundle_for, options.bundles or folder, "by_hand", [BY_HAND], tune=False
+        )
         children = list(pool.map(lambda pair: start(*pair), pairs))
     (folder / "go").touch()
     for child in children:
         child.wait()
     is_whole = report(folder, commands, options.ways)
+    report_memory(folder, commands, options.ways)
+    if by_hand and not by_hand.exception():
+        report_decode(folder, by_hand.result())
     print(f"The logs are in {folder}.")
     sys.exit(not is_whole)
 

@@ -1,4 +1,4 @@
-"""Builds the examples, the GPU tests' programs and the benchmark for an sm_90 machine that has no Cargo.
+"""Builds the examples, the GPU tests' programs and the benchmarks for an sm_90 machine that has no Cargo.
 
     PYTHONPATH=tests python -m support.rust.carry DIR [PROGRAM...]
 
@@ -22,6 +22,7 @@ def main(folder, names):
         env = os.environ | {"TRITON_CACHE_DIR": str(cache), "CARGO_PROFILE_RELEASE_STRIP": "true"}
         programs = {name: (tools.EXAMPLE, *flags) for name, flags in tools.PROGRAMS.items()}
         programs |= {"mlp": (tools.MLP,), "chat": (tools.CHAT,), "tally": (tools.TALLY,), "launch": (tools.BENCHMARK,)}
+        programs["first_token"] = (tools.FIRST_TOKEN,)
         for name in names or programs:
             package, *flags = programs[name]
             tools.build(package, folder / name, "--release", *flags, env=env)

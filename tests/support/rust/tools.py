@@ -15,6 +15,7 @@ MLP = harness.ROOT / "examples" / "mlp"
 CHAT = harness.ROOT / "examples" / "chat"
 TALLY = harness.TESTS / "gpu" / "programs" / "tally"
 BENCHMARK = harness.ROOT / "benchmarks" / "rust"
+FIRST_TOKEN = harness.ROOT / "benchmarks" / "first_token"
 PROGRAMS = {"add-from-script": (), "add-from-cache": ("--features", "from-cache")}
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or CRATE / "target").absolute()
 
