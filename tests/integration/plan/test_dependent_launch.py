@@ -10,6 +10,7 @@ from support.interpreter import OutOfBounds, interpreting
 
 from drydock.bundle import read_bundle
 from drydock.plan.kernels.dependent import loads_early, wait
+from drydock.plan.kernels.faults import drydock_spoil
 
 pytestmark = pytest.mark.lengthy
 
@@ -70,6 +71,22 @@ def test_no_kernel_waits_on_an_older_gpu_or_with_the_pass_off(target, skipped, t
     ours = (kernel for kernel in read_bundle(bundle).kernels if kernel.name != "double")
     assert not any(b"griddepcontrol" in variant.stages["ptx"] for kernel in ours for variant in kernel.variants)
     assert len(temporaries_of(bundle, "early_loads")) == 5
+
+
+def test_results_are_spoilt_from_a_fault_until_the_host_has_cleared_its_word():
+    device, host = torch.zeros(1, dtype=torch.int32), torch.zeros(1, dtype=torch.int32)
+
+    def results():
+        one, other = torch.full((1500,), 7, dtype=torch.uint8), torch.full((3,), 7, dtype=torch.uint8)
+        with interpreting():
+            drydock_spoil[(1,)](device, host, one, other, *[None] * 6, 1500, 3, *[0] * 6, (255, 0), True)
+        return one.unique().tolist() + other.unique().tolist(), host.item()
+
+    assert results() == ([7, 7], 0)
+    device[0] = 99
+    assert results() == results() == ([255, 0], 99)
+    host[0] = 0
+    assert results() == ([7, 7], 0) and device.item() == 0
 
 
 @loads_early("weight")

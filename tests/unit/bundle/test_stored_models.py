@@ -87,12 +87,18 @@ def test_equal_constants_are_stored_once_and_checked(path):
         ("scale", {"pattern": b"abc"}, "does not fill its tensor"),
         ("total", {"pattern": b""}, "state has no initial value"),
         ("fault", {"dtype": "i64"}, "not in one i32"),
-        ("total", {"role": Role.FAULT, "dtype": "i32", "shape": (2,)}, "not in one i32"),
+        ("fault", {"shape": (2,)}, "not in one i32"),
     ],
 )
 def test_a_tensor_that_breaks_a_rule_is_refused(path, name, change, fault):
     write_bundle(path, with_tensors(*(models.TENSORS | {name: replace(models.TENSORS[name], **change)}).values()))
     with pytest.raises(DrydockError, match=fault):
+        read_bundle(path)
+
+
+def test_a_third_fault_word_is_refused(path):
+    write_bundle(path, with_tensors(*models.TENSORS.values(), *[models.TENSORS["fault"]] * 2))
+    with pytest.raises(DrydockError, match="not in one i32 or two"):
         read_bundle(path)
 
 

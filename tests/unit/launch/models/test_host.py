@@ -15,7 +15,7 @@ from recording.arrays import DLPackArray, ExchangeArray, InterfaceArray, lend_as
 from recording.control import Driver
 from support import harness
 from support.checkpoints import NO_WEIGHTS, TINY, addresses, bundle_of, on_device, weight
-from support.models import FAULT_MESSAGE, tiny_bundle, tiny_contents
+from support.models import FAULT_MESSAGE, TENSORS, tiny_bundle, tiny_contents
 
 import drydock
 from drydock.bundle import read_bundle, write_bundle
@@ -55,6 +55,18 @@ def test_a_call_runs_with_the_weights_on_its_inputs_stream(tiny, checkpoint, log
     assert (out.shape, pointers(second)[2], first.stream, second.stream) == ((5, 16), out.address, 0x5000, 0x5000)
     assert has_tiny_weights(model) and list(on_device(model, "scale")) == list(range(16))
     assert model.double(out).shape == (5, 16)
+
+
+def test_the_devices_fault_word_starts_as_zero_and_goes_with_its_instance(built, tmp_path, checkpoint, log):
+    """The host's word takes the place of an earlier tensor, so that the kernel is given the second."""
+    model = drydock.load(tiny_bundle(built, tmp_path / "two.dock", offset=TENSORS["fault"]), weights=checkpoint)
+    model.forward(ids())
+    word = Driver().memory(pointers(log.launches[0])[5], 4)
+    assert bytes(word) == bytes(4)
+    word[:] = struct.pack("<i", fault_code(FAULT_MESSAGE))
+    model.synchronize()
+    model.close()
+    assert Driver().live("bytes") == Driver().live("pinned bytes") == 0
 
 
 def test_reset_and_a_fault(tiny, log, refusal):
