@@ -204,6 +204,13 @@ class Builder(interpreter.InterpreterBuilder):
             raise NotImplementedError(f"the interpreter has no assembly: {text}")
         return SimpleNamespace(get_result=lambda index: self.get_int32(0))
 
+    def create_grid_dependency_wait(self):
+        """In Triton 3.9 this and the next are operations, and no longer assembly."""
+        self.create_inline_asm("griddepcontrol.wait;", "", [], [], False, 1)
+
+    def create_grid_dependency_launch_dependents(self):
+        pass
+
     def create_histogram(self, data, bins, mask):
         is_counted = (data.data >= 0) & (data.data < bins) & (True if mask is None else mask.data)
         return from_floats(np.bincount(data.data[is_counted].astype(np.int64), minlength=bins), tl.int32)
