@@ -56,6 +56,7 @@ class Steps(Listener):
 
     def __init__(self, memory: GraphMemory, point: ir.Point, side_table: SideTable, recorder: Recorder) -> None:
         super().__init__(memory, point, side_table, recorder)
+        self.point = point
         self.opaque: list[OpaqueStep] = []
         self._numbers: dict[ir.Step, int] = {}
         self._known: dict[object, set[str] | None] = {}  # the arguments that each form of launch writes

@@ -41,9 +41,8 @@ class Generated:
     meta: dict[str, Any]  # Inductor's, with the kind of grid
     checks: list[str]  # the text of each assert. The function takes `fault`, and a code for each
 
-    @property
-    def is_product(self) -> bool:
-        return "config_args" in self.meta
+    def only_reads(self, argument: str) -> bool:
+        return argument.startswith(("in_ptr", "arg_")) and argument not in self.meta.get("mutated_arg_names", ())
 
     @property
     def tuner(self) -> Any:

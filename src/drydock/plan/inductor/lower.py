@@ -31,7 +31,9 @@ from drydock.plan.inductor.numerics import exact_integers, keep_roundings
 from drydock.plan.inductor.products.epilogues import fusing_epilogues
 from drydock.plan.inductor.products.lowerings import product_lowerings
 from drydock.plan.inductor.settings import own_settings
+from drydock.plan.passes.switches import is_on
 
+_stock_keeps: Any = inductor_ir.StorageBox.should_realize_on_reuse
 _NO_KERNEL = "Compute it with other operators or a Triton kernel of your own, or outside the function."
 _RANDOM = "A plan has no generator: pass the random numbers as an argument."
 
@@ -89,6 +91,8 @@ class _Lines(wrapper.PythonWrapperCodegen):
 def _step_lowering(steps: Sequence[OpaqueStep]) -> Any:
     def lower(read: list[Any], written: list[Any], number: int) -> None:
         given, extern = [*read, *written], inductor_ir.ExternKernel
+        for tensor in read:  # else each step that reads it would compute a copy
+            tensor.realize()
         strides = ([getattr(getattr(one, "node", None), "expr", one) for one in row] for row in steps[number].strides)
         placed = [extern.require_exact_strides(*pair) for pair in zip(given, strides, strict=True)]
         if written:
@@ -110,6 +114,12 @@ def _name_of(tensor: Any) -> str | None:
     return tensor.get_name() if inductor_ir.is_storage_and_layout(tensor) else None
 
 
+def _is_worth_keeping(box: Any, users: int) -> bool:
+    """Inductor would compute the sines and cosines of rotary angles again for each head of each layer."""
+    is_slow = users > 1 and isinstance(box.data, inductor_ir.Pointwise)
+    return (is_slow and not {"sin", "cos"}.isdisjoint(box.data.inner_fn_opcount().used_ops)) or _stock_keeps(box, users)
+
+
 def _fits_32_bits(size: Any) -> bool:
     """Inductor would go by the example, and guard on each buffer's size: a region for each."""
     return bool(V.graph.sizevars.statically_known_true(size < 2**31))
@@ -127,6 +137,8 @@ def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
             stack.enter_context(mock.patch.object(module, "expr_fits_within_32bit", _fits_32_bits))
         # A split scan spins on a zeroed workspace, and has a row of its grid for each scan. Long scans are replaced.
         stack.enter_context(mock.patch.object(inductor_ir.Scan, "num_splits", lambda **_: (ReductionHint.DEFAULT, 1)))
+        if is_on("common_work"):
+            stack.enter_context(mock.patch.object(inductor_ir.StorageBox, "should_realize_on_reuse", _is_worth_keeping))
         stack.enter_context(clamping_indices())
         stack.enter_context(reading_before_writing())
         stack.enter_context(exact_integers())

@@ -2,9 +2,11 @@
 
 import ast
 import functools
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import sympy
@@ -22,15 +24,25 @@ from drydock.plan import ir
 from drydock.plan.export.nodes import Line, line_of
 from drydock.plan.export.steps import Steps
 from drydock.plan.export.values.models import HOST_FAULT_ROOT
+from drydock.plan.inductor.joined_launches import (
+    MOST_ELEMENTS,
+    Group,
+    Part,
+    can_be_part,
+    grouped,
+    joined_choice,
+    joined_kernel,
+)
 from drydock.plan.inductor.kernels import Generated, Kernels
 from drydock.plan.inductor.lower import GeneratedLine, OpaqueLine
 from drydock.plan.inductor.products.joining import groups_of_products
 from drydock.plan.inductor.products.steps import Member, ProductSteps
 from drydock.plan.inductor.products.template import product_in
 from drydock.plan.kernels.faults import MOST_RESULTS, drydock_spoil
+from drydock.plan.passes.switches import is_on
 from drydock.plan.tracer.side_table import Placed, SideTable
 from drydock.schema.errors import DrydockError
-from drydock.schema.expressions import Expression, add, apply, multiply
+from drydock.schema.expressions import Expression, add, apply, evaluate, multiply
 from drydock.schema.function import Opcode, ValueKind
 from drydock.schema.model import fault_code
 from drydock.schema.tensors import dtype_name
@@ -69,6 +81,12 @@ class _Size:
     __radd__ = __add__
 
 
+def _written(kernel: Generated, values: dict[str, Any]) -> set[int]:
+    """The fault word does not count, since no one reads it before the last launch."""
+    given = (getattr(values.get(name), "operand", None) for name in kernel.arguments if not kernel.only_reads(name))
+    return {operand.buffer for operand in given if isinstance(operand, ir.Pointer)}
+
+
 @dataclass(frozen=True)
 class Tools:
     """What lasts longer than a region."""
@@ -85,7 +103,6 @@ class Schedule:
         """`sources` has a buffer, of any size, for each of the graph's placeholders."""
         self.buffers: list[ir.Buffer] = []
         self.steps: list[ir.Step] = []
-        self.values: list[list[tuple[Node, ir.View]]] = []  # of each step: the nodes whose tensors it completes
         self._graph, self._opaque, self._tools = graph, opaque, tools
         self._places: dict[str, tuple[int, Expression]] = {}  # by Inductor's name: the buffer, and the offset there
         self._dtypes: dict[str, torch.dtype] = {}
@@ -95,6 +112,7 @@ class Schedule:
         for name, source in zip(graph.graph_input_names, sources, strict=True):
             if name in graph.graph_inputs_original:
                 self._allocate(graph.graph_inputs_original[name], source)
+        self._launches: list[Group] = []
         lines = graph.wrapper_code.lines
         calls = {line.node: line.call for line in lines if isinstance(line, GeneratedLine)}
         groups = groups_of_products(graph.scheduler.nodes)
@@ -102,6 +120,8 @@ class Schedule:
         # Allocations come first, since a product that joins another runs before its own line.
         for line in sorted(lines, key=lambda line: isinstance(line, GeneratedLine | OpaqueLine)):
             self._read(line)
+        for group in grouped(self._launches) if is_on("joined_launches") else self._launches:
+            self.steps.append(self._joined_step(group.parts) if len(group.parts) > 1 else group.step)
 
     def _translated(self, size: Any) -> Expression:
         size = self._graph.sizevars.remove_precomputed_replacements(sympy.sympify(size))
@@ -137,22 +157,18 @@ class Schedule:
         elif isinstance(line, GeneratedLine) and product_in(line.node):
             self._add_products(self._products.get(line.node, []))
         elif isinstance(line, GeneratedLine):
-            self._add(self._generated_step(line.call, line.node), list(self._completed(line.node)))
+            self._add_generated(line.call, line.node)
         elif isinstance(line, OpaqueLine):
-            self._add(self._opaque_step(line.node), [])
+            written = line.node.inputs[len(line.node.inputs) - len(line.node.mutation_outputs) :]
+            self._add(self._opaque_step(line.node), {self.view(one).pointer.buffer for one in written}, [])
         elif not isinstance(line, _IGNORED_LINES) and not (isinstance(line, str) and line.startswith(("#", "del "))):
             raise DrydockError(
                 f"Inductor's schedule has a line that Drydock does not know: {line}. Please report this."
             )
 
-    def _add(self, step: ir.Step, values: list[tuple[Node, ir.View]]) -> None:
-        self.steps.append(step)
-        self.values.append(values)
-
-    def _completed(self, node: Any) -> Iterator[tuple[Node, ir.View]]:
-        for buffer in (output.node for inner in node.get_nodes() for output in inner.get_outputs()):
-            if buffer.get_name() in self._places and (origin := buffer.get_origin_node()):
-                yield origin, self.view(buffer)
+    def _add(self, step: ir.Step, written: set[int], parts: list[Part]) -> None:
+        used = {pointer.buffer for choice in step for launch in choice for pointer in launch.pointers}
+        self._launches.append(Group(step, used, written, parts))
 
     def _opaque_step(self, node: Any) -> ir.Step:
         opaque = self._opaque.opaque[node.number]
@@ -225,9 +241,10 @@ class Schedule:
                 launches.append(
                     replace(tools.side_table.add(call, self._opaque.memory, location), grid=(choice.grid, 1, 1))
                 )
-            self._add(tuple((launch,) for launch in launches), [])
+            written = {buffer for one in members for buffer in _written(one.kernel, one.values)}
+            self._add(tuple((launch,) for launch in launches), written, [])
 
-    def _generated_step(self, line: Any, node: Any) -> ir.Step:
+    def _add_generated(self, line: Any, node: Any) -> None:
         kernel, tools = self._definitions[line.kernel_name], self._tools
         values = dict(zip(kernel.arguments, map(self._argument, line.call_args), strict=False))
         sizes = {name: _Size(getattr(getattr(one, "operand", None), "expression", one)) for name, one in values.items()}
@@ -241,12 +258,29 @@ class Schedule:
             axes = GridExpr.from_meta(kernel.meta, config).eval_slow(sizes)  # type: ignore[arg-type]
             grid = tuple(getattr(axis, "expression", axis) for axis in axes)
             choices.append((replace(tools.side_table.add(call, self._opaque.memory, location), grid=grid),))
+        counts = [size.expression for name, size in sizes.items() if name.endswith("numel")]
+        is_small = math.prod(evaluate(count, self._opaque.point) for count in counts) <= MOST_ELEMENTS
+        part = Part(kernel, values, tuple(choices))
+        self._add(part.step, _written(kernel, values), [part] if is_small and can_be_part(kernel) else [])
+
+    def _joined_step(self, parts: list[Part]) -> ir.Step:
+        tools, function = self._tools, joined_kernel(parts, self._tools.kernels)
+        values = {f"{name}_{at}": value for at, part in enumerate(parts) for name, value in part.values.items()}
+        forms = [joined_choice(parts, number) for number in range(max(len(part.step) for part in parts))]
+        tuner = SimpleNamespace(configs=[config for config, _, _ in forms], early_config_prune=None, fn=function)
+        choices = []
+        for config, sizes, grid in forms:
+            given = values | {name: self._scalar(size) for name, size in sizes.items()} | config_kwargs(config)
+            call = tools.interceptor.bind(function, (), given)
+            call = with_config(call, tuner, config, keys=()) if len(forms) > 1 else call
+            launch = tools.side_table.add(call, self._opaque.memory, parts[0].step[0][0].location)
+            choices.append((replace(launch, grid=(grid, 1, 1)),))
         return tuple(choices)
 
     def _add_own(self, function: Any, args: Sequence[Any], grid: Expression) -> None:
         call = self._tools.interceptor.bind(function, args, {})
         launch = self._tools.side_table.add(call, self._opaque.memory, self._location(None))
-        self._add(((replace(launch, grid=(grid, 1, 1)),),), [])
+        self.steps.append(((replace(launch, grid=(grid, 1, 1)),),))
 
     def spoil_after_fault(self, outputs: Sequence[ir.View]) -> None:
         """The host must learn of a fault, and a caller who never asks must not take the results for good ones."""

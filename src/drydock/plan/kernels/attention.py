@@ -7,21 +7,22 @@ query still fills a tile, and the cache is read once.
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators, allow-incomplete-defs
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
+from drydock.plan.kernels.dependent import wait
 from drydock.plan.kernels.tiles import add_product, aligned
 
 MASK_ROW = tl.constexpr(16)  # a mask's rows are padded to a multiple of this, unless they have one element
 _LOG2_E = tl.constexpr(1.4426950408889634)
-_OUT = ["heads", "queries", "out_b", "out_h", "out_m"]
-_NUMBERS = [*_OUT, "keys", "shift", *(f"{name}_{axis}" for name in ("q", "k", "v", "mask", "span") for axis in "bhm")]
+_STRIDES = [f"{name}_{axis}" for name in ("out", "q", "k", "v", "mask", "span") for axis in "bhm"]
 
 
 # fmt: off
 @triton.jit
 def _attend(
     total, weight, peak, q, k, v, mask, k_m, v_m, start, end, keys, horizon, scale,
-    EDGE: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr, MASK_STEP: tl.constexpr, WIDTH: tl.constexpr,
-    VALUE_WIDTH: tl.constexpr, PRECISION: tl.constexpr, BLOCK_N: tl.constexpr,
+    EDGE: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr, MASK_STEP: tl.constexpr, CAP: tl.constexpr,
+    WIDTH: tl.constexpr, VALUE_WIDTH: tl.constexpr, PRECISION: tl.constexpr, BLOCK_N: tl.constexpr,
 ):
     """Takes in the blocks of keys from `start` to `end`. Only with EDGE may one hold a key that a row must not see."""
     lanes, value_lanes = tl.arange(0, q.shape[1]), tl.arange(0, total.shape[1])
@@ -35,13 +36,16 @@ def _attend(
         if EDGE:
             in_k, in_v = in_k & (columns[None, :] < keys), in_v & (columns[:, None] < keys)
         scores = tl.dot(q, tl.load(k + first * k_m, in_k, other=0.0), input_precision=PRECISION)
+        factor = scale
+        if CAP is not None:
+            scores, factor = libdevice.tanh(scores * scale), CAP
         in_mask = columns[None, :] < tl.cdiv(keys, MASK_ROW) * MASK_ROW
         if MASK == "bias":
             # A bias of the lowest finite number would overflow in base 2, and its row would seem to have no keys.
             bias = tl.load(mask + columns[None, :] * MASK_STEP, in_mask, other=0.0)
-            scores = scores * scale + bias.to(tl.float32)
+            scores = scores * factor + bias.to(tl.float32)
         else:
-            scores *= scale * _LOG2_E
+            scores *= factor * _LOG2_E
         if EDGE:
             seen = columns[None, :] < keys
             if MASK == "bool":
@@ -61,21 +65,50 @@ def _attend(
     return total, weight, peak
 
 
-@triton.jit(do_not_specialize=_NUMBERS)
+@triton.jit
+def _mean(total, weight, BLIND_IS_NAN: tl.constexpr):
+    return total / (weight if BLIND_IS_NAN else tl.where(weight == 0, 1.0, weight))[:, None]
+
+
+@triton.jit
+def _join(
+    out, totals, peaks, weights, rows, heads_before, head, queries, out_h, out_m,
+    GROUP: tl.constexpr, SPLITS: tl.constexpr, BLIND_IS_NAN: tl.constexpr, VALUE_WIDTH: tl.constexpr,
+    BLOCK_V: tl.constexpr,
+):
+    """Joins the parts of some rows. Other processors wrote them, so the loads pass by this one's cache."""
+    query, query_head = tl.minimum(rows // GROUP, queries - 1), head * GROUP + rows % GROUP
+    parts = ((heads_before * GROUP + query_head) * queries + query)[:, None] * SPLITS + tl.arange(0, SPLITS)[None, :]
+    lanes = tl.arange(0, BLOCK_V)
+    totals += parts[:, :, None] * VALUE_WIDTH + lanes[None, None, :]
+    total = tl.load(totals, lanes[None, None, :] < VALUE_WIDTH, other=0.0, cache_modifier=".cg")
+    peak, weight = tl.load(peaks + parts, cache_modifier=".cg"), tl.load(weights + parts, cache_modifier=".cg")
+    highest = tl.max(peak, 1)
+    decay = tl.exp(peak - tl.where(highest == float("-inf"), 0.0, highest)[:, None])
+    mean = _mean(tl.sum(total * decay[:, :, None], 1), tl.sum(weight * decay, 1), BLIND_IS_NAN)
+    out += (query_head * out_h + query * out_m)[:, None] + lanes[None, :]
+    tl.store(out, mean, (rows // GROUP < queries)[:, None] & (lanes[None, :] < VALUE_WIDTH))
+
+
+@triton.jit(do_not_specialize=["heads", "queries", "keys", "shift", *_STRIDES])
 def drydock_attention(
-    out, peaks, weights, q, k, v, mask, firsts, gaps, ends, scale,
+    out, totals, peaks, weights, arrivals, q, k, v, mask, firsts, gaps, ends, scale,
     heads: tl.int32, queries: tl.int32, keys: tl.int32, shift: tl.int32,
     out_b: tl.int64, out_h: tl.int64, out_m: tl.int64, q_b: tl.int64, q_h: tl.int64, q_m: tl.int64,
     k_b: tl.int64, k_h: tl.int64, k_m: tl.int64, v_b: tl.int64, v_h: tl.int64, v_m: tl.int64,
     mask_b: tl.int64, mask_h: tl.int64, mask_m: tl.int64, span_b: tl.int64, span_h: tl.int64, span_m: tl.int64,
-    GROUP: tl.constexpr, SPLITS: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr, MASK_STEP: tl.constexpr,
-    ALIGN: tl.constexpr, WIDTH: tl.constexpr, VALUE_WIDTH: tl.constexpr,
-    PRECISION: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_V: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
+    GROUP: tl.constexpr, SPLITS: tl.constexpr, JOINED: tl.constexpr, CAUSAL: tl.constexpr, MASK: tl.constexpr,
+    MASK_STEP: tl.constexpr, CAP: tl.constexpr, BLIND_IS_NAN: tl.constexpr, ALIGN: tl.constexpr, WIDTH: tl.constexpr,
+    VALUE_WIDTH: tl.constexpr, PRECISION: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_V: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, DEPENDENT: tl.constexpr = False,
 ):
     """With CAUSAL, query i sees the keys up to i + `shift`. `heads` counts those of the keys.
 
-    For each row of a boolean mask, `firsts` has the first key that it shows, `gaps` the first that it hides, and `ends`
-    the one after the last that it shows. With SPLITS, each program takes a part of the keys that its rows can see.
+    For each row of a mask, `firsts` has the first key that it shows, `gaps` the first that it hides, and `ends` the one
+    after the last that it shows. A row that sees no key gives zeros, or NaN as a softmax does with BLIND_IS_NAN.
+
+    With SPLITS, each program takes a part of the keys that its rows can see. `arrivals` starts as zeros and counts
+    those that are done, and the last joins the parts, JOINED rows at a time.
     """
     blocks = tl.cdiv(queries.to(tl.int64) * GROUP, BLOCK_M).to(tl.int32)
     program = tl.program_id(0)
@@ -88,19 +121,22 @@ def drydock_attention(
     query, query_head = tl.minimum(rows // GROUP, queries - 1), head * GROUP + rows % GROUP
     lanes, value_lanes = tl.arange(0, BLOCK_K)[None, :], tl.arange(0, BLOCK_V)[None, :]
     q += aligned(batch * q_b + query_head * q_h + query * q_m, ALIGN)[:, None]
-    q = tl.load(q + lanes, lanes < WIDTH, other=0.0)
     k += aligned(batch * k_b + head * k_h, ALIGN)
     v += aligned(batch * v_b + head * v_h, ALIGN)
     k_m, v_m = aligned(k_m, ALIGN), aligned(v_m, ALIGN)
     if mask is not None:
         mask += aligned(batch * mask_b + query_head * mask_h + query * mask_m, MASK_ROW if MASK_STEP else 1)[:, None]
 
+    wait(DEPENDENT)
+    q = tl.load(q + lanes, lanes < WIDTH, other=0.0)
+
     # Every row sees the keys before `plain`, and none sees one outside `start` to `end`.
     start, plain, end = 0, keys, keys
     if firsts is not None:
         spans = batch * span_b + query_head * span_h + query * span_m
-        start, plain = tl.min(tl.load(firsts + spans)), tl.min(tl.load(gaps + spans))
-        end = tl.max(tl.load(ends + spans))
+        start, end = tl.min(tl.load(firsts + spans)), tl.max(tl.load(ends + spans))
+        if gaps is not None:
+            plain = tl.min(tl.load(gaps + spans))
     horizon = query.to(tl.int32) + shift
     if CAUSAL:
         plain = tl.minimum(plain, tl.maximum(tl.min(horizon) + 1, 0))
@@ -118,12 +154,12 @@ def drydock_attention(
         plain = tl.maximum(start, tl.minimum(plain, end))
         total, weight, peak = _attend(
             total, weight, peak, q, k, v, mask, k_m, v_m, start, plain, keys, horizon, scale,
-            False, CAUSAL, MASK, MASK_STEP, WIDTH, VALUE_WIDTH, PRECISION, BLOCK_N,
+            False, CAUSAL, MASK, MASK_STEP, CAP, WIDTH, VALUE_WIDTH, PRECISION, BLOCK_N,
         )
         start = plain
     total, weight, peak = _attend(
         total, weight, peak, q, k, v, mask, k_m, v_m, start, end, keys, horizon, scale,
-        True, CAUSAL, MASK, MASK_STEP, WIDTH, VALUE_WIDTH, PRECISION, BLOCK_N,
+        True, CAUSAL, MASK, MASK_STEP, CAP, WIDTH, VALUE_WIDTH, PRECISION, BLOCK_N,
     )
 
     is_row = rows // GROUP < queries
@@ -131,28 +167,18 @@ def drydock_attention(
     if peaks is not None:
         tl.store(peaks + part, peak if MASK == "bias" else peak / _LOG2_E, is_row)
         tl.store(weights + part, weight, is_row)
-    if SPLITS > 1:
-        out += part[:, None] * VALUE_WIDTH
-    else:
+    is_stored = is_row[:, None] & (value_lanes < VALUE_WIDTH)
+    if SPLITS == 1:
         out += aligned(batch * out_b + query_head * out_h + query * out_m, ALIGN)[:, None]
-        total /= tl.where(weight == 0, 1.0, weight)[:, None]
-    tl.store(out + value_lanes, total, is_row[:, None] & (value_lanes < VALUE_WIDTH))
-
-
-@triton.jit(do_not_specialize=_OUT)
-def drydock_join_attention(
-    out, totals, peaks, weights, heads: tl.int32, queries: tl.int32, out_b: tl.int64, out_h: tl.int64, out_m: tl.int64,
-    SPLITS: tl.constexpr, VALUE_WIDTH: tl.constexpr, BLOCK_V: tl.constexpr,
-):
-    """Each program joins the parts of one row."""
-    row = tl.program_id(0)
-    parts, lanes = row.to(tl.int64) * SPLITS + tl.arange(0, SPLITS), tl.arange(0, BLOCK_V)
-    peak = tl.load(peaks + parts)
-    highest = tl.max(peak)
-    decay = tl.exp(peak - tl.where(highest == float("-inf"), 0.0, highest))
-    weight = tl.sum(tl.load(weights + parts) * decay)
-    total = tl.load(totals + parts[:, None] * VALUE_WIDTH + lanes[None, :], lanes[None, :] < VALUE_WIDTH, other=0.0)
-    query, head, batch = row % queries, row // queries % heads, row // queries // heads
-    out += batch.to(tl.int64) * out_b + head.to(tl.int64) * out_h + query.to(tl.int64) * out_m
-    tl.store(out + lanes, tl.sum(total * decay[:, None], 0) / tl.where(weight == 0, 1.0, weight), lanes < VALUE_WIDTH)
+        tl.store(out + value_lanes, _mean(total, weight, BLIND_IS_NAN), is_stored)
+    else:
+        tl.store(totals + part[:, None] * VALUE_WIDTH + value_lanes, total, is_stored)
+        # One thread counts, so the others must have stored their parts by then.
+        tl.debug_barrier()
+        if tl.atomic_add(arrivals + tl.program_id(0) // SPLITS, 1, sem="acq_rel") % SPLITS == SPLITS - 1:
+            for first in range(block * BLOCK_M, tl.minimum((block + 1) * BLOCK_M, queries * GROUP), JOINED):
+                _join(
+                    out + batch * out_b, totals, peaks, weights, first + tl.arange(0, JOINED), batch * heads, head,
+                    queries, out_h, out_m, GROUP, SPLITS, BLIND_IS_NAN, VALUE_WIDTH, BLOCK_V,
+                )
 # fmt: on

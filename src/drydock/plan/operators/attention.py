@@ -2,6 +2,8 @@
 
 # mypy: allow-untyped-calls
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,7 +11,7 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
-from drydock.plan.kernels.attention import MASK_ROW, drydock_attention, drydock_join_attention
+from drydock.plan.kernels.attention import MASK_ROW, drydock_attention
 from drydock.plan.kernels.tiles import tuned
 from drydock.plan.operators import tiling
 from drydock.plan.operators.table import Unsupported, replaces, upper_bound
@@ -20,6 +22,39 @@ aten = torch.ops.aten
 
 _WIDEST = 512
 _KEYS_IN_A_SPLIT, _MOST_SPLITS = 128, 32
+_MOST_JOINED = 8192  # elements that a program holds while it joins parts
+
+_LIBRARY = torch.library.Library("drydock_plan", "FRAGMENT")
+# What rewrites make of attention with four axes. `Form` explains the last three arguments.
+_LIBRARY.define(
+    "attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal, float? scale, float? cap, "
+    "bool blind_is_nan, int[] order) -> Tensor"
+)
+ATTENTION = torch.ops.drydock_plan.attention.default
+
+
+@dataclass(frozen=True)
+class Form:
+    cap: float | None = None  # the scaled scores go through tanh, and are multiplied by this
+    blind_is_nan: bool = False  # what a row that sees no key gives, in place of zeros
+    order: Sequence[int] = ()  # the result's axes as they lie in memory, from the outermost
+
+
+_PLAIN = Form()
+
+
+def has_kernel(query: Tensor, value: Tensor) -> bool:
+    widths = fixed(query.shape[-1]), fixed(value.shape[-1])
+    return query.dtype != torch.float64 and all(width and width <= _WIDEST for width in widths)
+
+
+def _result(query: Tensor, shape: Sequence[Any], order: Sequence[int]) -> Tensor:
+    return query.new_empty([shape[axis] for axis in order]).permute([order.index(axis) for axis in range(4)])
+
+
+@torch.library.register_fake(ATTENTION, lib=_LIBRARY)
+def _fake_attention(query: Tensor, _key: Tensor, value: Tensor, *rest: Any) -> Tensor:
+    return _result(query, (*query.shape[:3], value.shape[3]), rest[-1])
 
 
 def _refuse_dropout(chance: float) -> None:
@@ -83,12 +118,16 @@ def _splits(programs: Any, rows: Any, keys: Any) -> int:
     return block_for(wanted, 1, _MOST_SPLITS) if wanted > 2 else 1
 
 
-def _spans(mask: Tensor, keys: Any) -> list[Tensor]:
+def _spans(mask: Tensor, keys: Any) -> list[Tensor | None]:
     """Inductor finds these in the launch that makes the mask."""
-    places = torch.arange(keys, device=mask.device, dtype=torch.int32)
-    firsts, gaps = torch.where(mask, places, keys).amin(-1), torch.where(mask, keys, places).amin(-1)
-    found = firsts, gaps, torch.where(mask, places + 1, 0).amax(-1)
-    return [packed(one.to(torch.int32)) for one in found]
+    places, shown = torch.arange(keys, device=mask.device, dtype=torch.int32), mask
+    if is_bias := mask.dtype != torch.bool:
+        # The lowest number hides a key only beside one that is far higher.
+        lowest = torch.finfo(mask.dtype).min
+        shown = ~((mask <= lowest) & (mask > lowest / 2).any(-1, keepdim=True))
+    firsts, ends = torch.where(shown, places, keys).amin(-1), torch.where(shown, places + 1, 0).amax(-1)
+    gaps = None if is_bias else torch.where(shown, keys, places).amin(-1)
+    return [None if one is None else packed(one.to(torch.int32)) for one in (firsts, gaps, ends)]
 
 
 def _aligned(mask: Tensor) -> Tensor:
@@ -100,7 +139,15 @@ def _aligned(mask: Tensor) -> Tensor:
 
 
 def _flash(
-    out: Tensor, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, shift: Any, scale: Any, with_sums: bool
+    out: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    shift: Any,
+    scale: Any,
+    with_sums: bool,
+    form: Form,
 ) -> Tensor | None:
     """Each tensor has the axes batch, head, position and width. Gives the rows' log-sum-exp, if that is asked for."""
     batch, query_heads, queries, _ = query.shape
@@ -114,28 +161,46 @@ def _flash(
     spans: list[Any] = [None] * 3
     mask_strides, span_strides = [0] * 4, [0] * 3
     if mask is not None:
-        if mask.dtype == torch.bool and upper_bound(keys) > _KEYS_IN_A_SPLIT and tiling.lower_bound(keys) > 0:
+        # A bias for each head is mostly one of positions, which hides too little to repay a second reading.
+        may_hide = mask.dtype == torch.bool or is_one(mask.shape[1])
+        if may_hide and upper_bound(keys) > _KEYS_IN_A_SPLIT and tiling.lower_bound(keys) > 0:
             spans = _spans(mask, keys)
             span_strides = strides(spans[0])
         mask = _aligned(mask)
         mask_strides = strides(mask)
 
-    totals, peaks, weights = out, None, None
+    totals = peaks = weights = arrivals = None
     parts = batch, query_heads, queries, splits
     if splits > 1 or with_sums:
         peaks, weights = (out.new_empty(parts, dtype=torch.float32) for _ in range(2))
     if splits > 1:
         totals = out.new_empty((*parts, value_width), dtype=torch.float32)
+        arrivals = out.new_zeros(batch * heads * blocks(rows, 16), dtype=torch.int32)
     steps = [stride for tensor in (out, query, key, value) for stride in strides(tensor)[:3]]
     kernel = tuned(drydock_attention, _configs(query.dtype, max(block_k, block_v), rows, batch * heads))
     kernel[lambda tile: (batch * heads * blocks(rows, tile["BLOCK_M"]) * splits,)](
-        *(totals, peaks, weights, query, key, value, mask, *spans, torch.sym_float(_scale(query, scale))),
+        *(
+            out,
+            totals,
+            peaks,
+            weights,
+            arrivals,
+            query,
+            key,
+            value,
+            mask,
+            *spans,
+            torch.sym_float(_scale(query, scale)),
+        ),
         *(heads, queries, keys, 0 if shift is None else shift, *steps, *mask_strides[:3], *span_strides),
         GROUP=group,
         SPLITS=splits,
+        JOINED=block_for(rows, 1, min(16, max(_MOST_JOINED // (splits * block_v), 1))) if splits > 1 else 0,
         CAUSAL=shift is not None,
         MASK="none" if mask is None else "bool" if mask.dtype == torch.bool else "bias",
         MASK_STEP=upper_bound(mask_strides[3]),
+        CAP=form.cap,
+        BLIND_IS_NAN=form.blind_is_nan,
         ALIGN=tiling.divisor(*steps),
         WIDTH=width,
         VALUE_WIDTH=value_width,
@@ -143,13 +208,6 @@ def _flash(
         BLOCK_K=block_k,
         BLOCK_V=block_v,
     )
-    if splits > 1:
-        drydock_join_attention[(batch * query_heads * queries,)](
-            *(out, totals, peaks, weights, query_heads, queries, *steps[:3]),
-            SPLITS=splits,
-            VALUE_WIDTH=value_width,
-            BLOCK_V=block_v,
-        )
     return (peaks + weights.log()).squeeze(-1) if with_sums and peaks is not None and weights is not None else None
 
 
@@ -159,7 +217,14 @@ def _with_one_batch_axis(tensor: Tensor, batch: tuple[Any, ...]) -> Tensor:
 
 
 def _attention(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, shift: Any, scale: Any, with_sums: bool = False
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    shift: Any,
+    scale: Any,
+    with_sums: bool = False,
+    form: Form = _PLAIN,
 ) -> tuple[Tensor, Any]:
     """Heads of keys and values may each serve a group of query heads. Every other axis broadcasts."""
     if mask is not None:
@@ -171,15 +236,16 @@ def _attention(
     queries, value_width = query.shape[-2], value.shape[-1]
     shape = (*batch, query_heads, queries, value_width)[-rank:]
 
-    widths = fixed(query.shape[-1]), fixed(value_width)
-    if query.dtype == torch.float64 or not all(width and width <= _WIDEST for width in widths):
+    if not has_kernel(query, value):
         scores = _scores(query, _repeated(key, query_heads), mask, shift, scale)
         out = _weights(scores) @ _repeated(value, query_heads).to(scores.dtype)
         return out.to(query.dtype).reshape(shape), scores.logsumexp(-1) if with_sums else None
 
     # A result lies as eager's does, since the model may view it. Mostly that makes the transpose after it free.
     follows_query = query.dtype in tiling.HALVES and mask is None
-    if rank != 4 or (follows_query and statically_known_true(query.stride(1) > query.stride(2))):
+    if form.order:
+        out = _result(query, shape, form.order)
+    elif rank != 4 or (follows_query and statically_known_true(query.stride(1) > query.stride(2))):
         out = query.new_empty((math.prod(batch), query_heads, queries, value_width))
     else:
         out = query.new_empty((*batch, queries, query_heads, value_width)).transpose(1, 2)
@@ -189,7 +255,7 @@ def _attention(
         key, value = _repeated(key, query_heads), _repeated(value, query_heads)
     if mask is not None and len(batch) > 1:
         mask = _with_one_batch_axis(mask, batch)
-    sums = _flash(out, query, key, value, mask, shift, scale, with_sums)
+    sums = _flash(out, query, key, value, mask, shift, scale, with_sums, form)
     return (out if rank == 4 else out.view(shape)), sums
 
 
@@ -208,6 +274,13 @@ def scaled_dot_product_attention(
     _refuse_dropout(dropout_p)
     _check_operands(query, key, value, attn_mask, enable_gqa)
     return _attention(query, key, value, attn_mask, 0 if is_causal else None, scale)[0]
+
+
+@replaces(ATTENTION)
+def _rewritten_attention(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: Any, *form: Any
+) -> Tensor:
+    return _attention(query, key, value, mask, 0 if is_causal else None, scale, form=Form(*form))[0]
 
 
 def _check_operands(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_grouped: bool) -> None:

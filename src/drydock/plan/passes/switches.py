@@ -10,15 +10,18 @@ NAMES = (
     "dead_rows",
     "dependent_launch",
     "folded_products",
+    "fused_attention",
     "fused_epilogues",
     "grouped_heads",
     "joined_launches",
     "joined_products",
+    "partial_writes",
     "projections",
     "ranged_tiles",
     "shared_memory",
     "split_sums",
     "tma",
+    "true_masks",
 )
 
 

@@ -1,0 +1,16 @@
+"""Passes drop and join the work around attention, and only where that computes the same."""
+
+import pytest
+from support import harness, oracle
+from support.architectures import MODELS
+
+pytestmark = pytest.mark.lengthy
+
+SCRIPT = MODELS / "attention_passes.py"
+
+
+def test_each_takes_the_launches_that_its_name_says_and_agrees_with_eager_torch(built):
+    bundle = built(SCRIPT, "--exact-only")
+    launches = {function["name"]: function["launches"] for function in harness.inspect(bundle)["functions"]}
+    assert launches == {name: int(name[-1]) for name in launches} and len(launches) == 14
+    oracle.verify(bundle, SCRIPT)
