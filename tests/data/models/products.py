@@ -35,7 +35,7 @@ def declared(*args, shapes=None, dtype=torch.bfloat16, **layers):
     return declare
 
 
-@declared(noise(2, 35, 256), q=nn.Linear(256, 64), k=nn.Linear(256, 40, bias=False), v=nn.Linear(256, 24))
+@declared(noise(2, 35, 512), q=nn.Linear(512, 64), k=nn.Linear(512, 40, bias=False), v=nn.Linear(512, 24))
 def shared_input(m, x):
     x = x.sin()
     return F.gelu(m.q(x)), F.silu(m.k(x)), F.gelu(m.v(x), approximate="tanh").view(2, 35, 3, 8).transpose(1, 2) * 2
@@ -103,3 +103,9 @@ def long_window(m, x):
 )
 def dynamic_window(m, x):
     return m.line(x.sin()).tanh()
+
+
+@declared(noise(1, 8, 9, 9), one=nn.Conv2d(8, 8, 3, padding=1), other=nn.Conv2d(8, 16, 3, padding=1))
+def shared_image(m, x):
+    x = x.sin()
+    return m.one(x).relu(), m.other(x).tanh()

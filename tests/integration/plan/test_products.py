@@ -19,6 +19,7 @@ LAUNCHES = {
     "residual_block": 4,
     "long_window": 3,
     "dynamic_window": 4,
+    "shared_image": 2,
 }
 
 

@@ -53,8 +53,9 @@ def _in_products_order(nodes: Sequence[Any]) -> Sequence[Any]:
 
 def _can_fuse(scheduler: Any, first: Any, second: Any, shared_bytes: int) -> bool:
     """Inductor sees no shared data where the shapes differ. Whether the fusion is right, it checks afterwards."""
-    is_reader = product_in(first) and any(one.name in first.get_buffer_names() for one in second.read_writes.reads)
-    return bool(_stock_can_fuse(scheduler, first, second, shared_bytes or int(bool(is_reader))))
+    if product_in(first) and any(one.name in first.get_buffer_names() for one in second.read_writes.reads):
+        return len(first.get_nodes()) + len(second.get_nodes()) <= config.max_fusion_size
+    return bool(_stock_can_fuse(scheduler, first, second, shared_bytes))
 
 
 @contextmanager

@@ -57,17 +57,19 @@ class ProductSteps:
         """`expression` translates one of Inductor's sizes."""
         self._expression = expression
         self._members, self._schedule, self._first = members, schedule, members[0].product
-        self._kernel = joined([one.kernel for one in members], kernels) if members[1:] else members[0].kernel
         *batch, self._rows, _ = self._first.get_size()
         self._batch, self._itemsize = math.prod(batch), self._first.left.get_dtype().itemsize
         self._inner = self._first.right.get_size()[-2] // self._first.parts
         self._columns = [one.product.get_size()[-1] for one in members]
+        parts = [one.kernel for one in members]
+        self._kernel = joined(parts, self._columns, kernels) if parts[1:] else parts[0]
 
     def _sizes(self, rows: int) -> Sizes:
         return Sizes(_hint(self._batch), rows, list(map(_hint, self._columns)), _hint(self._inner))
 
     def _tiles(self, rows: int) -> list[Tile]:
-        tiles = tiles_for(self._sizes(rows), self._itemsize, self._first.is_ieee)
+        is_gathered = bool(self._first.axes and self._first.left.get_size()[1] % 8)
+        tiles = tiles_for(self._sizes(rows), self._itemsize, self._first.is_ieee, is_gathered)
         # A part of a sum must end where a block does.
         if self._first.parts > 1:
             tiles = [tile._replace(inner=math.gcd(tile.inner, _hint(self._inner))) for tile in tiles]
@@ -129,10 +131,11 @@ class ProductSteps:
                 "A_tiles": self._descriptor(member.product.left, 1, (tile.rows, tile.inner)),
                 "B_tiles": self._descriptor(member.product.right, -1, (tile.columns, tile.inner)),
             }
-            if self._members[1:]:
+            if number:
+                right = member.product.right
+                own |= {"A_tiles": None, "B": Placed(self._schedule.view(right).pointer, right.get_dtype())}
                 own["start"] = start if isinstance(start, int) else Placed(ir.Scalar(ValueKind.INT, start), None)
-                own = {own_name(name, number): value for name, value in own.items()}
-            values |= own
+            values |= {own_name(name, number): value for name, value in own.items()}
             start = add(start, multiply(tall, _blocks(expression(self._columns[number]), tile.columns)))
         is_one_wave = self._sizes(rows).programs(tile) <= processors()
         distance = _LINE // self._itemsize if is_one_wave and self._may_prefetch else 0

@@ -26,14 +26,15 @@ TILES = ("BLOCK_M", "BLOCK_N", "BLOCK_K", "PREFETCH")
 # The descriptors are None without TMA. `RANGE` keeps the configs of one range of rows apart from another's.
 _PARAMETERS = ["A_tiles", "B_tiles", *(f"{name}: tl.constexpr" for name in ("RANGE", *TILES))]
 
+# Where products are joined, the comments "Own" and "Shared" divide the source.
 _SOURCE = r"""
 {{def_kernel("A", "B")}}
     M = {{size(None, -2)}}
     N = {{size(None, -1)}}
     K = {{size("B", -2)}}
+    program = tl.program_id(0).to(INDEX_DTYPE)
     rows = (M + BLOCK_M - 1) // BLOCK_M
     columns = (N + BLOCK_N - 1) // BLOCK_N
-    program = tl.program_id(0).to(INDEX_DTYPE)
     tile = program
 {% if BATCHED or PARTS > 1 %}
     idx_q = tile // (rows * columns)
@@ -52,7 +53,9 @@ _SOURCE = r"""
         # Together the programs bring all of B to L2, while the launch before this one still runs.
         for start in range(program * 256 * PREFETCH, N * K, rows * columns * {{PARTS}} * 256 * PREFETCH):
             {{prefetch("B + tl.minimum(start + tl.arange(0, 256) * PREFETCH, N * K - 1)")}}
+        # Own: the vectors that the epilogue loads.
         {{prefetch_vectors()}}
+    # Shared: the loop.
     wait(DEPENDENT)
 {% if BATCHED %}
     A += idx_q * ({{stride("A", 0)}})
@@ -116,6 +119,7 @@ _SOURCE = r"""
         acc = tl.dot(a, b, acc)
 {% endif %}
     mask = in_rows & in_columns
+    # Own: the epilogue.
     {{store_output(INDICES, "acc", "mask", val_shape=("BLOCK_M", "BLOCK_N"))}}
 """
 

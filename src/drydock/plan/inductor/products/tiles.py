@@ -34,6 +34,7 @@ _FEW_ROWS = [Tile(32, 32, 256, 4, 4), Tile(32, 64, 128, 4, 5), Tile(32, 128, 128
 # Several of these share an SM, so that one's epilogue hides behind another's loop.
 _SHARING = [Tile(128, 128, 64, 8, 3), Tile(64, 128, 64, 4, 3), Tile(128, 64, 64, 4, 3), Tile(64, 64, 64, 4, 4)]
 _LARGEST = Tile(256, 128, 64, 8, 4)
+_GATHERING = [Tile(64, 64, 32, 4, 2), Tile(64, 64, 64, 4, 2), Tile(128, 64, 32, 4, 2)]
 _TF32 = [Tile(128, 128, 32, 8, 3), Tile(64, 64, 32, 4, 3), Tile(64, 32, 32, 4, 3)]
 _FP32 = [Tile(64, 64, 32, 8, 2), Tile(32, 64, 32, 4, 2), Tile(32, 32, 32, 4, 2)]
 _FP32_FEW_ROWS = [Tile(16, 64, 32, 4, 3), Tile(16, 16, 32, 2, 3)]
@@ -81,9 +82,9 @@ def _fitted(tile: Tile, sizes: Sizes, itemsize: int) -> Tile:
     return Tile(rows, columns, inner, tile.warps if rows * columns >= 128 * 128 or itemsize > 2 else 4, stages)
 
 
-def tiles_for(sizes: Sizes, itemsize: int, is_ieee: bool) -> list[Tile]:
-    """Those after the first are for `drydock tune`."""
-    tiles = _for_halves(sizes) if itemsize == 2 else _for_singles(sizes, is_ieee)
+def tiles_for(sizes: Sizes, itemsize: int, is_ieee: bool, is_gathered: bool) -> list[Tile]:
+    """Those after the first are for `drydock tune`. `is_gathered` says that the left side cannot be loaded in vectors."""
+    tiles = _for_singles(sizes, is_ieee) if itemsize > 2 else _GATHERING if is_gathered else _for_halves(sizes)
     return list(dict.fromkeys(_fitted(tile, sizes, itemsize) for tile in (*tiles, _FITS_ANY_GPU)))
 
 
