@@ -210,7 +210,7 @@ def report(folder, labels, ways):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scripts", nargs="*", default=SAMPLES, help="a sample, work:NAME, or a path with arguments")
-    parser.add_argument("--ways", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--ways", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--bundles", type=Path, help="where bundles are kept between runs")
     parser.add_argument("--tune", action="store_true", help="run `drydock tune` on each new bundle")
     parser.add_argument("--wait", type=float, default=900, help="seconds, after which what is not ready is left out")
@@ -239,10 +239,10 @@ def main():
         by_hand = "work:decode" in commands and pool.submit(
             bundle_for, options.bundles or folder, "by_hand", [BY_HAND], tune=False
         )
-        children = list(pool.map(lambda pair: start(*pair), pairs))
+        started = [pool.submit(start, *pair) for pair in pairs]
     (folder / "go").touch()
-    for child in children:
-        child.wait()
+    for one in started:
+        print(one.exception(), file=sys.stderr) if one.exception() else one.result().wait()
     is_whole = report(folder, commands, options.ways)
     report_memory(folder, commands, options.ways)
     if by_hand and not by_hand.exception():
