@@ -18,7 +18,7 @@ LAUNCHES = {
     "ranges": 4,  # of which a call runs two
     "residual_block": 4,
     "long_window": 3,
-    "dynamic_window": 4,
+    "dynamic_window": 2,
     "shared_image": 2,
 }
 

@@ -1,5 +1,6 @@
 """Fuses pointwise work into the product before it across views and permutes, and makes activations cheap there."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,16 +12,18 @@ from torch import Tensor
 from torch._inductor import config
 from torch._inductor.choices import InductorChoices
 from torch._inductor.dependencies import MemoryDep
-from torch._inductor.scheduler import SchedulerNode
+from torch._inductor.scheduler import Scheduler, SchedulerNode
+from torch._inductor.virtualized import V
 
 from drydock.plan.export.nodes import aten
-from drydock.plan.inductor.products.template import product_in
+from drydock.plan.inductor.products.template import Product, product_in
 from drydock.plan.operators.tiling import HALVES
 from drydock.plan.passes.switches import is_on
 
 # From the highest power down, a fit to log2 of the normal distribution's tail. GELU then errs by less than 1.3e-5.
 _TAIL = (-3.2315348e-4, 5.9347069e-3, -4.8907187e-2, -0.46274474, -1.1500944, -1.0)
 _stock_can_fuse: Any = InductorChoices.can_fuse
+_stock_matches: Any = Scheduler.fusable_read_and_write
 
 
 def _dense_order(access: MemoryDep) -> list[int] | None:
@@ -58,6 +61,15 @@ def _can_fuse(scheduler: Any, first: Any, second: Any, shared_bytes: int) -> boo
     return bool(_stock_can_fuse(scheduler, first, second, shared_bytes))
 
 
+def _matches(scheduler: Any, read: Any, write: Any, *args: Any, **kwargs: Any) -> bool:
+    """Inductor compares the forms of the sizes, which differ for a product's rows and a view of them."""
+    if isinstance(read, MemoryDep) and read.name == write.name and isinstance(V.graph.try_get_buffer(read.name), Product):
+        is_whole = sympy.expand(math.prod(read.size) - math.prod(write.size)) == 0
+        if is_whole and _dense_order(read) == list(range(len(read.size))):
+            return True
+    return bool(_stock_matches(scheduler, read, write, *args, **kwargs))
+
+
 @contextmanager
 def fusing_epilogues() -> Iterator[None]:
     if not is_on("fused_epilogues"):
@@ -66,6 +78,7 @@ def fusing_epilogues() -> Iterator[None]:
     with (
         config.patch(_pre_fusion_custom_pass=_in_products_order),
         mock.patch.object(InductorChoices, "can_fuse", staticmethod(_can_fuse)),
+        mock.patch.object(Scheduler, "fusable_read_and_write", _matches),
     ):
         yield
 

@@ -83,7 +83,7 @@ def _fitted(tile: Tile, sizes: Sizes, itemsize: int) -> Tile:
 
 
 def tiles_for(sizes: Sizes, itemsize: int, is_ieee: bool, is_gathered: bool) -> list[Tile]:
-    """Those after the first are for `drydock tune`. `is_gathered` says that the left side cannot be loaded in vectors."""
+    """Those after the first are for `drydock tune`. A left side that `is_gathered` is not loaded in vectors."""
     tiles = _for_singles(sizes, is_ieee) if itemsize > 2 else _GATHERING if is_gathered else _for_halves(sizes)
     return list(dict.fromkeys(_fitted(tile, sizes, itemsize) for tile in (*tiles, _FITS_ANY_GPU)))
 
