@@ -63,7 +63,11 @@ def _can_fuse(scheduler: Any, first: Any, second: Any, shared_bytes: int) -> boo
 
 def _matches(scheduler: Any, read: Any, write: Any, *args: Any, **kwargs: Any) -> bool:
     """Inductor compares the forms of the sizes, which differ for a product's rows and a view of them."""
-    if isinstance(read, MemoryDep) and read.name == write.name and isinstance(V.graph.try_get_buffer(read.name), Product):
+    if (
+        isinstance(read, MemoryDep)
+        and read.name == write.name
+        and isinstance(V.graph.try_get_buffer(read.name), Product)
+    ):
         is_whole = sympy.expand(math.prod(read.size) - math.prod(write.size)) == 0
         if is_whole and _dense_order(read) == list(range(len(read.size))):
             return True
