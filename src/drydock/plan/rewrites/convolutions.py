@@ -7,22 +7,26 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from drydock.plan.export.nodes import aten
-from drydock.plan.operators.tiling import HALVES, fixed, lower_bound
+from drydock.plan.operators.tiling import HALVES, fixed, is_one, lower_bound
 
 DTYPES = (*HALVES, torch.float32)
 LEAST_CHANNELS = 8  # fewer gain nothing from lying together
 
 _LIBRARY = torch.library.Library("drydock_plan", "FRAGMENT")  # type: ignore[no-untyped-call]
 _LIBRARY.define(  # type: ignore[no-untyped-call]
-    "convolve(Tensor x, Tensor weight, Tensor? bias, int[] stride, int[] padding, int[] dilation) -> Tensor",
+    "convolve(Tensor x, Tensor weight, Tensor? bias, bool is_channels_last, int[] stride, int[] padding, "
+    "int[] dilation) -> Tensor",
     tags=[torch.Tag.flexible_layout],
 )
 CONVOLVE = torch.ops.drydock_plan.convolve.default
 
 
-def _result(x: Tensor, weight: Tensor, _bias: Any, *settings: list[int]) -> Tensor:
+def _result(x: Tensor, weight: Tensor, _bias: Any, is_channels_last: bool, *settings: list[int]) -> Tensor:
+    """It has eager torch's strides, which a model's results follow. In between, the channels are last anyway."""
     axes = zip(x.shape[2:], weight.shape[2:], *settings, strict=True)
     extents = [(size + 2 * pad - gap * (taps - 1) - 1) // step + 1 for size, taps, step, pad, gap in axes]
+    if not is_channels_last:
+        return x.new_empty((x.shape[0], weight.shape[0], *extents))
     return x.new_empty((x.shape[0], *extents, weight.shape[0])).movedim(-1, 1)
 
 
@@ -47,10 +51,10 @@ def _is_plain(node: Node) -> bool:
 def use_template(module: GraphModule) -> None:
     for target in (aten.convolution.default, aten._convolution.default):
         for node in filter(_is_plain, module.graph.find_nodes(op="call_function", target=target)):
-            rank = node.meta["val"].dim() - 2
+            rank, is_channels_last = node.meta["val"].dim() - 2, is_one(node.meta["val"].stride(1))
             settings = ((list(numbers) * rank)[:rank] for numbers in node.args[3:6])
             with module.graph.inserting_before(node):
-                convolved = module.graph.call_function(CONVOLVE, (*node.args[:3], *settings))
+                convolved = module.graph.call_function(CONVOLVE, (*node.args[:3], is_channels_last, *settings))
             convolved.meta = dict(node.meta)
             node.replace_all_uses_with(convolved)
             module.graph.erase_node(node)
