@@ -114,10 +114,12 @@ def _name_of(tensor: Any) -> str | None:
     return tensor.get_name() if inductor_ir.is_storage_and_layout(tensor) else None
 
 
-def _is_worth_keeping(box: Any, users: int) -> bool:
+def _is_worth_keeping(box: Any, users: int, **options: Any) -> bool:
     """Inductor would compute the sines and cosines of rotary angles again for each head of each layer."""
     is_slow = users > 1 and isinstance(box.data, inductor_ir.Pointwise)
-    return (is_slow and not {"sin", "cos"}.isdisjoint(box.data.inner_fn_opcount().used_ops)) or _stock_keeps(box, users)
+    return (is_slow and not {"sin", "cos"}.isdisjoint(box.data.inner_fn_opcount().used_ops)) or _stock_keeps(
+        box, users, **options
+    )
 
 
 def _fits_32_bits(size: Any) -> bool:

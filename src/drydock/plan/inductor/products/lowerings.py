@@ -107,7 +107,9 @@ def _as_rows(tensor: Any, shape: Sequence[Any]) -> Any:
     return _stock.view(_stock.permute(tensor, [0, *range(2, len(tensor.get_size())), 1]), shape)
 
 
-def _convolution(x: Any, weight: Any, bias: Any, _is_channels_last: bool, stride: Any, padding: Any, dilation: Any) -> Any:
+def _convolution(
+    x: Any, weight: Any, bias: Any, _is_channels_last: bool, stride: Any, padding: Any, dilation: Any
+) -> Any:
     (batch, _, *sizes), (filters, channels, *taps) = x.get_size(), weight.get_size()
     rank, in_order = len(taps), inductor_ir.ExternKernel.require_stride_order
     axes = [Axis(*map(int, row)) for row in zip(range(2, rank + 2), taps, stride, padding, dilation, strict=True)]
