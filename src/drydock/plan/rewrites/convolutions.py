@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
 
 from drydock.plan.export.nodes import aten
 from drydock.plan.operators.tiling import HALVES, fixed, is_one, lower_bound
@@ -33,12 +33,12 @@ def _result(x: Tensor, weight: Tensor, _bias: Any, is_channels_last: bool, *sett
 torch.library.register_fake(CONVOLVE, _result, lib=_LIBRARY)
 
 
-def _is_plain(node: Node) -> bool:
-    x, weight, bias = (one.meta["val"] if isinstance(one, Node) else None for one in node.args[:3])
+def _is_plain(node: Any) -> bool:
+    x, weight, bias = (one and one.meta["val"] for one in node.args[:3])
     stride, padding, dilation, transposed, _, groups = node.args[3:9]
     if transposed or groups != 1 or not all(isinstance(number, int) for number in (*stride, *padding, *dilation)):
         return False
-    filters, channels, *taps = sizes = list(map(fixed, weight.shape))
+    filters, channels, *taps = sizes = [fixed(size) or 0 for size in weight.shape]
     if not all(sizes) or filters < LEAST_CHANNELS or fixed(x.shape[1]) != channels or min(padding) < 0:
         return False
     # An image's patches are quicker to copy first than to gather a few elements at a time.

@@ -29,8 +29,8 @@ _ALIGNED_ADDRESS = 2**40
 class Placed:
     """An argument that is an operand already."""
 
-    operand: ir.Pointer | ir.Scalar
-    dtype: torch.dtype | None
+    operand: ir.Pointer | ir.Scalar | ir.Descriptor
+    dtype: Any  # of a pointer; for a descriptor, the object to rebuild it from
 
 
 def _split(value: Any, memory: Memory | None) -> tuple[ir.Operand, Any]:

@@ -28,7 +28,8 @@ _stock_matches: Any = Scheduler.fusable_read_and_write
 
 def _dense_order(access: MemoryDep) -> list[int] | None:
     """The order of loops in which the access runs through its buffer from the start, an element at a time."""
-    index, order, reach = sympy.expand(access.index), [], sympy.Integer(1)
+    order: list[int] = []
+    index, reach = sympy.expand(access.index), sympy.Integer(1)
     axes = {at: (index.coeff(name), name) for at, name in enumerate(access.var_names)}
     while found := [at for at, (stride, _) in axes.items() if stride == reach]:
         order.insert(0, found[0])

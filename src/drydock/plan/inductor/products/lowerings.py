@@ -62,7 +62,7 @@ def _has_siblings() -> bool:
     def products(node: Any) -> int:
         return sum(products(user) if user.target in _RESHAPES else user.target in _PRODUCTS for user in node.users)
 
-    left = V.graph.current_node.args[-2] if V.graph.current_node.target in _PRODUCTS else None
+    left: Any = V.graph.current_node.args[-2] if V.graph.current_node.target in _PRODUCTS else None
     while left and left.target in _RESHAPES:
         left = left.args[0]
     return bool(left) and products(left) > 1

@@ -19,14 +19,14 @@ from drydock.plan.inductor.products.tiles import Sizes, Tile, processors, tiles_
 from drydock.plan.kernels.tiles import descriptor_of
 from drydock.plan.passes.switches import is_on
 from drydock.plan.tracer.side_table import Placed
-from drydock.schema.expressions import Expression, add, apply, multiply
+from drydock.schema.expressions import Expression, add, all_of, apply, multiply
 from drydock.schema.function import Opcode, ValueKind
 from drydock.schema.torch_releases import is_at_least
 
 _RANGE_ENDS = (32, 128, 512, 2048)
 _LEAST_WEIGHTS = 1 << 18  # with fewer, a product is not worth a second binary
 _MOST_PREFETCHED = 8 << 20  # bytes
-_LINE = 64  # bytes that one prefetch brings
+_LINE = 128  # bytes that one prefetch brings
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class ProductSteps:
         has_tma = not torch.version.hip and torch.cuda.get_device_capability() >= (9, 0) and is_on("tma")
         products = [one.product for one in self._members]
         fits = all(one.is_narrow and self._suits_tma(one.left, 1) and self._suits_tma(one.right, 0) for one in products)
-        return has_tma and self._itemsize == 2 and not self._first.axes and _hint(self._inner) >= 256 and fits
+        return has_tma and self._itemsize == 2 and not self._first.axes and _hint(self._inner) >= 128 and fits
 
     def _descriptor(self, operand: Any, order: int, block: tuple[int, int]) -> Placed | None:
         if not self._uses_tma:
@@ -124,7 +124,9 @@ class ProductSteps:
         return is_dense and are_weights and size <= _MOST_PREFETCHED
 
     def _choice(self, tile: Tile, rows: int) -> Choice:
-        expression, values, start = self._expression, {}, 0
+        expression = self._expression
+        values: dict[str, Any] = {}
+        start: Expression = 0
         tall = multiply(expression(self._batch), _blocks(expression(self._rows), tile.rows))
         for number, member in enumerate(self._members):
             own = member.values | {
@@ -146,7 +148,7 @@ class ProductSteps:
         rows, least = self._expression(self._rows), 0
         for most, count in self._ranges():
             tests = [apply(Opcode.LESS, least, rows)] * bool(least) + [apply(Opcode.LESS, rows, most + 1)] * bool(most)
-            inside = functools.reduce(multiply, tests, 1)
+            inside = all_of(tests)
             choices = [
                 replace(one, values=one.values | {"RANGE": most}, grid=multiply(inside, one.grid))
                 for one in (self._choice(tile, count) for tile in self._tiles(count))

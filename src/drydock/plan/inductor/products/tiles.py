@@ -33,6 +33,7 @@ _ALONE = [
 _FEW_ROWS = [Tile(32, 32, 256, 4, 4), Tile(32, 64, 128, 4, 5), Tile(32, 128, 128, 4, 4)]
 # Several of these share an SM, so that one's epilogue hides behind another's loop.
 _SHARING = [Tile(128, 128, 64, 8, 3), Tile(64, 128, 64, 4, 3), Tile(128, 64, 64, 4, 3), Tile(64, 64, 64, 4, 4)]
+_FEW_ROWS_SHARING = [Tile(32, 64, 128, 4, 3), Tile(32, 32, 256, 4, 4)]
 _LARGEST = Tile(256, 128, 64, 8, 4)
 _GATHERING = [Tile(64, 64, 32, 4, 2), Tile(64, 64, 64, 4, 2), Tile(128, 64, 32, 4, 2)]
 _TF32 = [Tile(128, 128, 32, 8, 3), Tile(64, 64, 32, 4, 3), Tile(64, 32, 32, 4, 3)]
@@ -42,9 +43,13 @@ _FP32_FEW_ROWS = [Tile(16, 64, 32, 4, 3), Tile(16, 16, 32, 2, 3)]
 _FITS_ANY_GPU = Tile(32, 32, 32, 4, 2)
 
 
+def _of_target(name: str) -> int:
+    """Reading the attribute of the SM count would tie the plan to it, though any tiles are right on any GPU."""
+    return int(vars(torch.cuda.get_device_properties(0))[name])
+
+
 def processors() -> int:
-    """Reading the attribute would tie the plan to GPUs with that count, though any tiles are right on any GPU."""
-    return int(vars(torch.cuda.get_device_properties(0))["multi_processor_count"])
+    return _of_target("multi_processor_count")
 
 
 def _power_above(size: int) -> int:
@@ -57,7 +62,7 @@ def _for_halves(sizes: Sizes) -> list[Tile]:
         return -(-sizes.programs(tile) // processors()) * (tile.rows * tile.columns + 26 * (tile.rows + tile.columns))
 
     ladder = _FEW_ROWS if sizes.rows <= 32 else _ALONE
-    sharing = [Tile(32, 64, 128, 4, 3), Tile(32, 32, 128, 4, 4)] if sizes.rows <= 32 else sorted(_SHARING, key=work)
+    sharing = _FEW_ROWS_SHARING if sizes.rows <= 32 else sorted(_SHARING, key=work)
     for at, tile in enumerate(ladder):
         if sizes.programs(tile) <= processors():
             return [tile, *ladder[at + 1 : at + 2], tile._replace(inner=tile.inner // 2), *sharing[:2]]
@@ -76,7 +81,7 @@ def _fitted(tile: Tile, sizes: Sizes, itemsize: int) -> Tile:
     while inner > 64 and sizes.inner % inner and sizes.inner < 4 * inner:
         inner //= 2
     stages = min(tile.stages, -(-sizes.inner // inner) + 1, 2 if torch.version.hip else tile.stages)
-    room = torch.cuda.get_device_properties(0).shared_memory_per_block_optin - 1024
+    room = _of_target("shared_memory_per_block_optin") - 1024
     while (rows + columns) * inner * itemsize * stages > room and (inner > 64 or stages > 2):
         inner, stages = (inner // 2, stages) if inner > 64 else (inner, stages - 1)
     return Tile(rows, columns, inner, tile.warps if rows * columns >= 128 * 128 or itemsize > 2 else 4, stages)
