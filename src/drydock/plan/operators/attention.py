@@ -21,7 +21,8 @@ from drydock.plan.operators.tiling import block_for, fixed, is_one, strides
 aten = torch.ops.aten
 
 _WIDEST = 512
-_KEYS_IN_A_SPLIT, _MOST_SPLITS = 128, 32
+_KEYS_IN_A_SPLIT, _MOST_SPLITS = 64, 32
+_FEW_ROWS, _FEW_KEYS = 16, 128
 _MOST_JOINED = 8192  # elements that a program holds while it joins parts
 
 _LIBRARY = torch.library.Library("drydock_plan", "FRAGMENT")
@@ -94,10 +95,13 @@ def _precision(dtype: torch.dtype) -> str:
     return "tf32x3" if dtype == torch.float32 and tiling.allows_tf32(torch.backends.cuda.matmul) else "ieee"
 
 
-def _configs(dtype: torch.dtype, width: int, rows: Any, programs: Any) -> list[dict[str, int]]:
+def _configs(dtype: torch.dtype, width: int, rows: Any, programs: Any, keys: int) -> list[dict[str, int]]:
+    """`keys` is the most that one program takes."""
     if dtype == torch.float32:
         warps = 4 if _precision(dtype) == "tf32x3" else 8
         tiles = [(64, 32, warps, 2)] * (width <= 64) + [(32, 32, warps, 2)] * (width <= 128) + [(16, 16, 4, 2)]
+    elif width <= 128 and upper_bound(rows) <= _FEW_ROWS:
+        tiles = [(16, 64, 4, 2 if keys <= 64 else 3), (16, 64, 2, 3), (16, 128, 4, 2), (16, 32, 4, 2)]
     elif width <= 128:
         tiles = [(128, 64, 8, 3), (64, 64, 4, 3), (128, 128, 8, 2), (64, 32, 4, 2)]
         if upper_bound(rows) < 256 or upper_bound(programs) * upper_bound(rows) < 256 * tiling.PROCESSORS:
@@ -112,9 +116,10 @@ def _configs(dtype: torch.dtype, width: int, rows: Any, programs: Any) -> list[d
 
 def _splits(programs: Any, rows: Any, keys: Any) -> int:
     """How many programs share the keys of one block of rows. Few queries would leave most of the GPU idle."""
-    if upper_bound(rows) > 64 or upper_bound(keys) < 4 * _KEYS_IN_A_SPLIT:
+    share = _KEYS_IN_A_SPLIT * (1 if upper_bound(rows) <= _FEW_ROWS else 2)
+    if upper_bound(rows) > 64 or upper_bound(keys) < 4 * share:
         return 1
-    wanted = min(2 * tiling.PROCESSORS // max(tiling.lower_bound(programs), 1), upper_bound(keys) // _KEYS_IN_A_SPLIT)
+    wanted = min(2 * tiling.PROCESSORS // max(tiling.lower_bound(programs), 1), upper_bound(keys) // share)
     return block_for(wanted, 1, _MOST_SPLITS) if wanted > 2 else 1
 
 
@@ -163,7 +168,7 @@ def _flash(
     if mask is not None:
         # A bias for each head is mostly one of positions, which hides too little to repay a second reading.
         may_hide = mask.dtype == torch.bool or is_one(mask.shape[1])
-        if may_hide and upper_bound(keys) > _KEYS_IN_A_SPLIT and tiling.lower_bound(keys) > 0:
+        if may_hide and upper_bound(keys) > _FEW_KEYS and tiling.lower_bound(keys) > 0:
             spans = _spans(mask, keys)
             span_strides = strides(spans[0])
         mask = _aligned(mask)
@@ -177,7 +182,8 @@ def _flash(
         totals = out.new_empty((*parts, value_width), dtype=torch.float32)
         arrivals = out.new_zeros(batch * heads * blocks(rows, 16), dtype=torch.int32)
     steps = [stride for tensor in (out, query, key, value) for stride in strides(tensor)[:3]]
-    kernel = tuned(drydock_attention, _configs(query.dtype, max(block_k, block_v), rows, batch * heads))
+    share = blocks(upper_bound(keys), splits)
+    kernel = tuned(drydock_attention, _configs(query.dtype, max(block_k, block_v), rows, batch * heads, share))
     kernel[lambda tile: (batch * heads * blocks(rows, tile["BLOCK_M"]) * splits,)](
         *(
             out,
