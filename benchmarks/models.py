@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 import traceback
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -78,14 +79,19 @@ def peak_bytes(call, bundle, name):
 
 
 def print_profile(call):
-    """The GPU's time in each kernel of a call."""
-    from torch.profiler import ProfilerActivity, profile
+    """The GPU's time in each kernel of a call. One that starts early counts from the end of the one before."""
+    from torch.profiler import DeviceType, ProfilerActivity, profile
 
     with profile(activities=[ProfilerActivity.CUDA]) as profiler:
         median_microseconds(call)
-    for event in sorted(profiler.key_averages(), key=lambda event: -event.device_time_total):
-        count, taken = event.count / (WARM_UP + CALLS), event.device_time_total / (WARM_UP + CALLS)
-        print(f"{taken:9.1f} us {count:5.0f} x {event.device_time:7.1f}  {event.key[:100]}") if taken else None
+    times, last_end = defaultdict(list), 0
+    for event in sorted(profiler.events(), key=lambda event: event.time_range.end):
+        if event.device_type == DeviceType.CUDA:
+            times[event.name].append(event.time_range.end - max(event.time_range.start, last_end))
+            last_end = event.time_range.end
+    for name, each in sorted(times.items(), key=lambda item: -sum(item[1])):
+        count, taken = len(each) / (WARM_UP + CALLS), sum(each) / (WARM_UP + CALLS)
+        print(f"{taken:9.1f} us {count:5.0f} x {taken / count:7.1f}  {name[:100]}")
 
 
 def relative_error(result, expected):

@@ -121,7 +121,8 @@ class Compilation:
         """The rest needs the compiled kernels, which are by qualified name, and each root's index in the model."""
         traces = [_with_indices(trace, indices) for trace in self._traces]
         may_share = not self.is_model or is_on("shared_memory")
-        memories = [plan_memory(trace, len(self._signature.inputs), may_share=may_share) for trace in traces]
+        inputs = len(self._signature.inputs)
+        memories = [plan_memory(trace, inputs, may_share=may_share, may_pack=self.is_model) for trace in traces]
         plan = lower(self._signature, traces, memories, self._request.target)
         for launch in plan.launches:
             if launch.kernel not in kernels:

@@ -3,12 +3,14 @@
 import itertools
 import sys
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from drydock.plan import ir
 from drydock.plan.passes.lowering import lower
 from drydock.plan.passes.memory import SLOT_ALIGNMENT, plan_memory
+from drydock.plan.passes.packing import pack
 from drydock.plan.verify.compare import overlap_while_live
 from drydock.schema.constants import to_value
 from drydock.schema.expressions import Variable, evaluate, multiply
@@ -44,7 +46,9 @@ def pairwise_overlap(spans, lifetimes):
     )
 
 
-SIZES = st.one_of(st.integers(0, 2000), st.integers(1, 40).map(lambda scale: multiply(scale, N)))
+SIZES = st.one_of(
+    st.integers(0, 2000), st.sampled_from([1, 7, 40, 256, 768, 1024]).map(lambda scale: multiply(scale, N))
+)
 
 
 @given(st.lists(SIZES, min_size=8, max_size=8), st.lists(st.sets(st.integers(0, 7), max_size=3)), st.integers(1, 100))
@@ -58,10 +62,30 @@ def test_live_buffers_never_overlap_at_any_size(sizes, uses, n):
     assert not pairwise_overlap(spans, {buffer: (used[0], used[-1]) for buffer, used in times.items()})
 
 
+@given(st.lists(st.tuples(SIZES, st.integers(0, 6), st.integers(0, 3)), max_size=12), st.integers(1, 100))
+def test_nor_do_packed_ones(buffers, n):
+    sizes = {buffer: size for buffer, (size, _, _) in enumerate(buffers)}
+    lifetimes = {buffer: (first, first + length) for buffer, (_, first, length) in enumerate(buffers)}
+    offsets, end = pack(sizes, lifetimes, SLOT_ALIGNMENT)
+    starts = {buffer: evaluate(offsets[buffer], (n,)) for buffer in sizes}
+    spans = {buffer: (start, start + evaluate(sizes[buffer], (n,))) for buffer, start in starts.items()}
+    assert all(not low % SLOT_ALIGNMENT and high <= evaluate(end, (n,)) for low, high in spans.values())
+    assert not pairwise_overlap(spans, lifetimes)
+
+
 def test_a_buffer_takes_the_free_slot_nearest_in_size():
     trace = trace_of([256, 1024, 4096, 4000, 300, 640], [[0, 1, 2], [3, 4], [5]])
     assert offsets_of(trace) == {0: 0, 1: 768, 2: 1792, 3: 1792, 4: 0, 5: 0}
     assert plan_memory(trace, 1).workspace == 1792 + 4096
+
+
+@pytest.mark.parametrize("unit", [1024, multiply(N, 1024)])
+def test_small_buffers_of_a_model_take_the_place_of_a_large_one(unit):
+    """An encoder's layer: q, k and v, attention, its projection, a wide product and a narrow one."""
+    sizes = [multiply(unit, count) for count in (1, 1, 1, 1, 1, 1, 4, 1)]
+    trace = trace_of(sizes, [[0, 1, 2, 3], [1, 2, 3, 4], [0, 4, 5], [5, 6], [5, 6, 7]])
+    ends = [evaluate(plan_memory(trace, 1, may_pack=may_pack).workspace, (3,)) for may_pack in (False, True)]
+    assert ends == [count * evaluate(unit, (3,)) for count in (8, 6)]
 
 
 def test_nothing_is_shared_beside_a_users_dependent_launch():

@@ -8,7 +8,8 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from drydock.plan import ir
-from drydock.schema.expressions import Expression, add, apply, evaluate, multiply
+from drydock.plan.passes.packing import MOST_PACKED, pack, rounded_up
+from drydock.schema.expressions import Expression, add, apply, evaluate
 from drydock.schema.function import Opcode
 
 SLOT_ALIGNMENT = 256
@@ -36,9 +37,9 @@ def _lifetimes(steps: Sequence[ir.Step], may_share: bool) -> dict[int, tuple[int
     return lifetimes if may_share else dict.fromkeys(lifetimes, (0, len(steps)))
 
 
-def _largest_size(trace: ir.Trace, buffer: int) -> int:
+def _at_most(trace: ir.Trace, size: Expression) -> int:
     try:
-        return int(evaluate(trace.buffers[buffer].size, [most for _, most in trace.bounds]))
+        return int(evaluate(size, [most for _, most in trace.bounds]))
     except ArithmeticError:  # the corner of the bounds may lie outside the guards
         return 0
 
@@ -59,7 +60,7 @@ def _share_slots(trace: ir.Trace, lifetimes: Mapping[int, tuple[int, int]]) -> l
     for buffer, (first, last) in lifetimes.items():
         while busy and busy[0][0] < first:
             insort(free, heapq.heappop(busy)[1:])
-        size = _largest_size(trace, buffer)
+        size = _at_most(trace, trace.buffers[buffer].size)
         slot_size, slot = _take_nearest(free, size) if free else (size, len(slots))
         if slot == len(slots):
             slots.append([])
@@ -68,7 +69,19 @@ def _share_slots(trace: ir.Trace, lifetimes: Mapping[int, tuple[int, int]]) -> l
     return slots
 
 
-def plan_memory(trace: ir.Trace, input_count: int, *, may_share: bool = True) -> MemoryPlan:
+def _in_slots(trace: ir.Trace, lifetimes: Mapping[int, tuple[int, int]]) -> tuple[dict[int, Expression], Expression]:
+    offsets: dict[int, Expression] = {}
+    end: Expression = 0
+    for slot in _share_slots(trace, lifetimes):
+        start = rounded_up(end, SLOT_ALIGNMENT)
+        offsets |= dict.fromkeys(slot, start)
+        # Which of a slot's buffers is the largest may depend on the sizes.
+        sizes = dict.fromkeys(trace.buffers[buffer].size for buffer in slot)
+        end = add(start, reduce(partial(apply, Opcode.MAXIMUM), sizes))
+    return offsets, end
+
+
+def plan_memory(trace: ir.Trace, input_count: int, *, may_share: bool = True, may_pack: bool = False) -> MemoryPlan:
     outputs = trace.outcome.outputs if isinstance(trace.outcome, ir.Returned) else ()
     allocations = {
         number: Allocation(buffer.input, 0) for number, buffer in enumerate(trace.buffers) if buffer.input is not None
@@ -81,11 +94,10 @@ def plan_memory(trace: ir.Trace, input_count: int, *, may_share: bool = True) ->
             allocations.setdefault(output.pointer.buffer, Allocation(memory, 0))
     lifetimes = _lifetimes(trace.steps, may_share)
     temporaries = {buffer: span for buffer, span in lifetimes.items() if buffer not in allocations}
-    end: Expression = 0
-    for slot in _share_slots(trace, temporaries):
-        start = multiply(apply(Opcode.FLOOR_DIVIDE, add(end, SLOT_ALIGNMENT - 1), SLOT_ALIGNMENT), SLOT_ALIGNMENT)
-        allocations |= dict.fromkeys(slot, Allocation(input_count + len(outputs), start))
-        # Which of a slot's buffers is the largest may depend on the sizes.
-        sizes = dict.fromkeys(trace.buffers[buffer].size for buffer in slot)
-        end = add(start, reduce(partial(apply, Opcode.MAXIMUM), sizes))
+    offsets, end = _in_slots(trace, temporaries)
+    if may_pack and len(temporaries) <= MOST_PACKED:
+        packed = pack({buffer: trace.buffers[buffer].size for buffer in temporaries}, temporaries, SLOT_ALIGNMENT)
+        if 0 < _at_most(trace, packed[1]) < _at_most(trace, end):
+            offsets, end = packed
+    allocations |= {buffer: Allocation(input_count + len(outputs), offset) for buffer, offset in offsets.items()}
     return MemoryPlan(allocations, end)
