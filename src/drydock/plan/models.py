@@ -18,6 +18,7 @@ from drydock.jobs.recorder import Recorder
 from drydock.jobs.request import DEFAULT_BUDGET, CaptureRequest
 from drydock.plan import ir
 from drydock.plan.compile import Traced
+from drydock.plan.export.dependent_launch import with_dependent_launches
 from drydock.plan.export.environment import compiling, exporting, without_tf32
 from drydock.plan.export.functional import functionalize
 from drydock.plan.export.nodes import current_line, storages
@@ -32,7 +33,6 @@ from drydock.plan.inductor.lower import inductor_settings, scheduled
 from drydock.plan.inductor.products.epilogues import quick_activations
 from drydock.plan.inductor.schedule import Schedule, Tools
 from drydock.plan.operators.numerics import VIEW_REPLACEMENTS
-from drydock.plan.passes.dependent_launch import with_dependent_launches
 from drydock.plan.rewrites.order import FUNCTIONAL, TRACED, rewrite
 from drydock.plan.solver import Solver
 from drydock.plan.tracer.coverage import cover, over_budget, with_tight_bounds

@@ -13,9 +13,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 from drydock.compiler.jit.calls import Call
 from drydock.jobs.recorder import Recorder
 from drydock.plan import ir
+from drydock.plan.export.dependent_launch import as_it_will_likely_be
 from drydock.plan.export.nodes import STEP, base_of
 from drydock.plan.export.values import terms
-from drydock.plan.passes.dependent_launch import as_it_will_likely_be
 from drydock.plan.passes.writes import written_names
 from drydock.plan.tracer.listener import Listener
 from drydock.plan.tracer.memory import Memory
