@@ -1,4 +1,4 @@
-"""Functions for the pass that lets launches start early."""
+"""Functions for the passes that let launches start early and temporaries share memory."""
 
 import torch
 import triton
@@ -57,9 +57,30 @@ def no_result(ids):
     counts.index_fill_(0, ids, 1)
 
 
+@triton.jit
+def mix(x, y, out, FROM: tl.constexpr, TO: tl.constexpr):
+    row, at = tl.program_id(0), tl.arange(0, TO)
+    tl.store(out + row * TO + at, tl.load(x + row * FROM + at % FROM) - 2 * tl.load(y + row * FROM + FROM - 1))
+
+
+def wide_and_narrow(x):
+    def mixed(one, other, width):
+        mix[(x.shape[0],)](one, other, out := x.new_empty(x.shape[0], width), one.shape[1], width)
+        return out
+
+    wide = mixed(x, x, 256)
+    a = mixed(wide, wide, 64)
+    b = mixed(a, x, 64)
+    c = mixed(b, a, 64)
+    d = mixed(c, b, 64)
+    return mixed(mixed(mixed(d, c, 64), b, 64), a, 64) + 1
+
+
 if __name__ == "__main__":
     x, ids = torch.randn(16, device="cuda"), torch.tensor([1, 3, 2], device="cuda")
     drydock.function(early_loads, (x,), weights=table)
     drydock.function(beside_a_users, (x,))
     drydock.function(many_results, (ids,), dynamic_shapes=({0: Dim("count", min=2, max=6)},), weights=table)
+    rows = torch.randn(3, 64, device="cuda")
+    drydock.function(wide_and_narrow, (rows,), dynamic_shapes=({0: Dim("rows", min=2, max=10)},))
     drydock.function(no_result, (ids,), weights=table)

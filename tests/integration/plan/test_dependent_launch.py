@@ -11,6 +11,7 @@ from support.interpreter import OutOfBounds, interpreting
 from drydock.bundle import read_bundle
 from drydock.plan.kernels.dependent import loads_early, wait
 from drydock.plan.kernels.faults import drydock_spoil
+from drydock.views.inspect.costs import workspace_range
 
 pytestmark = pytest.mark.lengthy
 
@@ -53,6 +54,11 @@ def test_a_launch_starts_early_unless_it_is_first_or_a_users_or_loads_early_what
 def test_nothing_overlaps_beside_a_users_dependent_launch(chain):
     assert [is_early for _, is_early in launches_in(chain)["beside_a_users"]] == [False, True, False, False]
     assert len(temporaries_of(chain, "beside_a_users")) == 3
+
+
+def test_narrow_temporaries_take_the_place_of_a_wide_one(chain):
+    (function,) = (one for one in read_bundle(chain).functions if one.name == "wide_and_narrow")
+    assert workspace_range(function.plans) == (2 * (256 + 64) * 4, 10 * (256 + 64) * 4)
 
 
 def test_one_launch_spoils_eight_results_and_tells_the_host_even_with_none(chain):

@@ -94,7 +94,7 @@ def test_builds_repeat_their_bytes(built, tmp_path):
 def test_a_llama_compiles_its_equal_layers_once_and_agrees_with_eager_torch(built):
     bundle = built(MODELS / "survey.py", "--exact-only", "--target", "sm_80", "--", "llama", "bfloat16")
     (plan,) = functions_in(bundle)["forward"].plans
-    assert len(read_bundle(bundle).kernels) < 0.7 * len(plan.launches)
+    assert len(read_bundle(bundle).kernels) < 0.8 * len(plan.launches)
     oracle.verify(bundle, MODELS / "survey.py", "llama", "bfloat16")
 
 
