@@ -59,6 +59,11 @@ def heads_that_alternate_2(q, k, v):
 
 
 @declared(*QKV)
+def heads_from_two_groups_2(q, k, v):
+    return attend(q[:, :2], repeated(k)[:, 1:3], repeated(v)[:, 1:3])
+
+
+@declared(*QKV)
 def keys_written_after_their_copy_3(q, k, v):
     copy = repeated(k)
     k.neg_()

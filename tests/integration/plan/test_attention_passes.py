@@ -12,5 +12,5 @@ SCRIPT = MODELS / "attention_passes.py"
 def test_each_takes_the_launches_that_its_name_says_and_agrees_with_eager_torch(built):
     bundle = built(SCRIPT, "--exact-only")
     launches = {function["name"]: function["launches"] for function in harness.inspect(bundle)["functions"]}
-    assert launches == {name: int(name[-1]) for name in launches} and len(launches) == 14
+    assert launches == {name: int(name[-1]) for name in launches} and len(launches) == 15
     oracle.verify(bundle, SCRIPT)

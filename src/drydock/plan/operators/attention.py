@@ -53,9 +53,11 @@ def _result(query: Tensor, shape: Sequence[Any], order: Sequence[int]) -> Tensor
     return query.new_empty([shape[axis] for axis in order]).permute([order.index(axis) for axis in range(4)])
 
 
-@torch.library.register_fake(ATTENTION, lib=_LIBRARY)
 def _fake_attention(query: Tensor, _key: Tensor, value: Tensor, *rest: Any) -> Tensor:
     return _result(query, (*query.shape[:3], value.shape[3]), rest[-1])
+
+
+torch.library.register_fake(ATTENTION, _fake_attention, lib=_LIBRARY)
 
 
 def _refuse_dropout(chance: float) -> None:
@@ -123,7 +125,7 @@ def _splits(programs: Any, rows: Any, keys: Any) -> int:
     return block_for(wanted, 1, _MOST_SPLITS) if wanted > 2 else 1
 
 
-def _spans(mask: Tensor, keys: Any) -> list[Tensor | None]:
+def _spans(mask: Tensor, keys: Any) -> list[Any]:
     """Inductor finds these in the launch that makes the mask."""
     places, shown = torch.arange(keys, device=mask.device, dtype=torch.int32), mask
     if is_bias := mask.dtype != torch.bool:
@@ -167,7 +169,7 @@ def _flash(
     mask_strides, span_strides = [0] * 4, [0] * 3
     if mask is not None:
         # A bias for each head is mostly one of positions, which hides too little to repay a second reading.
-        may_hide = mask.dtype == torch.bool or is_one(mask.shape[1])
+        may_hide = mask.dtype == torch.bool or (is_one(mask.shape[1]) and shift is None)
         if may_hide and upper_bound(keys) > _FEW_KEYS and tiling.lower_bound(keys) > 0:
             spans = _spans(mask, keys)
             span_strides = strides(spans[0])

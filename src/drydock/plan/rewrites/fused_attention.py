@@ -49,7 +49,11 @@ def _chain(first: Node) -> list[Node]:
         if node.target is aten.bmm.default:
             return chain if are_equal(value_of(chain[-2]).shape, scores.shape) else []
         value = node.meta.get("val")
-        if not isinstance(value, torch.Tensor) or value.dtype not in (scores.dtype, torch.float32):
+        if (
+            "out" in node.kwargs
+            or not isinstance(value, torch.Tensor)
+            or value.dtype not in (scores.dtype, torch.float32)
+        ):
             break
         if not are_equal((value.numel(), *value.shape[-2:]), (scores.numel(), *scores.shape[-2:])):
             break
@@ -84,7 +88,7 @@ def _arithmetic(links: list[Node]) -> _Arithmetic | None:
 def _mask(masking: Node) -> Node:
     given: Any = masking.args[1]
     if _name(masking) == "add":
-        return given
+        return masking.all_input_nodes[1]
     if masking.args[2] == -math.inf:
         return add(masking, aten.logical_not.default, given)
     zeros = add(masking, aten.zeros_like.default, given, dtype=value_of(masking).dtype)

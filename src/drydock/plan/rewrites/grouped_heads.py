@@ -64,9 +64,10 @@ def _before_copy(place: Node, operand: Node, writes: Writes, may_group: bool) ->
     if not view.dtype == source.dtype == value_of(base).dtype or tiling.lower_bound(source.numel()) < 1:
         return None
     axes, shape, strides = _source_axes(value_of(copy), source), list(view.shape), list(view.stride())
-    for size, here, there in axes if may_group else ():
+    for at, (size, here, there) in enumerate(axes if may_group else ()):
         if are_equal((here, there), (strides[1], 0)) and isinstance(size, int) and shape[1] % size == 0:
             shape[1], strides[1] = shape[1] // size, strides[1] * size
+            del axes[at]  # heads that start within a group do not form whole ones
             break
     if not (found := _in_source(view, axes, shape, strides)):
         return None

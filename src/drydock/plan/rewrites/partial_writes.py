@@ -25,7 +25,7 @@ def _places(view: Node, base: Node) -> list[Any] | None:
         return places
     if view.target not in (aten.select.int, aten.slice.Tensor) or len(bounds) < 2:
         return None
-    axis, first, _, step = (*bounds, None, 1)[:4] if len(bounds) == 2 else (*bounds, 1)[:4]
+    axis, first, step = bounds[0], bounds[1], bounds[3] if bounds[3:] else 1
     if not (isinstance(first, int) and first >= 0 and isinstance(step, int)):
         return None
     at = [at for at, place in enumerate(places) if isinstance(place, list)][axis]
