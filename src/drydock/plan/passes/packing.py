@@ -1,5 +1,6 @@
 """Packs a model's temporaries closer than slots can: several small ones take the place that a large one has left."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import reduce
@@ -17,8 +18,9 @@ def rounded_up(size: Expression, alignment: int) -> Expression:
 
 
 def _factors(size: Expression) -> list[Expression]:
-    is_product = isinstance(size, Applied) and size.code == Opcode.MULTIPLY
-    return [*_factors(size.left), *_factors(size.right)] if is_product else [size]  # type: ignore[union-attr]
+    if isinstance(size, Applied) and size.code == Opcode.MULTIPLY:
+        return [*_factors(size.left), *_factors(size.right)]
+    return [size]
 
 
 def _in_units(size: Expression, alignment: int) -> tuple[Expression, int]:
@@ -26,11 +28,11 @@ def _in_units(size: Expression, alignment: int) -> tuple[Expression, int]:
     if isinstance(size, int):
         return alignment, -(-size // alignment)
     factors = _factors(size)
-    count = reduce(multiply, (one for one in factors if isinstance(one, int)), 1)
-    if not isinstance(count, int) or count <= 0 or count % alignment:
+    count = math.prod(one for one in factors if isinstance(one, int))
+    if count <= 0 or count % alignment:
         return rounded_up(size, alignment), 1
-    varying = sorted((one for one in factors if not isinstance(one, int)), key=repr)
-    return reduce(multiply, varying, alignment), count // alignment
+    varying: list[Expression] = sorted((one for one in factors if not isinstance(one, int)), key=repr)
+    return reduce(multiply, [alignment, *varying]), count // alignment
 
 
 def _lowest_places(counts: Mapping[int, int], lifetimes: Lifetimes) -> dict[int, int]:
