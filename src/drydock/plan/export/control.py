@@ -53,9 +53,9 @@ def cond(pred: Any, true_fn: Body, false_fn: Body, operands: Any = ()) -> Any:
 
     def chosen(one: Any, other: Any) -> Any:
         if not isinstance(one, Tensor):
-            torch._check(one == other, lambda: "the branches of torch.cond give different numbers")
+            torch._check(one == other, lambda: "the branches of torch.cond give different numbers")  # type: ignore[no-untyped-call]
             return one
-        torch._check(one.shape == other.shape, lambda: "the branches of torch.cond give different shapes")
+        torch._check(one.shape == other.shape, lambda: "the branches of torch.cond give different shapes")  # type: ignore[no-untyped-call]
         return torch.where(is_true, one, other)
 
     return tree_map(chosen, *results)

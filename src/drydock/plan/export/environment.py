@@ -56,7 +56,7 @@ def _is_all_true(condition: torch.Tensor) -> bool:
 
 
 def _sqrt(number: Any, stock: Callable[[Any], float] = math.sqrt) -> Any:
-    return torch._sym_sqrt(number) if isinstance(number, torch.SymInt | torch.SymFloat) else stock(number)
+    return torch.sym_sqrt(number) if isinstance(number, torch.SymInt | torch.SymFloat) else stock(number)
 
 
 def _is_called_causal(_mask: Any, is_causal: bool | None = None, _size: Any = None) -> bool:

@@ -21,12 +21,13 @@ from drydock.plan.export.nodes import STEP, aten, base_of
 _FUNCTIONAL_STEP = torch.ops.higher_order.auto_functionalized_v2
 _VIEW_SCATTERS = (aten.select_scatter, aten.slice_scatter, aten.diagonal_scatter, aten.as_strided_scatter)
 _PUTS = (aten.index_put_.default, torch.ops.prims._unsafe_index_put_.default)
+_name_of: Any = inductor_ir.try_get_name
 _stock_can_fuse: Any = Scheduler.can_fuse
 
 
 def stored_copy(tensor: Any) -> Any:
     """The target of a node that no pass knows, and its own lowering."""
-    copy = lowering.clone(tensor)  # type: ignore[no-untyped-call]
+    copy = lowering.clone(tensor)
     copy.realize()
     return copy
 
@@ -61,9 +62,10 @@ def restore_copies(graph: Graph, bases: list[Node]) -> None:
             node.update_arg(1, _copy_before(finals[0], node.args[1]))
     # A result shares memory only with what it did in the model.
     owners = {one: one for one in graph.find_nodes(op="placeholder")}
+    returned: Any = output.args[0]
     results = [
         one if owners.setdefault(base_of(one), base) is base else _copy_before([*finals, output][0], one)
-        for one, base in zip(output.args[0], bases, strict=True)  # type: ignore[arg-type]
+        for one, base in zip(returned, bases, strict=True)
     ]
     output.args = (results,)
 
@@ -111,11 +113,11 @@ def reading_before_writing() -> Iterator[None]:
     def reading_first(stock: Callable[..., Any]) -> Any:
         def put(target: Any, indices: Any, values: Any, *args: Any, **kwargs: Any) -> Any:
             def apart(one: Any) -> Any:
-                reads = {inductor_ir.try_get_name(one), *one.get_read_names()} if one is not None else ()
+                reads = {_name_of(one), *one.get_read_names()} if one is not None else ()
                 return stored_copy(one) if name in reads else one
 
             target.realize()
-            name = inductor_ir.try_get_name(target)
+            name = _name_of(target)
             return stock(target, list(map(apart, indices)), apart(values), *args, **kwargs)
 
         return put

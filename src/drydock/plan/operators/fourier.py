@@ -99,12 +99,20 @@ def _cosines(x: Tensor, *weights: float) -> Any:
     return sum(weight * (x * (2 * math.pi * term)).cos() for term, weight in enumerate(weights))
 
 
+def _hamming(x: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Any:
+    return _cosines(x, alpha, -beta)
+
+
+def _kaiser(x: Tensor, beta: float = 12.0) -> Any:
+    return (beta * (1 - (2 * x - 1) ** 2).sqrt()).i0() / x.new_full((), beta).i0()
+
+
 _WINDOWS: dict[str, Callable[..., Tensor]] = {
     "hann": lambda x: _cosines(x, 0.5, -0.5),
-    "hamming": lambda x, alpha=0.54, beta=0.46: _cosines(x, alpha, -beta),
+    "hamming": _hamming,
     "blackman": lambda x: _cosines(x, 0.42, -0.5, 0.08),
     "bartlett": lambda x: 1 - (2 * x - 1).abs(),
-    "kaiser": lambda x, beta=12.0: (beta * (1 - (2 * x - 1) ** 2).sqrt()).i0() / x.new_full((), beta).i0(),
+    "kaiser": _kaiser,
 }
 for _name, _shape in _WINDOWS.items():
     _packet = getattr(aten, f"{_name}_window")
