@@ -41,6 +41,11 @@ def _holds_tensor(value: Any) -> bool:
     return isinstance(value, torch.Tensor) or any(map(_holds_tensor, (fields_of(value) or {}).values()))
 
 
+def _parts_of(value: Any) -> Any:
+    """A dataclass with no tensor is one fixed value."""
+    return fields_of(value) if _holds_tensor(value) else children_of(value)
+
+
 def _holds_paths(value: Any) -> bool:
     """As one constant, a dict of text is taken for `extern_libs`, whose folders do not count."""
     children = (children_of(value) or {}).values()
@@ -145,7 +150,7 @@ class Example:
         if isinstance(value, torch.Tensor):
             self._add_tensor(name, value, spec)
             return TreeSpec("port")
-        children = fields_of(value) if _holds_tensor(value) else children_of(value)
+        children = _parts_of(value)
         if children is not None and (_holds_tensor(value) or _holds_paths(value) or not _is_static(spec)):
             specs = dict.fromkeys(children) if spec is None else children_of(spec) or {}
             keyed = not isinstance(value, tuple | list)
@@ -261,5 +266,5 @@ class Example:
 def _collected(collection: Any, value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return collection[value]
-    children = fields_of(value)
+    children = _parts_of(value)
     return children and {key: _collected(collection, item) for key, item in children.items()}
