@@ -20,7 +20,7 @@ import traceback
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import drydock
@@ -115,11 +115,17 @@ def exported(fn, args, kwargs, path):
     return torch._inductor.aoti_load_package(package, run_single_threaded=True)
 
 
+@cache
+def loaded(bundle, weights):
+    """A model's functions share its state, as they do in torch."""
+    return drydock.load(bundle, weights=weights)
+
+
 def prepare(way, bundle, folder, fn, args, kwargs, name, weights):
     import torch
 
     if way == "drydock":
-        return drydock.load(bundle, weights=weights or (fn if isinstance(fn, torch.nn.Module) else None))[name]
+        return loaded(bundle, weights or (fn if isinstance(fn, torch.nn.Module) else None))[name]
     if way == "aoti":
         return exported(fn, args, kwargs, folder / f"{os.getpid()}{name}.pt2")
     return fn if way == "eager" else torch.compile(fn, dynamic=False, options=INDUCTOR[way])
