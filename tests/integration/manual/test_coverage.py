@@ -9,7 +9,7 @@ from integration.manual.shell import LINES_LEFT_OUT
 
 NOT_RUN = {
     Example("README", "make demo"): "sets up an environment and runs this suite, which takes minutes",
-    Example("architecture", "--trace-->"): "a diagram",
+    Example("architecture", "wrapper --trace"): "a diagram",
     Example("build", "[--target"): "a synopsis",
     Example("cache", "dask scheduler"): "needs a cluster; tests/integration/jobs starts one",
     Example("export", "c|rust|tvm-ffi"): "a synopsis",
