@@ -131,6 +131,8 @@ def joined_choice(parts: Sequence[Part], number: int) -> tuple[Any, dict[str, Ex
     for at, part in enumerate(parts):
         config, launch = part.choice(number)
         end = add(end, functools.reduce(multiply, launch.grid))
-        blocks |= {f"{name}_{at}": size for name, size in config.kwargs.items()}
+        # A config may also hold the backend's options, which are for a whole launch.
+        own = part.kernel.function.arg_names
+        blocks |= {f"{name}_{at}": size for name, size in config.kwargs.items() if name in own}
         sizes |= {f"{name}_{at}": size for name, size in zip(("end", *_sizes(part)), (end, *launch.grid), strict=False)}
     return Config(blocks, max(part.choice(number)[0].num_warps for part in parts), 1), sizes, end
