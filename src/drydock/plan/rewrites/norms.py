@@ -7,7 +7,8 @@ import torch
 from torch.fx import Node
 
 from drydock.plan.export.nodes import aten
-from drydock.plan.rewrites.rows import reshaped_from, value_of
+from drydock.plan.rewrites.editing import value_of
+from drydock.plan.rewrites.rows import reshaped_from
 
 
 class Norm(NamedTuple):

@@ -13,14 +13,14 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from drydock.plan.export.nodes import ROOT, aten, base_of, known_size, number_of_size
+from drydock.plan.export.nodes import ROOT, aten, base_of
 from drydock.plan.operators import tiling
 from drydock.plan.operators.table import upper_bound
+from drydock.plan.rewrites.editing import Writes, add, value_of
 from drydock.plan.rewrites.norms import Norm, norm_of
 from drydock.plan.rewrites.projection_launch import LONGEST_ROW, MOST_ROWS, PROJECT
-from drydock.plan.rewrites.rows import has_same_rows, only_use, reshaped_from, value_of
+from drydock.plan.rewrites.rows import has_same_rows, only_use, reshaped_from
 
 _MOST_JOINED = 3
 _ACTIVATIONS = {aten.silu.default: "silu", aten.relu.default: "relu", aten.gelu.default: "gelu"}
@@ -51,16 +51,6 @@ def _is_projection(node: Node) -> bool:
     return is_few and takes_dtype and is_by_rows and has_plain_bias
 
 
-def _written_bases(module: GraphModule) -> set[Node]:
-    written = set()
-    for node in module.graph.nodes:
-        for at, argument in enumerate(getattr(getattr(node.target, "_schema", None), "arguments", ())):
-            if argument.alias_info and argument.alias_info.is_write:
-                given = node.args[at] if at < len(node.args) else node.kwargs.get(argument.name)
-                written |= {base_of(one) for one in tree_leaves(given) if isinstance(one, Node)}
-    return written
-
-
 def _upstream(ends: list[Node], starts: set[Node]) -> set[Node]:
     """The nodes that `ends` are computed from, back to `starts`."""
     found, pending = set[Node](), list(ends)
@@ -75,11 +65,11 @@ class _Matcher:
     """Fusing moves reads to another place in the graph, so nothing that they read may ever be written in place."""
 
     def __init__(self, module: GraphModule) -> None:
-        self._written = _written_bases(module)
+        self._writes = Writes(module.graph)
         self._products = [node for node in module.graph.nodes if _is_projection(node)]
 
     def _is_settled(self, nodes: Any) -> bool:
-        return all(base_of(node) not in self._written for node in nodes)
+        return not any(map(self._writes.ever, nodes))
 
     def _can_move(self, product: Node) -> bool:
         x = product.args[-2]
@@ -149,13 +139,6 @@ def _key(product: Any) -> object:
     return reshaped_from(product.args[-2]), product.target
 
 
-def _add(place: Node, target: Any, *args: Any) -> Node:
-    with place.graph.inserting_before(place):
-        node = place.graph.call_function(target, args)
-    node.meta = {"stack_trace": place.meta.get("stack_trace"), "val": target(*tree_map_only(Node, value_of, args))}
-    return node
-
-
 def _bring_before(place: Node, node: Node) -> None:
     """For the views of a weight, which the trace makes where it is first used."""
     if node > place:
@@ -165,9 +148,7 @@ def _bring_before(place: Node, node: Node) -> None:
 
 
 def _shaped_like(place: Node, rows: Node, model: Node) -> Node:
-    shape = value_of(model).shape
-    sizes = [size if isinstance(size, int) else _add(place, known_size, number_of_size(size)) for size in shape]
-    return _add(place, aten.view.default, rows, sizes)
+    return add(place, aten.view.default, rows, list(value_of(model).shape))
 
 
 def _fuse(launch: _Launch, norm: Norm | None) -> None:
@@ -177,10 +158,10 @@ def _fuse(launch: _Launch, norm: Norm | None) -> None:
         _bring_before(place, node)  # type: ignore[arg-type]
     norm = norm or Norm(products[0].args[-2], "", 0.0)  # type: ignore[arg-type]
     operands = (norm.x, weights, biases, norm.gain, norm.shift, launch.residual)
-    node = _add(place, PROJECT, *operands, norm.kind, norm.epsilon, norm.offset, launch.activation, launch.is_gated)
+    node = add(place, PROJECT, *operands, norm.kind, norm.epsilon, norm.offset, launch.activation, launch.is_gated)
     node.meta["stack_trace"] = products[0].meta.get("stack_trace")
     for at, old in enumerate(launch.results):
-        old.replace_all_uses_with(_shaped_like(place, _add(place, operator.getitem, node, at), old))
+        old.replace_all_uses_with(_shaped_like(place, add(place, operator.getitem, node, at), old))
 
 
 def fuse_projections(module: GraphModule) -> None:

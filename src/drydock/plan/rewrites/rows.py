@@ -6,16 +6,13 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from drydock.plan.export.nodes import aten
+from drydock.plan.rewrites.editing import value_of
 
 _RESHAPES = {
     *(aten.view.default, aten._unsafe_view.default, aten.expand.default, aten.alias.default, aten.detach.default),
     *(aten.unsqueeze.default, aten.squeeze.dim, aten.squeeze.dims, aten.select.int, aten.slice.Tensor),
     aten.clone.default,
 }
-
-
-def value_of(node: Any) -> Any:
-    return node.meta["val"]
 
 
 def has_same_rows(one: Any, other: Any) -> bool:
