@@ -57,6 +57,10 @@ def grouped(x):
     return normal.view(x.shape[0], -1, 16).abs().amax(-1)
 
 
+def signed_zeros(x):
+    return (1 / -x).sign(), (1 / (x.half() * -0.0)).sign(), x.atan2(-x)
+
+
 def noise(*shape):
     return torch.rand(*shape).cuda()
 
@@ -69,3 +73,4 @@ drydock.function(widened, (torch.ones(300, dtype=torch.uint8, device="cuda"),))
 drydock.function(scanned, (noise(8000, 2),))
 drydock.function(spread, (noise(5),), dynamic_shapes=({0: Dim("n", min=2, max=2**17)},))
 drydock.function(grouped, (noise(4, 1024),))
+drydock.function(signed_zeros, (torch.tensor([0.0, -0.0, 1.0, -2.0], device="cuda"),))

@@ -27,7 +27,7 @@ from drydock.plan.export.problems import Problems
 from drydock.plan.export.steps import OpaqueStep
 from drydock.plan.inductor.aliasing import reading_before_writing, restore_copies, result_bases, separate_joins
 from drydock.plan.inductor.bounds import clamping_indices
-from drydock.plan.inductor.numerics import exact_integers, keep_roundings
+from drydock.plan.inductor.numerics import exact_arithmetic, keep_roundings
 from drydock.plan.inductor.products.epilogues import fusing_epilogues
 from drydock.plan.inductor.products.lowerings import product_lowerings
 from drydock.plan.inductor.settings import own_settings
@@ -143,7 +143,7 @@ def inductor_settings(steps: Sequence[OpaqueStep]) -> Iterator[None]:
             stack.enter_context(mock.patch.object(inductor_ir.StorageBox, "should_realize_on_reuse", _is_worth_keeping))
         stack.enter_context(clamping_indices())
         stack.enter_context(reading_before_writing())
-        stack.enter_context(exact_integers())
+        stack.enter_context(exact_arithmetic())
         stack.enter_context(fusing_epilogues())
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")

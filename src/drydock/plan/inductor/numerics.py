@@ -15,6 +15,7 @@ from torch.utils._sympy.value_ranges import bound_sympy
 
 _HALVES = (torch.float16, torch.bfloat16)
 _stock_index_expr: Any = TritonKernelOverrides.index_expr
+_stock_constant: Any = TritonKernelOverrides._shaped_constant
 _stock_propagate: Any = IndexPropagation.propagate_sympy
 
 
@@ -47,10 +48,23 @@ def _propagate_if_exact(handler: Any, name: str, args: Any, kwargs: Any) -> Any:
     return result if is_exact else handler.fallback(name, args, kwargs)
 
 
+def _signed_constant(value: Any, dtype: torch.dtype, shape: Any) -> Any:
+    """Triton makes +0.0 of any constant that equals 0."""
+    constant = _stock_constant(value, dtype, shape)
+    return f"({constant} * -1.0)" if dtype.is_floating_point and str(value) == "-0.0" else constant
+
+
+def _signed_negation(x: Any) -> str:
+    """Triton's `-x` is `0 - x`, which is +0.0 for +0.0."""
+    return f"({x} * -1.0)" if getattr(getattr(x, "dtype", None), "is_floating_point", False) else f"-{x}"
+
+
 @contextmanager
-def exact_integers() -> Iterator[None]:
+def exact_arithmetic() -> Iterator[None]:
     with (
         mock.patch.object(TritonKernelOverrides, "index_expr", staticmethod(_typed_index)),
+        mock.patch.object(TritonKernelOverrides, "_shaped_constant", staticmethod(_signed_constant)),
+        mock.patch.object(TritonKernelOverrides, "neg", staticmethod(_signed_negation)),
         mock.patch.object(IndexPropagation, "propagate_sympy", _propagate_if_exact),
     ):
         yield
