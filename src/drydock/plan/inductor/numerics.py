@@ -50,8 +50,9 @@ def _propagate_if_exact(handler: Any, name: str, args: Any, kwargs: Any) -> Any:
 
 def _signed_constant(value: Any, dtype: torch.dtype, shape: Any) -> Any:
     """Triton makes +0.0 of any constant that equals 0."""
-    constant = _stock_constant(value, dtype, shape)
-    return f"({constant} * -1.0)" if dtype.is_floating_point and str(value) == "-0.0" else constant
+    if dtype.is_floating_point and str(value) == "-0.0":
+        return f"({_stock_constant(0.0, dtype, shape)} * -1.0)"
+    return _stock_constant(value, dtype, shape)
 
 
 def _signed_negation(x: Any) -> str:
