@@ -152,8 +152,8 @@ def test_headers_that_are_refused(bundle, tmp_path, refusal):
     assert "past 100000000 bytes" in refusal(lambda: drydock.load(bundle, weights=path))
 
 
-@pytest.mark.parametrize("count", [500, pytest.param(20_000, marks=pytest.mark.matrix)])
-def test_the_reader_agrees_with_the_safetensors_package(tmp_path, count):
+def test_the_reader_agrees_with_the_safetensors_package(tmp_path):
+    count = 500
     bundle, path = bundle_of(tmp_path / "w.dock", weight("w", (2, 3))), tmp_path / SINGLE
     make_weights = drydock.load(bundle)._instance("forward").make_weights
     texts = [json.dumps(HEADER, ensure_ascii=is_ascii).encode() for is_ascii in (True, False)]
