@@ -15,6 +15,9 @@ fn look_through(path: &str) -> Result<()> {
     for function in bundle.functions() {
         std::hint::black_box(function?.name());
     }
+    for model in bundle.models() {
+        std::hint::black_box(model?.name());
+    }
     Ok(())
 }
 
