@@ -56,6 +56,7 @@ def test_a_replacement_is_as_exact_as_eager(name):
             check(CASES[name], dtype, turn)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("config", [1, 2, -1])
 @pytest.mark.parametrize(
     "name", ["attention_causal", "attention_window", "convolution_plain", "recurrent_gru", "product_groups_of_rows"]
