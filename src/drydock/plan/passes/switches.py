@@ -4,7 +4,6 @@ import os
 
 from drydock.schema.errors import DrydockError, suggestion
 
-VARIABLE = "DRYDOCK_SKIP_PASSES"
 NAMES = (
     "common_work",
     "dead_rows",
@@ -27,10 +26,10 @@ NAMES = (
 
 def is_on(name: str) -> bool:
     assert name in NAMES
-    skipped = os.environ.get(VARIABLE, "").replace(",", " ").split()
+    skipped = os.environ.get("DRYDOCK_SKIP_PASSES", "").replace(",", " ").split()
     for unknown in (one for one in skipped if one not in (*NAMES, "all")):
         raise DrydockError(
-            f"{VARIABLE} names {unknown}, which is no pass.{suggestion(unknown, NAMES)} Name some of "
+            f"DRYDOCK_SKIP_PASSES names {unknown}, which is no pass.{suggestion(unknown, NAMES)} Name some of "
             f"{', '.join(NAMES)}, or all."
         )
     return name not in skipped and "all" not in skipped
