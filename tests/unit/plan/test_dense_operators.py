@@ -14,7 +14,7 @@ from triton.runtime.autotuner import Autotuner
 
 from drydock.plan.operators.table import Unsupported
 
-for module in ("attention", "convolution", "products", "recurrent", "windows"):
+for module in ("attention", "transformer_layers", "convolution", "products", "recurrent", "windows"):
     importlib.import_module(f"drydock.plan.operators.{module}")
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:LSTM with projections")

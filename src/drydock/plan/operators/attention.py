@@ -15,10 +15,8 @@ from drydock.plan.kernels.attention import MASK_ROW, drydock_attention
 from drydock.plan.kernels.tiles import tuned
 from drydock.plan.operators import tiling
 from drydock.plan.operators.table import Unsupported, replaces, upper_bound
-from drydock.plan.operators.tensors import blocks, packed
+from drydock.plan.operators.tensors import aten, blocks, packed
 from drydock.plan.operators.tiling import block_for, fixed, is_one, strides
-
-aten = torch.ops.aten
 
 _WIDEST = 512
 _KEYS_IN_A_SPLIT, _MOST_SPLITS = 64, 32
@@ -90,6 +88,10 @@ def _scores(query: Tensor, key: Tensor, mask: Tensor | None, shift: Any, scale: 
 
 def _weights(scores: Tensor) -> Tensor:
     return torch.where((scores == -math.inf).all(-1, keepdim=True), 0, scores.softmax(-1))
+
+
+def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, shift: Any = None, scale: Any = None) -> Tensor:
+    return _weights(_scores(query, key, mask, shift, scale))
 
 
 def _precision(dtype: torch.dtype) -> str:
@@ -334,7 +336,7 @@ def _math_attention(
         query, key, value, mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
     )
     key = _repeated(key, query.shape[-3]) if enable_gqa else key
-    return out, _weights(_scores(query, key, mask, 0 if is_causal else None, scale)).to(query.dtype)
+    return out, attention_weights(query, key, mask, 0 if is_causal else None, scale).to(query.dtype)
 
 
 def _for_backward(query: Tensor, shape: tuple[int, ...] = (), dtype: torch.dtype = torch.int64) -> Tensor:
@@ -401,74 +403,3 @@ def _cudnn_attention(
     out, sums = _attention(query, key, value, attn_bias, 0 if is_causal else None, scale, True)
     lengths = query.shape[2], key.shape[2]
     return out, sums.unsqueeze(-1), None, None, *lengths, _for_backward(query), _for_backward(query), None
-
-
-@replaces(aten._native_multi_head_attention.default)
-def _multi_head_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    embed_dim: int,
-    num_head: int,
-    qkv_weight: Tensor,
-    qkv_bias: Tensor,
-    proj_weight: Tensor,
-    proj_bias: Tensor,
-    mask: Tensor | None = None,
-    need_weights: bool = True,
-    average_attn_weights: bool = True,
-    mask_type: int | None = None,
-) -> tuple[Tensor, Tensor]:
-    """This mask hides each key for which it is not zero. One of type 1 has a row for each sequence."""
-    if query is key and key is value:
-        projected = list(functional.linear(query, qkv_weight, qkv_bias).chunk(3, -1))
-    else:
-        projected = list(map(functional.linear, (query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3)))
-    query, key, value = (one.unflatten(-1, (num_head, embed_dim // num_head)).transpose(1, 2) for one in projected)
-    if mask is not None:
-        mask = (mask[:, None, None] if mask_type == 1 and mask.dim() == 2 else mask) == 0
-    out = scaled_dot_product_attention(query, key, value, mask)
-    out = functional.linear(out.transpose(1, 2).flatten(2), proj_weight, proj_bias)
-    if not need_weights:
-        return out, out.new_empty(0)
-    weights = _weights(_scores(query, key, mask, None, None))
-    return out, (weights.mean(1) if average_attn_weights else weights).to(out.dtype)
-
-
-@replaces(aten._transformer_encoder_layer_fwd.default)
-def _encoder_layer(
-    src: Tensor,
-    embed_dim: int,
-    num_heads: int,
-    qkv_weight: Tensor,
-    qkv_bias: Tensor,
-    proj_weight: Tensor,
-    proj_bias: Tensor,
-    use_gelu: bool,
-    norm_first: bool,
-    eps: float,
-    norm_weight_1: Tensor,
-    norm_bias_1: Tensor,
-    norm_weight_2: Tensor,
-    norm_bias_2: Tensor,
-    ffn_weight_1: Tensor,
-    ffn_bias_1: Tensor,
-    ffn_weight_2: Tensor,
-    ffn_bias_2: Tensor,
-    mask: Tensor | None = None,
-    mask_type: int | None = None,
-) -> Tensor:
-    def attend(x: Tensor) -> Tensor:
-        projections = qkv_weight, qkv_bias, proj_weight, proj_bias
-        return _multi_head_attention(x, x, x, embed_dim, num_heads, *projections, mask, False, False, mask_type)[0]
-
-    def feed(x: Tensor) -> Tensor:
-        hidden = functional.linear(x, ffn_weight_1, ffn_bias_1)
-        return functional.linear(functional.gelu(hidden) if use_gelu else hidden.relu(), ffn_weight_2, ffn_bias_2)
-
-    for block, weight, bias in (attend, norm_weight_1, norm_bias_1), (feed, norm_weight_2, norm_bias_2):
-        if norm_first:
-            src = src + block(functional.layer_norm(src, (embed_dim,), weight, bias, eps))
-        else:
-            src = functional.layer_norm(src + block(src), (embed_dim,), weight, bias, eps)
-    return src
