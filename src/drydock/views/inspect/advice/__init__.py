@@ -1,0 +1,1 @@
+"""Why a variant is slow, by source line, and what to try."""
