@@ -50,10 +50,10 @@ class Built:
 
 def _nothing_launched(options: BuildOptions, target: str) -> DrydockError:
     if options.signatures:
-        return UsageError(f"{options.script} does not import Triton, so it has no kernel {options.kernel}.")
+        return UsageError(f"{options.program} does not import Triton, so it has no kernel {options.kernel}.")
     wanted = f"no kernel named {options.kernel}" if options.kernel else "no Triton kernel"
     return DrydockError(
-        f"{options.script} launched {wanted} on {target}, so there is nothing to build. Add a call such as "
+        f"{options.program} launched {wanted} on {target}, so there is nothing to build. Add a call such as "
         "kernel[grid](...), or pass --kernel NAME --signature TYPES."
     )
 
@@ -125,9 +125,10 @@ def build_contents(options: BuildOptions, reporter: Reporter, runner: Runner | N
 
 
 def build(
-    script: str | os.PathLike[str],
+    script: str | os.PathLike[str] | None = None,
     output: str | os.PathLike[str] | None = None,
     *,
+    module: str | None = None,
     targets: str | Sequence[str] = (),
     triton: str | None = None,
     jobs: int | None = None,

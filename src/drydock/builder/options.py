@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from drydock.builder.paths import check_input
+from drydock.capture.main_module import Module
 from drydock.compiler.jit.signature import parse_signature
 from drydock.jobs.processes import process_count
 from drydock.jobs.request import BuildOptions
@@ -25,7 +26,10 @@ def options_from(keywords: Mapping[str, Any]) -> BuildOptions:
     given = {field.name: keywords[field.name] for field in fields(BuildOptions) if keywords.get(field.name) is not None}
     given |= {name: _words(given.get(name, ())) for name in ("targets", "args", "vary", "signatures")}
     given["misses"] = tuple(map(Path, _words(given.get("misses") or ())))
-    given |= {"script": Path(given["script"]), "options": dict(given.get("options", {}))}
+    if ("script" in given) == ("module" in given):
+        raise UsageError("name either a script or a module to run.")
+    script = Module(given["module"]).local_path if "module" in given else Path(given["script"])
+    given |= {"script": script, "options": dict(given.get("options", {}))}
     options = BuildOptions(**given)
     if not isinstance(options.triton, str | None):
         raise UsageError(f"triton is {options.triton!r}. Write it as a string, since 3.1 and 3.10 are one number.")
@@ -36,7 +40,8 @@ def options_from(keywords: Mapping[str, Any]) -> BuildOptions:
 
 
 def check_options(options: BuildOptions) -> None:
-    check_input(options.script, "script")
+    if not options.module:
+        check_input(options.script, "script")
     if options.timeout is not None and not options.timeout > 0:
         raise UsageError(f"--timeout is {options.timeout:g}, and must be over 0 seconds. Leave it out for no limit.")
     if options.signatures and not options.kernel:

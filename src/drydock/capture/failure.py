@@ -57,6 +57,10 @@ def _describe_syntax_error(error: SyntaxError, filename: str) -> str:
 
 def _describe_exit(error: SystemExit, script: str) -> str:
     reason = f"with status {int(error.code)}" if isinstance(error.code, int) else "with an error"
+    frames = traceback.extract_tb(error.__traceback__)
+    # A test runner has reported its failures already.
+    if isinstance(error.code, int) and not any(is_user_code(frame.filename) for frame in frames):
+        return f"{script} exited {reason}"
     return f"{script} exited {reason}\n{_format_traceback(error)}"
 
 

@@ -11,7 +11,8 @@ _DRYDOCK = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PASS_THROUGH = tuple(os.path.join(_DRYDOCK, folder, "") for folder in ("capture", "plan/export", "plan/tracer"))
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(os.__file__) + os.sep)
 # These packages hold no check of a kernel's output, and recompiling their thousands of files would take many seconds.
-_FRAMEWORKS = ("torch", "torchgen", "triton", "numpy", "sympy", "mpmath", "networkx")
+_FRAMEWORKS: tuple[str, ...] = ("torch", "torchgen", "triton", "numpy", "sympy", "mpmath", "networkx")
+_FRAMEWORKS += ("pytest", "_pytest", "pluggy", "xdist", "execnet")
 
 
 def is_drydock(filename: str) -> bool:

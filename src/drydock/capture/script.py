@@ -1,4 +1,4 @@
-"""Runs a script as `python script.py` would."""
+"""Runs a script as `python script.py` would, or a module as `python -m` would."""
 
 import os
 import random
@@ -11,11 +11,12 @@ from typing import Any
 
 from drydock.capture import imports, threads
 from drydock.capture.assert_rewrite import compile_with_waivers
+from drydock.capture.checks.suites import watch_test_runners
 from drydock.capture.checks.waivers import install_waivers
 from drydock.capture.failure import describe_failure
 from drydock.capture.files import is_drydock, is_standard
 from drydock.capture.journal import journal
-from drydock.capture.main_module import become_script, read_script
+from drydock.capture.main_module import Module, Program, become_module, become_script, import_module, read_script
 from drydock.capture.saving.made_up import watch_made_up_values
 from drydock.schema.errors import DrydockError
 from drydock.schema.target import Target
@@ -33,7 +34,7 @@ class ScriptRun:
 
 
 def run_script(
-    path: Path,
+    program: Program,
     arguments: Sequence[str],
     target: Target | None,
     *,
@@ -44,23 +45,24 @@ def run_script(
     """Run the script on a fake `target`, or on the real GPU if that is None. A failure raises `DrydockError`.
 
     Without `data`, large tensors hold no values. Without `tracebacks`, a failure reads `file:line:column: error:`.
+    With another `run_name`, a module is imported by its own.
     """
-    source, filename = read_script(path), os.path.abspath(path)
+    first = [] if isinstance(program, Module) else [os.path.abspath(program)]
     modules_before, sources_before = set(sys.modules), len(imports.loaded_sources)
     if target:
         _prepare_process(target, data)
-    module = become_script(path, arguments, run_name)
     try:
-        _execute(source, filename, module, waives=target is not None)
+        module = _execute(program, arguments, run_name, waives=target is not None)
+        _finish_threads()
     except (DrydockError, KeyboardInterrupt):
         raise
     except BaseException as error:
-        raise DrydockError(describe_failure(error, str(path), tracebacks)) from None
-    files = _imported_files(modules_before, imports.loaded_sources[sources_before:]) - {filename}
+        raise DrydockError(describe_failure(error, str(program), tracebacks)) from None
+    files = _imported_files(modules_before, imports.loaded_sources[sources_before:]) - {*first}
     return ScriptRun(
         waived_checks=tuple(journal.waived_checks),
         warnings=(*([f"warning: {note}"] if (note := outside_range()) else []), *journal.warnings),
-        imported_files=tuple(map(Path, [filename, *sorted(files)])),
+        imported_files=tuple(map(Path, [*first, *sorted(files)])),
         namespace=vars(module),
     )
 
@@ -75,6 +77,7 @@ def _prepare_process(target: Target, data: bool) -> None:
 
     journal.restart()
     install_waivers()
+    watch_test_runners()
     imports.rewrite_imported_asserts()
     threads.watch_threads()
     imports.after_import("torch", install_fake_gpu)
@@ -89,15 +92,25 @@ def _seed_numpy(module: ModuleType) -> None:
     vars(module.bit_generator)["randbits"] = random.Random(0).getrandbits
 
 
-def _execute(source: str, filename: str, module: ModuleType, waives: bool) -> None:
+def _execute(program: Program, arguments: Sequence[str], run_name: str, waives: bool) -> ModuleType:
+    module = ModuleType(run_name)  # a package may exit before its module is found
     try:
-        code = (
-            compile_with_waivers(source, filename) if waives else compile(source, filename, "exec", dont_inherit=True)
-        )
+        if not isinstance(program, Module):
+            source, name = read_script(program), os.path.abspath(program)
+            module = become_script(program, arguments, run_name)
+            code = compile_with_waivers(source, name) if waives else compile(source, name, "exec", dont_inherit=True)
+        elif run_name == "__main__":
+            module, code = become_module(program, arguments)
+        else:
+            return import_module(program, arguments)
         exec(code, vars(module))
     except SystemExit as request:
         if not (request.code is None or (isinstance(request.code, int) and request.code == 0)):
             raise
+    return module
+
+
+def _finish_threads() -> None:
     threads.join_script_threads()
     # Python would only print these, but the launches after them would be missing from the bundle.
     if threads.uncaught_errors:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Context, Option
 
 from drydock.cli import build_options as shared
 from drydock.cli.process import saying_if_stopped
@@ -11,8 +11,9 @@ from drydock.cli.process import saying_if_stopped
 
 def command(
     context: Context,
-    script: Annotated[Path, Argument(metavar="SCRIPT", help="An ordinary script that launches Triton kernels.")],
+    script: shared.Script = None,
     args: shared.Arguments = None,
+    modules: shared.Modules = None,
     output: Annotated[
         Path | None, shared.file_option("-o", "--output", help="The bundle. [default: SCRIPT's name, .dock]")
     ] = None,
@@ -51,11 +52,11 @@ def command(
     from drydock.views import tables
     from drydock.views.inspect.functions import function_lines
 
-    output = output or Path(f"{script.stem}.dock")
-    check_output(output, script, *misses or ())
-    if depfile:
-        check_depfile(depfile, script, output, *misses or ())
     chosen = shared.options_for(script, context.params)
+    output = output or Path(f"{chosen.script.stem}.dock")
+    check_output(output, chosen.script, *misses or ())
+    if depfile:
+        check_depfile(depfile, chosen.script, output, *misses or ())
     with saying_if_stopped(output), TerminalReporter() as reporter:
         built = build_contents(chosen, reporter)
     if depfile:

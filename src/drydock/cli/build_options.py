@@ -11,6 +11,7 @@ from typer import Argument, Option
 from drydock.schema.errors import UsageError
 
 if TYPE_CHECKING:
+    from drydock.capture.main_module import Program
     from drydock.jobs.request import BuildOptions
 
 
@@ -44,6 +45,11 @@ def file_option(*names: str, help: str, metavar: str = "PATH") -> Any:
     return Option(*names, help=help, metavar=metavar, parser=_file_path)
 
 
+Script = Annotated[str | None, Argument(metavar="SCRIPT", help="An ordinary script that launches Triton kernels.")]
+Modules = Annotated[
+    list[str] | None,
+    Option("-m", "--module", metavar="MODULE", help="Run this as python -m does, not a SCRIPT."),
+]
 Arguments = Annotated[list[str] | None, Argument(metavar="[-- ARGS]", help="The script's own arguments.")]
 Targets = Annotated[
     list[str] | None, Option("--target", help="sm_90, gfx942, H200...; repeat it. [default: the GPU, else sm_90]")
@@ -62,15 +68,29 @@ Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Stop a target'
 NoCache = Annotated[bool, Option("--no-cache", help="Compile everything, and keep nothing for the next build.")]
 
 
-def options_for(script: Path, given: Mapping[str, Any]) -> "BuildOptions":
+def program_of(script: str | None, modules: list[str] | None, args: list[str] | None) -> tuple["Program", list[str]]:
+    """What to run, and its arguments. With -m, the word in the script's place is the first of those."""
+    from drydock.capture.main_module import Module
+
+    words = [] if script is None else [script, *(args or ())]
+    if modules and len(modules) > 1:
+        raise UsageError(f"-m is given twice. Put the arguments of {modules[0]} after --.")
+    if not (modules or words):
+        raise UsageError("there is nothing to run. Name a script, or a module with -m.")
+    return (Module(modules[0]), words) if modules else (Path(words[0]), words[1:])
+
+
+def options_for(script: str | None, given: Mapping[str, Any]) -> "BuildOptions":
     """From a command's parameters, which are named as the fields of `BuildOptions` are, except for the two `no_`."""
     from drydock.builder.options import options_from
 
+    program, args = program_of(script, given["modules"], given["args"])
     converted = {
-        "script": script,
+        "script" if isinstance(program, Path) else "module": str(program),
+        "args": args,
         "options": parse_assignments("--option", given["options"] or []),
         "configs": Configs(given["configs"]).value,
         "data": not given["no_data"],
         "cache": not given["no_cache"],
     }
-    return options_from({**given, **converted})
+    return options_from({**given, "script": None, **converted})

@@ -14,8 +14,9 @@ from drydock.schema.errors import UsageError
 
 def command(
     context: Context,
-    source: Annotated[Path, Argument(metavar="SCRIPT|BUNDLE")],
+    script: Annotated[str | None, Argument(metavar="SCRIPT|BUNDLE")] = None,
     args: shared.Arguments = None,
+    modules: shared.Modules = None,
     output: Annotated[
         Path | None, shared.file_option("-o", "--output", help="The page. [default: the input's name, .html]")
     ] = None,
@@ -46,12 +47,13 @@ def command(
     from drydock.views.explorer.watch.api import contents_of, watch_input
     from drydock.views.printing import warn
 
+    chosen = shared.options_for(script, context.params)
+    source = chosen.script
     output = output or Path(f"{source.stem}.html")
     if output.suffix in (".py", ".dock"):
         raise UsageError(f"the page {output} would overwrite a script or a bundle. Name an .html file.")
     check_writable(output, source)
     check_page(output)
-    chosen = shared.options_for(source, context.params)
     passes = None if no_passes else partial(passes_of, jobs=jobs, note=warn)
     catalogue = Catalogue(partial(tools_of, on_fetch=warn), passes)
     if watch:

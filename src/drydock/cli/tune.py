@@ -5,14 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
-from drydock.cli.build_options import file_option
-from drydock.cli.run import BundlePath, ScriptArguments, ScriptPath
+from drydock.cli.build_options import Arguments, Modules, Script, file_option, program_of
+from drydock.cli.run import BundlePath
 
 
 def command(
     bundle: BundlePath,
-    script: ScriptPath,
-    arguments: ScriptArguments = None,
+    script: Script = None,
+    arguments: Arguments = None,
+    modules: Modules = None,
     output: Annotated[
         Path | None, file_option("-o", "--output", help="The tuned bundle. [default: BUNDLE itself]")
     ] = None,
@@ -24,8 +25,9 @@ def command(
     from drydock.serve.tune import tune
     from drydock.views.serving import winners
 
-    check_output(output or bundle, script)
-    timings = tune(bundle, script, arguments or (), output or bundle, drop_losers)
+    program, words = program_of(script, modules, arguments)
+    check_output(output or bundle, *[program] if isinstance(program, Path) else [])
+    timings = tune(bundle, program, words, output or bundle, drop_losers)
     console = results()
     console.print(winners((each.kernel, each.winner, each.win, each.milliseconds) for each in timings))
     if all(len(each.milliseconds) == 1 for each in timings):

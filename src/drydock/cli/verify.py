@@ -4,14 +4,16 @@ from typing import Annotated
 
 from typer import Option
 
-from drydock.cli.run import BundlePath, ScriptArguments, ScriptPath
+from drydock.cli.build_options import Arguments, Modules, Script, program_of
+from drydock.cli.run import BundlePath
 from drydock.schema.errors import DrydockError
 
 
 def command(
     bundle: BundlePath,
-    script: ScriptPath,
-    arguments: ScriptArguments = None,
+    script: Script = None,
+    arguments: Arguments = None,
+    modules: Modules = None,
     no_eager: Annotated[bool, Option("--no-eager", help="Only call each model, as under compute-sanitizer.")] = False,
 ) -> None:
     """On a GPU, compare a script's launches from the bundle with the JIT's, and its models with eager torch."""
@@ -20,7 +22,7 @@ def command(
     from drydock.views.serving import comparisons, outcomes
     from drydock.views.tables import plain
 
-    verification = verify(bundle, script, arguments or (), with_eager=not no_eager)
+    verification = verify(bundle, *program_of(script, modules, arguments), with_eager=not no_eager)
     console, models = results(), verification.models
     if verification.counts or not (models.comparisons or models.faults):
         console.print(outcomes(verification.counts.items()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from drydock.capture.main_module import Module, Program
 from drydock.jobs.inputs.misses import Miss
 from drydock.schema.function import Function
 from drydock.schema.kernel import Kernel
@@ -17,7 +18,8 @@ DEFAULT_BUDGET = 256  # regions, and exact variants, of one declared function
 class BuildOptions:
     """Each field is the keyword of `drydock.build` with the same name, which docs/build.md describes."""
 
-    script: Path
+    script: Path  # with `module`, its `local_path`, which need not exist
+    module: str | None = None
     targets: Sequence[str] = ()
     triton: str | None = None
     jobs: int | None = None
@@ -36,6 +38,10 @@ class BuildOptions:
     budget: int = DEFAULT_BUDGET
     cache: bool = True
     scheduler: str | None = None
+
+    @property
+    def program(self) -> Program:
+        return Module(self.module) if self.module else self.script
 
     @property
     def all_configs(self) -> bool:

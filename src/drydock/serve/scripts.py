@@ -1,4 +1,4 @@
-"""Runs a script in this process as `python script.py` would, for `run`, `verify` and `tune`."""
+"""Runs a script in this process as `python script.py` or `python -m` would, for `run`, `verify` and `tune`."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drydock.capture.files import is_drydock
-from drydock.capture.main_module import become_script, read_script
+from drydock.capture.main_module import Module, Program, become_module, become_script, read_script
 from drydock.schema.errors import DrydockError, UsageError
 
 
@@ -38,15 +38,27 @@ def _restore_default_signals() -> None:
             signal.signal(number, signal.SIG_DFL)
 
 
-def run_script(script: Path, arguments: Sequence[str]) -> int:
+def _is_ours_alone(error: Exception) -> bool:
+    return all(is_drydock(frame.filename) for frame in traceback.extract_tb(error.__traceback__))
+
+
+def _execute(script: Program, arguments: Sequence[str]) -> None:
+    if isinstance(script, Module):
+        module, code = become_module(script, arguments)
+    else:
+        code = compile(read_script(script), os.path.abspath(script), "exec", dont_inherit=True)
+        module = become_script(script, arguments)
+    exec(code, vars(module))
+
+
+def run_script(script: Program, arguments: Sequence[str]) -> int:
     """Return the script's exit status, having printed its traceback if it failed."""
-    if not script.is_file():
+    if isinstance(script, Path) and not script.is_file():
         raise UsageError(f"there is no script {script}.")
     _restore_default_signals()
-    source, module = read_script(script), become_script(script, arguments)
     try:
         try:
-            exec(compile(source, os.path.abspath(script), "exec", dont_inherit=True), vars(module))
+            _execute(script, arguments)
         except SystemExit as request:
             if request.code not in (None, 0):
                 raise
@@ -57,6 +69,8 @@ def run_script(script: Path, arguments: Sequence[str]) -> int:
         print(request.code, file=sys.stderr)
         return 1
     except Exception as error:
+        if isinstance(error, DrydockError) and _is_ours_alone(error):  # the script never began
+            raise
         report = traceback.TracebackException.from_exception(error)
         report.stack[:] = [frame for frame in report.stack if not is_drydock(frame.filename)]
         print("".join(report.format()), end="", file=sys.stderr)

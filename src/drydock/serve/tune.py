@@ -14,6 +14,7 @@ from typing import Any
 from drydock.bundle import read_bundle
 from drydock.bundle.sources import with_used_source
 from drydock.bundle.writer import encode_bundle, replace_file
+from drydock.capture.main_module import Program
 from drydock.compiler import live
 from drydock.compiler.wrappers import tuning_key
 from drydock.schema.errors import DrydockError
@@ -162,7 +163,7 @@ def _write_unless_changed(output: Path, digest: bytes | None, parts: Sequence[by
     )
 
 
-def tune(bundle: Path, script: Path, arguments: Sequence[str], output: Path, drop_losers: bool) -> list[Timing]:
+def tune(bundle: Path, script: Program, arguments: Sequence[str], output: Path, drop_losers: bool) -> list[Timing]:
     output = output.absolute()  # the script may change folder
     digest = _digest_of(output)
     contents = with_used_source(read_bundle(bundle))

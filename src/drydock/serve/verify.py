@@ -11,6 +11,7 @@ from typing import Any
 from drydock.bundle import read_bundle
 from drydock.bundle.binary import read_binary
 from drydock.capture.inductor.launches import InductorLaunch, watch_inductor
+from drydock.capture.main_module import Program
 from drydock.compiler import live
 from drydock.launch.loaded import Kernel
 from drydock.schema.errors import DrydockError, Refusal
@@ -159,7 +160,7 @@ class _Verifier(Server):
             self.verification.faults[f"{kernel.name} ({variant.tier}): {fault}."] = None
 
 
-def verify(bundle: Path, script: Path, arguments: Sequence[str], with_eager: bool = True) -> Verification:
+def verify(bundle: Path, script: Program, arguments: Sequence[str], with_eager: bool = True) -> Verification:
     require_gpu("verify")
     server = _Verifier(bundle)
     with Installation(server):

@@ -14,6 +14,7 @@ NOT_RUN = {
     Example("cache", "dask scheduler"): "needs a cluster; tests/integration/jobs starts one",
     Example("export", "c|rust|tvm-ffi"): "a synopsis",
     Example("rust", "rust.carry"): "needs a GPU",
+    Example("suites", "-m pytest -o"): "needs a GPU; tests/integration/builder builds a suite",
 }
 PAGES_NOT_RUN = {"performance": "benchmarks, which need a GPU or minutes"}
 

@@ -135,7 +135,7 @@ class Capture:
         self._functions.listen()
         run_name = options.script.stem if options.signatures else "__main__"
         script = run_script(
-            options.script,
+            options.program,
             options.args,
             None if request.gpu else self._target,
             run_name=run_name,
@@ -146,7 +146,7 @@ class Capture:
         interceptor, recorder = self._hooks
         for signature in options.signatures:
             call = call_from_signature(
-                interceptor, script.namespace, str(options.script), options.kernel or "", signature
+                interceptor, script.namespace, str(options.program), options.kernel or "", signature
             )
             try:
                 recorder.launch(call, is_warmup=True)
@@ -158,7 +158,7 @@ class Capture:
         kernels = recorder.finish()
         if options.kernel and not options.signatures and not kernels and self._left_out:
             raise DrydockError(
-                f"{options.script} launched no kernel named {options.kernel} on {request.target}."
+                f"{options.program} launched no kernel named {options.kernel} on {request.target}."
                 f"{suggestion(options.kernel, self._left_out)} It launched: {', '.join(self._left_out)}."
             )
         functions = self._functions.finish(kernels)
