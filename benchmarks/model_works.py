@@ -7,17 +7,19 @@ import torch
 import drydock
 
 
-def llama(batch, tokens, position, cache):
+def decoder(batch, tokens, position, cache, kind="llama", settings=()):
+    """Every kind has the sizes of Llama 3.2 1B."""
     import transformers
     from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 
     sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "vocab_size": 128256}
-    config = transformers.LlamaConfig(**sizes, num_attention_heads=32, num_key_value_heads=8, tie_word_embeddings=True)
+    heads = {"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 64}
+    config = transformers.AutoConfig.for_model(kind, **sizes, **heads, tie_word_embeddings=True, **dict(settings))
     with torch.device("cuda"):
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-    settings = {"batch_size": batch, "max_cache_len": cache, "device": "cuda"}
+    cache_sizes = {"batch_size": batch, "max_cache_len": cache, "device": "cuda"}
     model.generation_config = transformers.GenerationConfig(
-        use_cache=True, cache_implementation="static", cache_config=settings
+        use_cache=True, cache_implementation="static", cache_config=cache_sizes
     )
     cached = TorchExportableModuleWithStaticCache(model)
 
@@ -46,10 +48,13 @@ def vision(name, batch, layout):
 
 
 WORKS = {
-    "decode": (llama, 1, 1, 512, 1024),
-    "decode8": (llama, 8, 1, 512, 1024),
-    "decode_long": (llama, 1, 1, 8000, 8192),
-    "prefill": (llama, 1, 512, 0, 1024),
+    "decode": (decoder, 1, 1, 512, 1024),
+    "decode8": (decoder, 8, 1, 512, 1024),
+    "decode_long": (decoder, 1, 1, 8000, 8192),
+    "prefill": (decoder, 1, 512, 0, 1024),
+    "qwen2": (decoder, 1, 1, 512, 1024, "qwen2"),
+    "qwen3": (decoder, 1, 1, 512, 1024, "qwen3"),
+    "gemma2": (decoder, 1, 1, 512, 1024, "gemma2", {"sliding_window": 256, "attn_implementation": "eager"}),
     "bert": (bert, 1),
     "bert32": (bert, 32),
     "vit8": (vision, "vit_b_16", 8, torch.contiguous_format),
