@@ -6,23 +6,37 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from drydock.schema.errors import DrydockError
+from drydock.schema.errors import DrydockError, UsageError
 
 
 def command(
     old: Annotated[Path, Argument(metavar="OLD")],
-    new: Annotated[Path, Argument(metavar="NEW")],
+    new: Annotated[Path | None, Argument(metavar="[NEW]")] = None,
     kernel: Annotated[str | None, Option(metavar="NAME", help="Only this kernel.")] = None,
+    variants: Annotated[
+        list[int] | None, Option("--variant", metavar="N", help="Only this variant. A second names the other side's.")
+    ] = None,
     stage: Annotated[str | None, Option("--stage", metavar="STAGE", help="Also compare this stage's text.")] = None,
-    check: Annotated[bool, Option("--check", help="Exit 1 on a changed contract or new spills.")] = False,
+    side_by_side: Annotated[bool, Option("--side-by-side", help="Show the stage in two columns.")] = False,
+    check: Annotated[bool, Option("--check", help="Exit 1 on a changed contract, new spills or new advice.")] = False,
 ) -> None:
-    """Compare two bundles: their contracts, their resources and a stage."""
+    """Compare two bundles, or two variants of one: their contracts, resources and advice, and a stage."""
     from drydock.builder.recompile import tools_of
     from drydock.bundle import read_bundle
     from drydock.views.diff.api import compare
+    from drydock.views.inspect.variant_table import text_width
     from drydock.views.printing import print_code, warn
 
-    report = compare(read_bundle(old), read_bundle(new), kernel, stage, partial(tools_of, on_fetch=warn))
+    if new is None and len(variants or ()) < 2:
+        raise UsageError(
+            "a diff needs a second bundle, or two variants of this one, as in --variant 0 --variant 1. "
+            "`drydock inspect` has the table of variants, and its --sort orders that."
+        )
+    if side_by_side and stage is None:
+        raise UsageError("--side-by-side shows a stage. Name one, as in --stage ttgir.")
+    before = read_bundle(old)
+    after, tools = read_bundle(new) if new else before, partial(tools_of, on_fetch=warn)
+    report = compare(before, after, kernel, stage, tools, variants or (), text_width() if side_by_side else None)
     print_code("\n".join(report.lines), "diff")
     if check and report.failure:
         raise DrydockError(f"the check failed: {report.failure}.")

@@ -12,6 +12,9 @@ def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE")],
     as_json: Annotated[bool, Option("--json", help="Print every contract as JSON.")] = False,
     kernel: Annotated[str | None, Option(metavar="NAME", help="List only this kernel, in full.")] = None,
+    sort: Annotated[
+        str | None, Option(metavar="COLUMN", help="Order variants by a column, argument or option; -COLUMN reverses.")
+    ] = None,
 ) -> None:
     """List a bundle's kernels, with each variant's resources and the calls that it takes, and its functions."""
     from drydock.bundle import read_bundle
@@ -29,6 +32,6 @@ def command(
     from drydock.views.inspect import text as inspect_text
 
     print(tables.totals(contents, str(bundle), bundle.stat().st_size).plain)
-    inspect_text.print_kernels(contents, only)
+    inspect_text.print_kernels(contents, only, sort)
     if not only:
         inspect_text.print_functions(contents)

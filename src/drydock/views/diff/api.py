@@ -1,6 +1,6 @@
-"""What differs between two bundles."""
+"""What differs between two bundles, or between two variants."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from difflib import SequenceMatcher
 
@@ -9,13 +9,15 @@ from drydock.schema.errors import DrydockError, UsageError
 from drydock.schema.kernel import Contents, Kernel, Variant
 from drydock.views import stages
 from drydock.views.code_diff import code_diff, diff_size
+from drydock.views.diff.columns import side_by_side
 from drydock.views.diff.models import model_changes
 from drydock.views.diff.pairing import pair_kernels, pair_variants
+from drydock.views.inspect.advice.api import advice_changes
 from drydock.views.inspect.facts import declaration, guard_text, variant_terms, wins_of
 from drydock.views.inspect.functions import plan_outline, signature_text
 from drydock.views.inspect.resources import resource_facts, resource_texts
 from drydock.views.printing import one_line
-from drydock.views.selection import find_kernel, kernel_labels
+from drydock.views.selection import find_kernel, find_variants, kernel_labels, kernels_text
 from drydock.views.tables import counted
 
 _ABSENT = "none"
@@ -28,12 +30,15 @@ class Report:
     differing: int = 0
     contracts: int = 0  # changed, or gone
     spills: int = 0  # new or larger
+    advised: int = 0  # the variants that have new advice
 
     @property
     def failure(self) -> str | None:
         """Why --check fails, if it does."""
         reasons = [f"{counted(self.contracts, 'contract')} changed or removed"] * bool(self.contracts)
-        return "; ".join(reasons + [f"new spills in {counted(self.spills, 'variant')}"] * bool(self.spills)) or None
+        for what, count in (("spills", self.spills), ("advice", self.advised)):
+            reasons += [f"new {what} in {counted(count, 'variant')}"] * bool(count)
+        return "; ".join(reasons) or None
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ class _Side:
         return f"variant {self.number} ({self.variant.target}, {self.variant.tier}, Triton {self.variant.triton})"
 
 
-def _contract(side: _Side) -> dict[str, object]:
-    """How the variant is launched, and which calls it accepts."""
+def _contract(side: _Side, chosen: set[str]) -> dict[str, object]:
+    """How the variant is launched, and which calls it accepts. A call set the `chosen` options, on either side."""
     variant, contract = side.variant, side.variant.contract
     guards = zip(side.kernel.arguments, variant.guards, strict=True)
     return {
@@ -70,7 +75,7 @@ def _contract(side: _Side) -> dict[str, object]:
             for name, value in (asdict(param.tensor_map) if param.tensor_map else {}).items()
         },
         **{f"guard {argument.name}": guard_text(guard) for argument, guard in guards},
-        **{f"option {option.name}": str(option.value) for option in variant.options if option.chosen},
+        **{f"option {option.name}": str(option.value) for option in variant.options if option.name in chosen},
     }
 
 
@@ -82,8 +87,8 @@ def _resources(variant: Variant) -> dict[str, object]:
         "registers": variant.registers,
         "spills": variant.spill_bytes,
         "occupancy": texts["occupancy"],
-        "widest load": texts["load"],
-        "widest store": texts["store"],
+        "load": texts["load"],
+        "store": texts["store"],
         "matrix instructions": matrix or texts["matrix"],
         "TMA instructions": texts["tma"],
     }
@@ -135,14 +140,25 @@ def _stage_diffs(pairs: list[tuple[_Side, _Side]], stage: str | None, tools: sta
     return [diffs.get(pair) for pair in pairs]
 
 
-def _compare_pair(report: Report, old: _Side, new: _Side, stage: str | None, diff: list[str] | None) -> None:
+def _advice(report: Report, old: _Side | None, new: _Side) -> list[str]:
+    gone, added = advice_changes((old.kernel, old.variant) if old else None, (new.kernel, new.variant))
+    report.advised += bool(added)
+    changes = (*(("gone", one) for one in gone), *(("new", one) for one in added))
+    return [f"  {'advice':9} {change}: {one.place}{': ' * bool(one.place)}{one.text}" for change, one in changes]
+
+
+def _compare_pair(
+    report: Report, old: _Side, new: _Side, stage: str | None, diff: list[str] | None, width: int | None
+) -> None:
     ours, theirs = _resources(old.variant), _resources(new.variant)
     known = [name for name in ours if "unknown" not in (ours[name], theirs[name])]
-    before, after = _contract(old), _contract(new)
+    chosen = {option.name for side in (old, new) for option in side.variant.options if option.chosen}
+    before, after = _contract(old, chosen), _contract(new, chosen)
     contract = [*_changes("contract", before, after, before | after), *_param_changes(old.variant, new.variant)]
     lines = contract + _changes("resources", ours, theirs, known)
     lines += _default_changes(old.variant, new.variant)
     lines += _changes("tuning", _tuning(old), _tuning(new), ["wins"])
+    lines += _advice(report, old, new)
     lines += [] if _same_code(old.variant, new.variant) else [f"  {'code':9} the machine code differs"]
     lines += [f"  {stage:9} {diff_size(diff)}"] if diff else []
     report.compared += 1
@@ -151,7 +167,8 @@ def _compare_pair(report: Report, old: _Side, new: _Side, stage: str | None, dif
     if lines or old.variant.target != new.variant.target:
         report.differing += 1
         lines += [f"  {stage:9} {'not in both' if diff is None else 'the same'}"] if stage and not diff else []
-        report.lines += [*map(one_line, [f"{new.label}: {old} -> {new}", *lines]), *(diff or ()), ""]
+        code = side_by_side(diff or (), width) if width else diff or ()
+        report.lines += [*map(one_line, [f"{new.label}: {old} -> {new}", *lines]), *code, ""]
 
 
 def _sides(labelled: tuple[str, Kernel] | None) -> list[_Side]:
@@ -205,10 +222,34 @@ def _function_changes(report: Report, old: Contents, new: Contents) -> Iterator[
         yield line
 
 
-def compare(old: Contents, new: Contents, kernel: str | None, stage: str | None, tools: stages.Tools) -> Report:
+def _named_pair(old: Contents, new: Contents, kernel: str | None, numbers: Sequence[int]) -> tuple[_Side, _Side]:
+    if len(numbers) > 2:
+        raise UsageError("a diff has two sides. Pass --variant twice, or once for the same number in both bundles.")
+    found = list(_kernel_pairs(old, new, kernel))
+    if len(found) != 1:
+        raise UsageError(f"--variant needs a kernel. Name one with --kernel: {kernels_text(old)}.")
+    sides = []
+    for variants, number, which in zip(found[0], (numbers[0], numbers[-1]), ("first", "second"), strict=True):
+        if not variants:
+            raise UsageError(f"the {which} bundle has no variant of that kernel. Leave out --variant.")
+        sides.append(variants[find_variants(variants[0].kernel, number, None)[0]])
+    return sides[0], sides[1]
+
+
+def compare(
+    old: Contents,
+    new: Contents,
+    kernel: str | None,
+    stage: str | None,
+    tools: stages.Tools,
+    variants: Sequence[int] = (),
+    width: int | None = None,
+) -> Report:
+    """`variants` names the only pair to compare. With a `width`, the stage is shown in two columns."""
     stage = None if stage is None else stages.check_stage(stage)
-    report, pairs, others = Report(), [], []
-    for ours, theirs in _kernel_pairs(old, new, kernel):
+    report, others, remarks = Report(), [], dict[str, list[str]]()
+    pairs = [_named_pair(old, new, kernel, variants)] if variants else []
+    for ours, theirs in () if variants else _kernel_pairs(old, new, kernel):
         if ours and theirs and ours[0].kernel.arguments != theirs[0].kernel.arguments:
             report.contracts += 1
             others.append(" -> ".join(declaration(side[0].label, side[0].kernel) for side in (ours, theirs)))
@@ -222,10 +263,11 @@ def compare(old: Contents, new: Contents, kernel: str | None, stage: str | None,
             report.spills += bool(spills)
             remark = f", which spills {spills} bytes" * bool(spills)
             others.append(f"{side.label}: {verb} {side}{remark}: {variant_terms(side.kernel, side.variant)}")
-    others += _function_changes(report, old, new) if kernel is None else ()
+            remarks[others[-1]] = _advice(report, None, side) if one is None else []
+    others += _function_changes(report, old, new) if kernel is None and not variants else ()
     for pair, diff in zip(pairs, _stage_diffs(pairs, stage, tools), strict=True):
-        _compare_pair(report, *pair, stage, diff)
-    report.lines += map(one_line, others)
+        _compare_pair(report, *pair, stage, diff, width)
+    report.lines += (one_line(line) for other in others for line in (other, *remarks.get(other, ())))
     unpaired = f", and {counted(len(others), 'other change')}" * bool(others)
     verdict = (
         f"{report.differing} differ{'s' * (report.differing == 1)}" if report.differing or others else "no differences"

@@ -7,6 +7,7 @@ from typing import Any
 from drydock import _native
 from drydock.schema.kernel import Argument, ArgumentFlag, Contents, Guard, GuardFlag, GuardKind, Kernel, Variant
 from drydock.schema.values import Kind, Value
+from drydock.views.inspect.advice.api import advice_of
 from drydock.views.inspect.functions import function_facts
 from drydock.views.inspect.models import model_facts, models_and_functions
 from drydock.views.inspect.resources import resource_facts
@@ -63,15 +64,21 @@ def wins_of(kernel: Kernel, variant: Variant) -> list[str]:
     return [" ".join([win.device, *assignments(kernel, win.key)]) for win in wins]
 
 
+def remarks_of(kernel: Kernel, variant: Variant) -> list[str]:
+    """What is known of the variant's autotune config."""
+    if not (config := variant.config):
+        return []
+    wins = [f"(won for {win})" for win in wins_of(kernel, variant)]
+    return ["(untuned)"] * config.untuned + ["(pre_hook)"] * config.pre_hook + wins
+
+
 def variant_terms(kernel: Kernel, variant: Variant) -> str:
     """What a call must look like to get the variant."""
     terms = [f"{name}={text}" for name, text in _guard_texts(kernel, variant)]
     terms += [f"{option.name}={option.value}" for option in variant.options if option.chosen]
-    if config := variant.config:
+    if variant.config:
         terms += [f"{one.name}={one.value}" for one in variant.options if one.name == "num_stages" and not one.chosen]
-        terms += ["(untuned)"] * config.untuned + ["(pre_hook)"] * config.pre_hook
-        terms += [f"(won for {win})" for win in wins_of(kernel, variant)]
-    return " ".join(terms)
+    return " ".join([*terms, *remarks_of(kernel, variant)])
 
 
 def _argument_facts(argument: Argument) -> dict[str, Any]:
@@ -99,6 +106,7 @@ def variant_facts(kernel: Kernel, variant: Variant) -> dict[str, Any]:
         "registers": variant.registers,
         "spill_bytes": variant.spill_bytes,
         **resource_facts(variant),
+        "advice": [advice.facts for advice in advice_of(kernel, variant)],
         "binary_bytes": variant.binary.size,
         "untuned": bool(config and config.untuned),
         "wins": wins_of(kernel, variant),

@@ -1,57 +1,19 @@
-"""The text of `inspect`. Columns are padded here, since Rich's tables take a minute over thousands of rows."""
+"""The text of `inspect`."""
 
-import shutil
-import sys
-import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from drydock.schema.kernel import Contents, Kernel, Variant
-from drydock.views.inspect.facts import declaration, variant_terms
+from drydock.schema.kernel import Contents, Kernel
+from drydock.views.inspect.advice.api import advice_lines
+from drydock.views.inspect.facts import declaration
 from drydock.views.inspect.functions import plan_lines
 from drydock.views.inspect.models import model_lines, models_and_functions
-from drydock.views.inspect.resources import resource_facts, resource_texts
+from drydock.views.inspect.resources import resource_facts
+from drydock.views.inspect.variant_table import check_sort, table_lines, text_width, wrapped
 from drydock.views.printing import one_line, uses_colour, warn
 from drydock.views.selection import folded_kernels, kernel_labels, listed
 from drydock.views.tables import span_text
-
-_LEFT_ALIGNED = ("target", "tier", "matrix")
-_INDENT = "    "
-
-
-def _cells(number: int, variant: Variant, facts: dict[str, Any]) -> dict[str, str]:
-    contract = variant.contract
-    cells = {
-        "#": number,
-        "target": variant.target,
-        "tier": variant.tier,
-        "params": len(contract.params),
-        "threads": contract.threads,
-        "regs": variant.registers,
-        "spills": variant.spill_bytes,
-        "shared": contract.shared,
-        **resource_texts(facts),
-    }
-    return {heading: one_line(cell) for heading, cell in cells.items()}
-
-
-def _table(kernel: Kernel, facts: Sequence[dict[str, Any]], width: int | None) -> Iterator[str]:
-    rows = [_cells(number, variant, facts[number]) for number, variant in enumerate(kernel.variants)]
-    rows = [{heading: heading for heading in row} for row in rows[:1]] + rows
-    widths = {heading: max(len(row[heading]) for row in rows) for heading in (rows[0] if rows else ())}
-    lines = [
-        " ".join(f"{cell:{'<' if name in _LEFT_ALIGNED else '>'}{widths[name]}}" for name, cell in row.items())
-        for row in rows
-    ]
-    terms = [one_line(variant_terms(kernel, variant)) for variant in kernel.variants]
-    if width is None or all(len(line) + 2 + len(takes) <= width for line, takes in zip(lines[1:], terms, strict=True)):
-        yield from map("  ".join, zip(lines, ["takes", *terms], strict=False))
-        return
-    yield lines[0]
-    for line, takes in zip(lines[1:], terms, strict=True):
-        yield line
-        yield from textwrap.wrap(takes, max(width, 20), initial_indent=_INDENT, subsequent_indent=_INDENT)
 
 
 def _warnings(label: str, facts: Sequence[dict[str, Any]]) -> Iterator[str]:
@@ -64,7 +26,7 @@ def _warnings(label: str, facts: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield one_line(f"warning: {label}, variant{'s' * (len(which) > 1)} {listed(which)}: {warning}.")
 
 
-def _folded_table(contents: Contents, labelled: Sequence[tuple[str, Kernel]]) -> Iterator[str]:
+def _folded_table(contents: Contents, labelled: Sequence[tuple[str, Kernel]], width: int) -> Iterator[str]:
     """One line for each kernel, over all its variants and targets. Its launches are those in one call, at most."""
     launches: dict[str, int] = {}
     for region in (region for function in contents.functions for plan in function.plans for region in plan.regions):
@@ -77,37 +39,54 @@ def _folded_table(contents: Contents, labelled: Sequence[tuple[str, Kernel]]) ->
         counts = (str(launches.get(kernel.qualified_name, 0)), str(len(kernel.variants)))
         rows.append((*counts, registers, spills, shared, one_line(label)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield f"\n{len(labelled)} kernels that only plans launch. --kernel NAME lists the variants of one."
-    for *numbers, label in rows:
-        yield " ".join(map(str.rjust, numbers, widths)) + f"  {label}"
+    room = width - sum(widths[:-1]) - len(widths)
+    yield ""
+    yield from wrapped(
+        f"{len(labelled)} kernels that only plans launch. --kernel NAME lists the variants of one.", width
+    )
+    ids = ["", *(kernel.id[:8] for _, kernel in labelled)]
+    for (*numbers, label), start in zip(rows, ids, strict=True):
+        # `--kernel @ID` still finds a kernel whose name is cut.
+        name = label if len(label) <= room or not start else one_line(f"{label[: max(room - 13, 0)]}... @{start}")
+        yield " ".join(map(str.rjust, numbers, widths)) + f"  {name}"
 
 
-def print_kernels(contents: Contents, only: Kernel | None = None) -> None:
-    """In a pipe each variant is one line, so that it can be searched for. Warnings go to standard error."""
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+def _fitted(lines: Iterable[str], width: int) -> str:
+    return "\n".join(part for line in lines for part in wrapped(line, width))
+
+
+def print_kernels(contents: Contents, only: Kernel | None = None, sort: str | None = None) -> None:
+    """Warnings go to standard error."""
+    width = text_width()
     warnings: list[str] = []
     labelled = list(zip(kernel_labels(contents), contents.kernels, strict=True))
     folded = set() if only else folded_kernels(contents)
-    for label, kernel in labelled:
-        if only in (None, kernel) and kernel.qualified_name not in folded:
-            facts = [resource_facts(variant) for variant in kernel.variants]
-            title = one_line(declaration(label, kernel))
-            print(f"\n\x1b[1m{title}\x1b[0m" if uses_colour() else f"\n{title}", one_line(kernel.origin), sep="  ")
-            for settings in dict.fromkeys(one for variant in kernel.variants for one in variant.basis.settings if one):
-                print(one_line(f"built with {', '.join(f'{name}={text}' for name, text in settings)}"))
-            print("\n".join(_table(kernel, facts, width)), flush=True)
-            warnings += _warnings(label, facts)
+    tables = [
+        (label, kernel, list(map(resource_facts, kernel.variants)))
+        for label, kernel in labelled
+        if only in (None, kernel) and kernel.qualified_name not in folded
+    ]
+    if sort is not None and tables:
+        check_sort(sort, [table[1:] for table in tables])
+    for label, kernel, facts in tables:
+        title = _fitted([f"{declaration(label, kernel)}  {kernel.origin}"], width)
+        print(f"\n\x1b[1m{title}\x1b[0m" if uses_colour() else f"\n{title}")
+        for settings in dict.fromkeys(one for variant in kernel.variants for one in variant.basis.settings if one):
+            print(_fitted([f"built with {', '.join(f'{name}={text}' for name, text in settings)}"], width))
+        print("\n".join(table_lines(kernel, facts, width, sort)))
+        print(advice := _fitted(advice_lines(kernel), width), end="\n" * bool(advice), flush=True)
+        warnings += _warnings(label, facts)
     if folded:
-        print(
-            *_folded_table(contents, [one for one in labelled if one[1].qualified_name in folded]), sep="\n", flush=True
-        )
+        rest = [one for one in labelled if one[1].qualified_name in folded]
+        print(*_folded_table(contents, rest, width), sep="\n", flush=True)
     for warning in warnings:
         warn(warning)
 
 
 def print_functions(contents: Contents) -> None:
+    width = text_width()
     for function in contents.functions:
         for plan in function.plans:
-            print("", *map(one_line, plan_lines(function, plan)), sep="\n")
+            print("", _fitted(plan_lines(function, plan), width), sep="\n")
     for model, functions in models_and_functions(contents):
-        print("", *map(one_line, model_lines(model, functions)), sep="\n")
+        print("", _fitted(model_lines(model, functions), width), sep="\n")

@@ -118,7 +118,7 @@ def test_a_stripped_bundle_says_what_it_cannot_know(bundle, stripped):
     for whole, bare in zip(facts_of(bundle, "matmul"), facts_of(stripped, "matmul"), strict=True):
         assert bare["occupancy"] == whole["occupancy"] > 0
         assert bare["widest_load_bits"] is bare["matrix_instructions"] is bare["tma_instructions"] is None
-    assert re.search(r"% +(unknown +){4}a=", forked.drydock("inspect", stripped).stdout)
+    assert re.search(r"% +(unknown +){3}unknown\b", forked.drydock("inspect", stripped).stdout)
 
 
 def test_warnings(bundle, tmp_path):
