@@ -18,8 +18,8 @@
 extern "C" {
 #endif
 
-/* Grows when functions are added. A program built against one level runs with every later one. */
-#define DRYDOCK_API_LEVEL 3
+/* Grows when functions or fields are added. A program built against one level runs with every later one. */
+#define DRYDOCK_API_LEVEL 4
 DRYDOCK_API uint32_t drydock_api_level(void);
 
 /* ---- Errors ---- */
@@ -67,6 +67,22 @@ enum {
   DRYDOCK_FP8E5B16 = 17, /* e5m2fnuz */
   DRYDOCK_FP8E4B15 = 18
 };
+
+typedef struct drydock_dtype_info {
+  const char *name;    /* Triton's, such as "fp16" */
+  uint32_t size;       /* in bytes */
+  int32_t dlpack_code; /* a DLDataTypeCode, or -1 if DLPack has none */
+} drydock_dtype_info;
+
+/* NULL for a number that is no dtype. From level 4. */
+DRYDOCK_API const drydock_dtype_info *drydock_describe_dtype(drydock_dtype dtype);
+
+/* The most that one call can hold. Items are its arguments and those of its tuples. */
+#define DRYDOCK_MAX_ARGUMENTS 512
+#define DRYDOCK_MAX_ITEMS 1024
+#define DRYDOCK_MAX_DESCRIPTORS 32
+#define DRYDOCK_MAX_OPTIONS 64
+#define DRYDOCK_MAX_NESTING 16
 
 enum { /* drydock_arg.kind */
        DRYDOCK_OMITTED = 0,
@@ -169,6 +185,42 @@ static inline drydock_arg drydock_tensor_descriptor(const drydock_descriptor *de
   return arg;
 }
 
+/* ---- Devices and streams. From level 4 ---- */
+
+/* A set of these means the first whose driver has started, or else can start. */
+enum { DRYDOCK_CUDA = 1, DRYDOCK_HIP = 2 };
+
+typedef struct drydock_device {
+  uint32_t backend; /* the caller may give a set */
+  int32_t ordinal;  /* -1 is the current context's, or device 0 if there is none */
+} drydock_device;
+
+typedef struct drydock_device_info {
+  const char *name;
+  const char *target; /* "sm_90", "gfx942" */
+  uint64_t memory;    /* this and the next two are bytes */
+  uint32_t l2_cache;
+  uint32_t max_shared;
+  uint32_t multiprocessors;
+  uint32_t threads_per_multiprocessor;
+  uint64_t is_integrated;
+  uint64_t reserved[4];
+} drydock_device_info;
+
+/* The ordinal is -1 if the thread has no context. */
+DRYDOCK_API drydock_status drydock_current_device(uint32_t backends, drydock_device *device);
+DRYDOCK_API drydock_status drydock_describe_device(drydock_device device, drydock_device_info *info);
+/* Asks the driver, and sets the pointer's `memory` and `device`. DRYDOCK_MEMORY_HOST is then pageable memory, and
+ * DRYDOCK_MEMORY_UNKNOWN pinned or managed. `address` is NULL, or gets what kernels of the current context call it. */
+DRYDOCK_API drydock_status drydock_locate(uint32_t backends, drydock_arg *pointer, uint64_t *address);
+
+/* Work that is queued later on `after` waits for the work queued so far on `before`. The host does not wait. */
+DRYDOCK_API drydock_status drydock_order_streams(drydock_device device, void *before, void *after);
+/* Blocks until the stream's work has run. */
+DRYDOCK_API drydock_status drydock_synchronize_stream(drydock_device device, void *stream);
+/* With device -1 and no context, the answer is 0. */
+DRYDOCK_API drydock_status drydock_is_capturing(drydock_device device, void *stream, int *is_capturing);
+
 /* ---- Bundles and kernels ---- */
 
 typedef struct drydock_bundle drydock_bundle;
@@ -224,7 +276,11 @@ typedef struct drydock_settings {
   const drydock_allocator *allocator; /* by default the driver's stream-ordered one */
   const char *target; /* to select, explain or measure for this target, with no driver; a launch refuses it */
   uint64_t flags;
-  uint64_t reserved[3];
+  /* The call waits for the work queued on these, and their later work waits for the call. If its own stream is being
+   * captured, those that are not are left alone. From level 4. */
+  void *const *other_streams;
+  size_t other_stream_count;
+  uint64_t reserved[1];
 } drydock_settings;
 
 /* Queues the most specific variant whose guards all hold on `stream` (a CUstream or hipStream_t;
@@ -241,6 +297,24 @@ DRYDOCK_API drydock_status drydock_select(const drydock_kernel *kernel, const dr
 /* Like drydock_select, and writes why no earlier variant runs, cut to `capacity` bytes. */
 DRYDOCK_API drydock_status drydock_explain(const drydock_kernel *kernel, const drydock_arg *args, size_t arg_count,
                                            const drydock_settings *settings, char *text, size_t capacity);
+
+/* Copies the arguments, and fills in the omitted ones as a launch would, for a grid that depends on a tuned value.
+ * `complete` has room for all that the kernel declares. It is as quick as a warm launch. From level 4. */
+DRYDOCK_API drydock_status drydock_complete_args(const drydock_kernel *kernel, const drydock_arg *args,
+                                                 size_t arg_count, const drydock_settings *settings,
+                                                 drydock_arg *complete);
+
+typedef struct drydock_launch_info {
+  size_t variant;         /* its number */
+  drydock_device device;  /* {0, -1} for a named target */
+  double tuning_distance; /* 1 if its config was the fastest for such a call on this GPU, infinite if it never was */
+  uint64_t reserved[3];
+} drydock_launch_info;
+
+/* Checks the arguments and the grid as drydock_launch would, and says what it would run, and where. From level 4. */
+DRYDOCK_API drydock_status drydock_check_launch(const drydock_kernel *kernel, drydock_grid grid,
+                                                const drydock_arg *args, size_t arg_count,
+                                                const drydock_settings *settings, drydock_launch_info *info);
 
 /* Loads now every variant that `device` can run, where a first launch would otherwise do it.
  * Device -1 is the current context's, or device 0 if there is none. */
@@ -277,6 +351,9 @@ static inline drydock_arg drydock_tensor_arg(const drydock_tensor *tensor) {
   return arg;
 }
 
+/* From the first element to the end of the last, or UINT64_MAX if that cannot be counted. From level 4. */
+DRYDOCK_API uint64_t drydock_tensor_bytes(const drydock_tensor *tensor);
+
 /* One result of a call. A tensor starts `offset` bytes into an input, or into an output's memory, usually its own.
  * Which one may depend on the sizes, as it does in Python when `contiguous` has nothing to copy. */
 typedef struct drydock_output {
@@ -291,8 +368,31 @@ typedef struct drydock_function_info {
   const char *name;
   size_t input_count; /* the wrapper's tensors and dynamic numbers, in order; its other arguments are built in */
   size_t output_count;
-  uint64_t reserved[4];
+  size_t plan_count; /* one for each declaration and target. This and the rest are from level 4 */
+  uint32_t backends;
+  uint32_t replaces_operators; /* kernels of Drydock's do the work of some of torch's operators */
+  uint64_t reserved[2];
 } drydock_function_info;
+
+enum {                          /* drydock_io_info.flags. Each holds at some sizes, if not at all */
+       DRYDOCK_WRITTEN = 1,     /* a launch may write this input */
+       DRYDOCK_ALIGNED = 2,     /* this input must be aligned to 16 bytes */
+       DRYDOCK_OWNS_MEMORY = 4, /* the caller supplies this output's memory */
+       DRYDOCK_IS_VIEW = 8      /* this output lies in an input, or in an earlier output */
+};
+
+/* What is known of an input or output before any call. A field is -1 where calls differ. */
+typedef struct drydock_io_info {
+  const char *name;
+  uint32_t kind; /* DRYDOCK_TENSOR, _INT, _FLOAT or _BOOL; 0 for an output if the wrapper rejects every call */
+  uint32_t flags;
+  uint32_t dtypes; /* 1 << dtype, for each that a tensor may have */
+  int32_t rank;
+  int64_t shape[DRYDOCK_MAX_DIMS];
+  int64_t strides[DRYDOCK_MAX_DIMS];
+  int32_t within_input, within_output; /* as in drydock_output */
+  uint64_t reserved[4];
+} drydock_io_info;
 
 DRYDOCK_API drydock_status drydock_find_function(drydock_bundle *bundle, const char *name,
                                                  const drydock_function **function);
@@ -300,17 +400,42 @@ DRYDOCK_API size_t drydock_function_count(const drydock_bundle *bundle);
 DRYDOCK_API drydock_status drydock_function_at(drydock_bundle *bundle, size_t index, const drydock_function **function);
 DRYDOCK_API drydock_status drydock_describe_function(const drydock_function *function, drydock_function_info *info);
 
+/* These need no GPU. `plan` is a plan's number, or -1 for what holds across them all. From level 4. */
+DRYDOCK_API drydock_status drydock_describe_input(const drydock_function *function, int32_t plan, size_t index,
+                                                  drydock_io_info *info);
+DRYDOCK_API drydock_status drydock_describe_output(const drydock_function *function, int32_t plan, size_t index,
+                                                   drydock_io_info *info);
+/* NULL if there is no such plan. */
+DRYDOCK_API const char *drydock_plan_target(const drydock_function *function, int32_t plan);
+
+/* As drydock_preload, for all of the function's kernels that the device can run. From level 4. */
+DRYDOCK_API drydock_status drydock_preload_function(const drydock_function *function, int device);
+
 /* Refuses unless `given` is `built`, the number, string or None that the function's argument `name` was fixed at.
  * Exports call it for each such argument that is not at the wrapper's default. From level 2. */
 DRYDOCK_API drydock_status drydock_check_fixed(const drydock_function *function, const char *name, drydock_arg built,
                                                drydock_arg given);
 
 /* The results that drydock_call_function would give, and the bytes of workspace that it needs. The inputs' pointers
- * may be null. It uses the driver only to choose among several targets, unless the settings name one. */
+ * may be null. It uses the driver only to choose among several targets, unless the settings name one. With no GPU it
+ * gives the results on which all targets agree, and the largest workspace. */
 DRYDOCK_API drydock_status drydock_measure_function(const drydock_function *function, const drydock_arg *inputs,
                                                     size_t input_count, const drydock_settings *settings,
                                                     drydock_output *outputs, size_t output_count,
                                                     uint64_t *workspace_bytes);
+
+typedef struct drydock_call_info {
+  drydock_device device; /* where the results belong; {0, -1} for a named target */
+  int32_t plan, region;
+  uint64_t workspace_bytes;
+  uint64_t reserved[3];
+} drydock_call_info;
+
+/* As drydock_measure_function, for a call that is about to be made: it also checks where the inputs lie, and finds the
+ * device. From level 4. */
+DRYDOCK_API drydock_status drydock_check_call(const drydock_function *function, const drydock_arg *inputs,
+                                              size_t input_count, const drydock_settings *settings,
+                                              drydock_output *outputs, size_t output_count, drydock_call_info *info);
 
 /* Queues the function's launches on `stream`, or none if one of them would be refused. `outputs` has a pointer of the
  * right dtype for each output that needs memory, and anything for the others. `workspace` is a pointer of any dtype,
@@ -326,7 +451,7 @@ typedef struct drydock_graph drydock_graph;
 
 /* Checks a call as drydock_call_function would, and records its launches without running them. The graph keeps the
  * addresses, sizes and numbers, so that memory must outlive its replays. It belongs to the context that the call would
- * use. It owns its scratch, so the settings take no allocator. It may be made while the caller is capturing. */
+ * use. The settings take no allocator, as it owns its scratch, and no streams. It may be made during a capture. */
 DRYDOCK_API drydock_status drydock_bind_function(const drydock_function *function, const drydock_arg *inputs,
                                                  size_t input_count, const drydock_arg *outputs, size_t output_count,
                                                  drydock_arg workspace, const drydock_settings *settings,
@@ -360,7 +485,8 @@ typedef struct drydock_model_tensor {
   drydock_tensor tensor; /* `data` is a null pointer of its dtype */
   uint32_t role;
   uint32_t is_in_state_dict;
-  uint64_t reserved[3];
+  uint64_t is_required; /* the bundle has no value for it, so the weights must. From level 4 */
+  uint64_t reserved[2];
 } drydock_model_tensor;
 
 DRYDOCK_API size_t drydock_model_count(const drydock_bundle *bundle);
@@ -390,6 +516,10 @@ DRYDOCK_API drydock_status drydock_load_weights(const drydock_model *model, cons
  * devices, and so no stream there may be capturing. DRYDOCK_TENSORS_ARE_READY skips that wait. */
 DRYDOCK_API drydock_status drydock_bind_weights(const drydock_model *model, const drydock_named_tensor *tensors,
                                                 size_t count, int device, uint64_t flags, drydock_weights **weights);
+/* The device that the weights are on, and the address there of a model tensor. That of state has the initial value that
+ * came with the weights, and is 0 if none did. From level 4. */
+DRYDOCK_API drydock_device drydock_weights_device(const drydock_weights *weights);
+DRYDOCK_API drydock_status drydock_weights_address(const drydock_weights *weights, size_t index, uint64_t *address);
 /* The memory goes with the last instance that has these weights. Takes NULL. */
 DRYDOCK_API void drydock_release_weights(drydock_weights *weights);
 
@@ -419,7 +549,9 @@ typedef struct drydock_kernel_info {
   const char *id;
   size_t argument_count;
   size_t variant_count;
-  uint64_t reserved[4];
+  uint32_t index; /* in the bundle. This and the next are from level 4 */
+  uint32_t backends;
+  uint64_t reserved[3];
 } drydock_kernel_info;
 
 enum { /* drydock_argument_info.flags */
@@ -433,7 +565,8 @@ typedef struct drydock_argument_info {
   const char *name;
   drydock_arg default_value; /* DRYDOCK_OMITTED if it has none */
   uint64_t flags;
-  uint64_t reserved[3];
+  uint64_t is_read_only; /* the build proved that no variant writes through a pointer in it. From level 4 */
+  uint64_t reserved[2];
 } drydock_argument_info;
 
 enum { DRYDOCK_COOPERATIVE = 1, DRYDOCK_DEPENDENT_LAUNCH = 2 }; /* drydock_contract.flags */

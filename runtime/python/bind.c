@@ -2,10 +2,9 @@
 #include "native.h"
 
 /* Takes the reference to the tuple, which must be new, and may be NULL after a failure. */
-int name_parameters(KernelObject *kernel, PyObject *names) {
+int name_parameters(KernelObject *kernel, const char *name, PyObject *names) {
   kernel->names = names;
-  kernel->variadic = -1;
-  if (!names || !(kernel->name = string_object(kernel->kernel->name)) || !(kernel->positions = PyDict_New())) return -1;
+  if (!names || !(kernel->name = string_object(name)) || !(kernel->positions = PyDict_New())) return -1;
   for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(names); index++) {
     PyUnicode_InternInPlace(&PyTuple_GET_ITEM(names, index));
     PyObject *position = PyLong_FromSsize_t(index);
@@ -45,7 +44,7 @@ static __attribute__((noinline)) int bind_option(python_call *call, PyObject *ke
                            call->kernel->names));
     return -1;
   }
-  if (call->settings.option_count == DD_MAX_OPTIONS)
+  if (call->settings.option_count == DRYDOCK_MAX_OPTIONS)
     return refuse_value(call, name, "is past the limit on options in a call");
   if ((*name == 'i' && !strcmp(name, "ir_override")) || (*name == 'e' && !strcmp(name, "extern_libs"))) {
     value = call_helper("drydock.launch.classify", "option_of_files", "(OO)", keyword, value);
@@ -56,11 +55,6 @@ static __attribute__((noinline)) int bind_option(python_call *call, PyObject *ke
   return convert_value(call, value, &option->value, name, 0);
 }
 
-/* To the JIT, a keyword that names both an argument and an option sets both. */
-static inline bool keyword_sets_option(const drydock_kernel *kernel, size_t index) {
-  return kernel->jit.options[index / 64] >> index % 64 & 1;
-}
-
 static int bind_keyword(python_call *call, PyObject *keyword, PyObject *value) {
   Py_ssize_t position = position_of(call->kernel, keyword);
   if (position < 0) return bind_option(call, keyword, value);
@@ -69,7 +63,7 @@ static int bind_keyword(python_call *call, PyObject *keyword, PyObject *value) {
     return -1;
   }
   call->objects[position] = value;
-  bool is_option = call->settings.flags & DRYDOCK_LITERAL_CALL && keyword_sets_option(call->kernel->kernel, position);
+  bool is_option = call->kernel->kernel && call->kernel->arguments[position].sets_option;
   return is_option ? bind_option(call, keyword, value) : 0;
 }
 
@@ -82,16 +76,17 @@ static __attribute__((noinline)) int bind_variadic(python_call *call, PyObject *
 
 void start_call(python_call *call, KernelObject *kernel) {
   call->kernel = kernel;
-  call->item_count = call->descriptor_count = call->other_stream_count = 0;
+  call->item_count = call->descriptor_count = 0;
   call->kept = call->deferred = call->read_only = NULL;
   call->exchange = call->managed = NULL;
   call->has_stream = call->stream_was_given = call->is_on_hip = call->must_wait = call->reads_layouts = false;
   call->skipped = 0;
   call->stream = NULL;
-  call->settings = (drydock_settings){.options = call->options, .flags = kernel->flags};
+  call->settings =
+      (drydock_settings){.options = call->options, .flags = kernel->flags, .other_streams = call->other_streams};
 }
 
-DD_HOT int bind_objects(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+HOT int bind_objects(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
   const KernelObject *kernel = call->kernel;
   Py_ssize_t declared = PyTuple_GET_SIZE(kernel->names),
              positional_count = count < kernel->positional ? count : kernel->positional;
@@ -115,17 +110,16 @@ int finish_reading(python_call *call) {
   if (!call->deferred && !call->has_stream)
     return bind_stream(call, call_helper("drydock.launch.streams", "ambient_stream", "()"));
   if (call->deferred && convert_deferred_arrays(call)) return -1;
-  return call->other_stream_count ? follow_capture(call) : 0;
+  return call->settings.other_stream_count ? follow_capture(call) : 0;
 }
 
-DD_HOT int bind_call(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+HOT int bind_call(python_call *call, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
   const KernelObject *kernel = call->kernel;
   if (bind_objects(call, args, count, keywords)) return -1;
   for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(kernel->names); index++) {
     PyObject *object = call->objects[index];
     if (!object) call->args[index] = drydock_omitted();
-    else if (convert_value(call, object, &call->args[index], dd_argument_name(kernel->kernel, (size_t)index), 0))
-      return -1;
+    else if (convert_value(call, object, &call->args[index], kernel->arguments[index].name, 0)) return -1;
   }
   return finish_reading(call);
 }

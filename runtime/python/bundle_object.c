@@ -1,6 +1,8 @@
 /* An open bundle, which hands Python only bytes that the runtime has checked. */
 #include "native.h"
 
+#include "drydock_tools.h"
+
 void raise_closed(void) {
   PyErr_SetString(DrydockError, "the bundle was closed. Load it again, or close it after its last use.");
 }
@@ -51,121 +53,101 @@ static PyObject *bundle_close(BundleObject *self, PyObject *unused) {
   Py_RETURN_NONE;
 }
 
-static PyObject *entries_of(const dd_index *index) {
-  PyObject *entries = PyList_New(index->count);
-  for (uint32_t position = 0; entries && position < index->count; position++) {
-    const dd_index_entry *entry = &index->entries[position];
-    set_item(&entries, position,
-             Py_BuildValue("NNN", string_object(index->strings + entry->name),
-                           string_object(index->strings + entry->id), string_object(index->strings + entry->origin)));
-  }
+static PyObject *entries_of(const drydock_bundle *bundle, uint32_t list, size_t count) {
+  PyObject *entries = PyList_New((Py_ssize_t)count);
+  drydock_entry entry;
+  for (size_t position = 0; entries && position < count; position++)
+    set_item(
+        &entries, position,
+        drydock_entry_at(bundle, list, position, &entry)
+            ? raise_last_error()
+            : Py_BuildValue("NNN", string_object(entry.name), string_object(entry.id), string_object(entry.origin)));
   return entries;
 }
 
 static PyObject *list_entries(drydock_bundle *bundle, PyObject *args) {
   (void)args;
-  return entries_of(&bundle->index);
+  return entries_of(bundle, DRYDOCK_KERNELS, drydock_kernel_count(bundle));
 }
 
 static PyObject *list_functions(drydock_bundle *bundle, PyObject *args) {
   (void)args;
-  return entries_of(&bundle->function_index);
+  return entries_of(bundle, DRYDOCK_FUNCTIONS, drydock_function_count(bundle));
 }
 
 static PyObject *list_models(drydock_bundle *bundle, PyObject *args) {
   (void)args;
-  return entries_of(&bundle->model_index);
+  return entries_of(bundle, DRYDOCK_MODELS, drydock_model_count(bundle));
 }
 
 static PyObject *find_position(drydock_bundle *bundle, PyObject *args) {
   const char *name;
   const drydock_kernel *kernel;
+  drydock_kernel_info info;
   if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
-  if (drydock_find_kernel(bundle, name, &kernel)) return raise_last_error();
-  uint32_t position = 0;
-  while (bundle->index.loaded[position] != kernel) position++;
-  return PyLong_FromUnsignedLong(position);
+  if (drydock_find_kernel(bundle, name, &kernel) || drydock_describe_kernel(kernel, &info)) return raise_last_error();
+  return PyLong_FromUnsignedLong(info.index);
 }
 
-static PyObject *bytes_of(char *data, size_t size) {
-  PyObject *bytes = PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
-  free(data);
-  return bytes;
+static void take_bytes(void *result, const void *data, size_t size) {
+  *(PyObject **)result = PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
 }
 
-/* The block is read anew, because loading turned the values' offsets into pointers. */
-static PyObject *tables_of(drydock_bundle *bundle, int section, dd_piece piece, const dd_table *found, int count) {
-  char *block;
-  if (dd_read_piece(bundle, section, piece, "a block of tables", &block)) return raise_last_error();
-  PyObject *tables = PyList_New(count);
-  for (int id = 0; tables && id < count; id++)
-    set_item(&tables, id, PyBytes_FromStringAndSize(block + found[id].offset, found[id].size));
-  free(block);
-  return tables;
+/* It clears the list after a failure. */
+static void append_bytes(void *user, const void *data, size_t size) {
+  PyObject **list = user, *bytes = NULL;
+  if (*list) take_bytes(&bytes, data, size);
+  if (!bytes || PyList_Append(*list, bytes)) Py_CLEAR(*list);
+  Py_XDECREF(bytes);
+}
+
+static PyObject *tables_of(drydock_bundle *bundle, uint32_t list, PyObject *args) {
+  unsigned position;
+  PyObject *tables = PyArg_ParseTuple(args, "I", &position) ? PyList_New(0) : NULL;
+  if (!tables || !drydock_read_tables(bundle, list, position, append_bytes, &tables)) return tables;
+  Py_DECREF(tables);
+  return raise_last_error();
 }
 
 static PyObject *read_tables(drydock_bundle *bundle, PyObject *args) {
-  unsigned position;
-  const drydock_kernel *kernel;
-  if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
-  if (drydock_kernel_at(bundle, position, &kernel)) return raise_last_error();
-  return tables_of(bundle, DD_KERNELS, bundle->index.entries[position].tables, kernel->tables, DD_TABLE_COUNT);
+  return tables_of(bundle, DRYDOCK_KERNELS, args);
 }
-
 static PyObject *read_function_tables(drydock_bundle *bundle, PyObject *args) {
-  unsigned position;
-  const drydock_function *function;
-  if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
-  if (drydock_function_at(bundle, position, &function)) return raise_last_error();
-  return tables_of(bundle, DD_FUNCTIONS, bundle->function_index.entries[position].tables, function->tables,
-                   DD_FUNCTION_TABLE_COUNT);
+  return tables_of(bundle, DRYDOCK_FUNCTIONS, args);
 }
-
 static PyObject *read_model_tables(drydock_bundle *bundle, PyObject *args) {
-  unsigned position;
-  const drydock_model *model;
-  if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
-  if (drydock_model_at(bundle, position, &model)) return raise_last_error();
-  return tables_of(bundle, DD_MODELS, bundle->model_index.entries[position].tables, model->tables,
-                   DD_MODEL_TABLE_COUNT);
+  return tables_of(bundle, DRYDOCK_MODELS, args);
 }
 
-/* Whether one of its tensors has no value but a checkpoint's. */
 static PyObject *needs_weights(drydock_bundle *bundle, PyObject *args) {
   unsigned position;
   const drydock_model *model;
+  drydock_model_info info;
+  drydock_model_tensor tensor = {.is_required = false};
   if (!PyArg_ParseTuple(args, "I", &position)) return NULL;
-  if (drydock_model_at(bundle, position, &model)) return raise_last_error();
-  for (const dd_model_tensor *tensor = model->tensors; tensor < model->tensors + model->counts[DD_TENSORS]; tensor++) {
-    if (tensor->flags & DD_IN_STATE_DICT && !tensor->pattern.size) Py_RETURN_TRUE;
+  if (drydock_model_at(bundle, position, &model) || drydock_describe_model(model, &info)) return raise_last_error();
+  for (size_t index = 0; index < info.tensor_count && !tensor.is_required; index++) {
+    if (drydock_describe_model_tensor(model, index, &tensor)) return raise_last_error();
   }
-  Py_RETURN_FALSE;
+  return PyBool_FromLong((long)tensor.is_required);
 }
 
-static PyObject *read_piece(drydock_bundle *bundle, PyObject *args, int section, const char *what) {
+static PyObject *read_piece(drydock_bundle *bundle, PyObject *args, const char *section) {
   unsigned long long offset;
   unsigned size, checksum;
-  char *data;
+  PyObject *bytes;
   if (!PyArg_ParseTuple(args, "KII", &offset, &size, &checksum)) return NULL;
-  if (dd_read_piece(bundle, section, (dd_piece){offset, size, checksum}, what, &data)) return raise_last_error();
-  return bytes_of(data, size);
+  return drydock_read_piece(bundle, section, offset, size, checksum, take_bytes, &bytes) ? raise_last_error() : bytes;
 }
 
-static PyObject *read_binary(drydock_bundle *bundle, PyObject *args) {
-  return read_piece(bundle, args, DD_BINARIES, "a binary");
-}
-static PyObject *read_pattern(drydock_bundle *bundle, PyObject *args) {
-  return read_piece(bundle, args, DD_PATTERNS, "a model's constant");
-}
-static PyObject *read_stage(drydock_bundle *bundle, PyObject *args) {
-  return read_piece(bundle, args, DD_STAGES, "a stage");
-}
+static PyObject *read_binary(drydock_bundle *bundle, PyObject *args) { return read_piece(bundle, args, "binaries"); }
+static PyObject *read_pattern(drydock_bundle *bundle, PyObject *args) { return read_piece(bundle, args, "patterns"); }
+static PyObject *read_stage(drydock_bundle *bundle, PyObject *args) { return read_piece(bundle, args, "stages"); }
 
 static PyObject *read_notes(drydock_bundle *bundle, PyObject *args) {
   (void)args;
-  char *data;
-  if (dd_read_section(bundle, DD_NOTES, &data)) return raise_last_error();
-  return bytes_of(data, bundle->sections[DD_NOTES].size);
+  PyObject *bytes;
+  return drydock_read_notes(bundle, take_bytes, &bytes) ? raise_last_error() : bytes;
 }
 
 #define WHILE_OPEN(function, name, flags)                                  \

@@ -1,21 +1,10 @@
 /* The layouts of DLPack 1.x that the extension reads. A test holds them against DLPack's own header. */
-#ifndef DD_DLPACK_H
-#define DD_DLPACK_H
+#ifndef NATIVE_DLPACK_H
+#define NATIVE_DLPACK_H
 
 #include <stdint.h>
 
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_ROCM = 10, DL_ROCM_HOST = 11, DL_CUDA_MANAGED = 13 };
-enum {
-  DL_INT = 0,
-  DL_UINT = 1,
-  DL_FLOAT = 2,
-  DL_BFLOAT = 4,
-  DL_BOOL = 6,
-  DL_E4M3FN = 10,
-  DL_E4M3FNUZ = 11,
-  DL_E5M2 = 12,
-  DL_E5M2FNUZ = 13
-};
 
 typedef struct {
   void *data;

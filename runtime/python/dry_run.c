@@ -1,6 +1,8 @@
 /* Describes, as Python values, what a call of a function would launch. A build compares that with the wrapper. */
 #include "native.h"
 
+#include "drydock_tools.h"
+
 /* (kind, dtype or fields, content) */
 static PyObject *operand_object(const drydock_arg *arg) {
   PyObject *content;
@@ -21,40 +23,30 @@ static PyObject *operand_object(const drydock_arg *arg) {
   return Py_BuildValue("iIN", arg->kind, arg->type, content);
 }
 
-/* (arguments, grid, the variant's number or why there is none) */
-static drydock_status describe_launch(void *user, const dd_call *call, drydock_grid grid) {
-  const drydock_variant *variant;
-  const dd_device *device;
-  drydock_arg args = drydock_tuple(call->args, call->arg_count);
-  PyObject *chosen = dd_dry_run(call, grid, &variant, &device) ? string_object(drydock_last_error())
-                                                               : PyLong_FromSsize_t(variant - call->kernel->variants);
-  *(PyObject **)user =
-      Py_BuildValue("N(LLL)N", operand_object(&args), (long long)grid.x, (long long)grid.y, (long long)grid.z, chosen);
-  return DRYDOCK_OK;
-}
-
-static PyObject *describe_launches(const dd_function_call *call) {
-  PyObject *launches = PyList_New(call->region->launches.count);
-  for (uint32_t index = 0; launches && index < call->region->launches.count; index++) {
-    PyObject *launch = NULL;
-    if (dd_with_launch(call, &call->function->launches[call->region->launches.first + index], describe_launch, &launch))
-      raise_last_error();
-    set_item(&launches, index, launch);
-  }
-  return launches;
+/* Appends (arguments, grid, the variant's number or why there is none). It clears the list after a failure. */
+static void describe_launch(void *user, const drydock_kernel *kernel, drydock_grid grid, const drydock_arg *args,
+                            size_t arg_count, int64_t variant) {
+  (void)kernel;
+  PyObject **launches = user;
+  if (!*launches) return;
+  drydock_arg all = drydock_tuple(args, arg_count);
+  PyObject *chosen = variant < 0 ? string_object(drydock_last_error()) : PyLong_FromLongLong(variant);
+  PyObject *launch =
+      Py_BuildValue("N(LLL)N", operand_object(&all), (long long)grid.x, (long long)grid.y, (long long)grid.z, chosen);
+  if (!launch || PyList_Append(*launches, launch)) Py_CLEAR(*launches);
+  Py_XDECREF(launch);
 }
 
 /* Each is (data, shape, strides, bytes, offset, within input, within output). */
-static PyObject *describe_outputs(const dd_function_call *call) {
-  PyObject *outputs = PyList_New(call->region->outputs.count);
-  for (uint32_t index = 0; outputs && index < call->region->outputs.count; index++) {
-    drydock_output output;
-    dd_measure_output(call, index, &output);
-    const drydock_tensor *tensor = &output.tensor;
+static PyObject *describe_outputs(const drydock_output *measured, size_t count) {
+  PyObject *outputs = PyList_New((Py_ssize_t)count);
+  for (size_t index = 0; outputs && index < count; index++) {
+    const drydock_output *output = &measured[index];
+    const drydock_tensor *tensor = &output->tensor;
     set_item(&outputs, index,
              Py_BuildValue("NNNKKii", operand_object(&tensor->data), tuple_of_integers(tensor->shape, tensor->rank),
-                           tuple_of_integers(tensor->strides, tensor->rank), (unsigned long long)output.bytes,
-                           (unsigned long long)output.offset, output.within_input, output.within_output));
+                           tuple_of_integers(tensor->strides, tensor->rank), (unsigned long long)output->bytes,
+                           (unsigned long long)output->offset, output->within_input, output->within_output));
   }
   return outputs;
 }
@@ -70,58 +62,65 @@ static int read_described_input(PyObject *given, uint64_t address, drydock_tenso
   PyObject *shape, *strides;
   if (!PyArg_ParseTuple(given, "IKO!O!", &dtype, &bytes, &PyTuple_Type, &shape, &PyTuple_Type, &strides)) return -1;
   tensor->data = drydock_buffer(address, dtype, bytes);
-
   *input = drydock_tensor_arg(tensor);
   return read_layout(shape, strides, tensor);
 }
 
-/* A model's tensors take the addresses that follow the workspace's. Past the end of those, they get made-up ones. */
-static drydock_arg *place_tensors(const drydock_function *function, PyObject *addresses) {
-  uint32_t count = function->model ? function->model->counts[DD_TENSORS] : 0;
-  drydock_arg *tensors = PyMem_Calloc((size_t)count + 1, sizeof *tensors);
-  if (!tensors) PyErr_NoMemory();
-  for (uint64_t index = 0; tensors && index < count; index++) {
-    Py_ssize_t at = (Py_ssize_t)(function->signature.counts[DD_ARGUMENTS] + index);
-    uint64_t made_up = (UINT64_C(1) << 63) + index * 2 * DD_MAX_TENSOR_BYTES;
-    uint64_t address =
-        at < PyList_GET_SIZE(addresses) ? PyLong_AsUnsignedLongLong(PyList_GET_ITEM(addresses, at)) : made_up;
-    tensors[index] = drydock_pointer(address, DRYDOCK_U8);
+/* `addresses` are those of the inputs, the outputs, the workspace and the model's tensors. Past the end of the list,
+ * the model's tensors get made-up ones. */
+static uint64_t *read_addresses(PyObject *listed, size_t own, size_t count) {
+  uint64_t *addresses = PyMem_Calloc(count, sizeof *addresses);
+  if (!addresses) PyErr_NoMemory();
+  for (size_t index = 0; index < count && !PyErr_Occurred(); index++) {
+    bool is_made_up = index >= own && index >= (size_t)PyList_GET_SIZE(listed);
+    PyObject *address = is_made_up ? NULL : PyList_GetItem(listed, (Py_ssize_t)index);
+    addresses[index] = address ? PyLong_AsUnsignedLongLong(address) : (UINT64_C(1) << 63) + ((index - own) << 41);
   }
-  if (!PyErr_Occurred()) return tensors;
-  PyMem_Free(tensors);
+  if (!PyErr_Occurred()) return addresses;
+  PyMem_Free(addresses);
   return NULL;
+}
+
+static PyObject *trace_call(const drydock_function *function, const drydock_function_info *info, PyObject *given,
+                            const uint64_t *addresses, size_t address_count, const drydock_settings *settings) {
+  size_t count = info->input_count;
+  drydock_tensor tensors[count + 1];
+  drydock_arg inputs[count + 1];
+  drydock_output outputs[info->output_count + 1];
+  drydock_call_info call;
+  for (size_t index = 0; index < count; index++) {
+    PyObject *input = PyList_GetItem(given, (Py_ssize_t)index);
+    if (!input || read_described_input(input, addresses[index], &tensors[index], &inputs[index])) return NULL;
+  }
+  drydock_status status = drydock_check_call(function, inputs, count, settings, outputs, info->output_count, &call);
+  if (status) return raise_for(status);
+  PyObject *launches = PyList_New(0);
+  if (drydock_trace_function(function, inputs, count, addresses + count, address_count - count, settings,
+                             describe_launch, &launches)) {
+    Py_XDECREF(launches);
+    return raise_last_error();
+  }
+  if (!launches) return NULL;
+  return Py_BuildValue("iiNLN", call.plan, call.region, describe_outputs(outputs, info->output_count),
+                       (long long)call.workspace_bytes, launches);
 }
 
 /* Gives (plan, region, outputs, workspace bytes, launches), with the launches of every config. */
 PyObject *dry_run_function(drydock_bundle *bundle, PyObject *args) {
   unsigned position;
   drydock_settings settings = {.options = NULL};
-  PyObject *given, *addresses;
+  PyObject *given, *listed;
   const drydock_function *function;
-  if (!PyArg_ParseTuple(args, "IsO!O!", &position, &settings.target, &PyList_Type, &given, &PyList_Type, &addresses))
+  drydock_function_info info;
+  drydock_model_info model = {.tensor_count = 0};
+  if (!PyArg_ParseTuple(args, "IsO!O!", &position, &settings.target, &PyList_Type, &given, &PyList_Type, &listed))
     return NULL;
-  if (drydock_function_at(bundle, position, &function)) return raise_last_error();
-  uint32_t input_count = function->head->input_count;
-  drydock_tensor tensors[DD_MAX_IO_SPECS];
-  drydock_arg inputs[DD_MAX_IO_SPECS];
-  DD_FUNCTION_CALL(call, function);
-  for (uint32_t index = 0; index < function->signature.counts[DD_ARGUMENTS]; index++) {
-    PyObject *address = PyList_GetItem(addresses, index);
-    call.memories[index] = drydock_pointer(address ? PyLong_AsUnsignedLongLong(address) : 0, DRYDOCK_U8);
-    if (PyErr_Occurred()) return NULL;
-    if (index >= input_count) continue;
-    PyObject *input = PyList_GetItem(given, index);
-    if (!input || read_described_input(input, call.memories[index].as.u, &tensors[index], &inputs[index])) return NULL;
-  }
-  drydock_status status = dd_read_inputs(&call, inputs, input_count, function->head->output_count, &settings);
-  if (!status) status = dd_find_region(&call);
-  if (status) return raise_for(status);
-  drydock_arg *placed = place_tensors(function, addresses);
-  if (!(call.tensors = placed)) return NULL;
-  PyObject *found =
-      Py_BuildValue("nnNLN", (Py_ssize_t)(call.plan - function->plans),
-                    (Py_ssize_t)(call.region - function->regions - call.plan->regions.first), describe_outputs(&call),
-                    (long long)call.registers[call.region->workspace], describe_launches(&call));
-  PyMem_Free(placed);
+  if (drydock_function_at(bundle, position, &function) || drydock_describe_function(function, &info) ||
+      (drydock_function_model(function) && drydock_describe_model(drydock_function_model(function), &model)))
+    return raise_last_error();
+  size_t own = info.input_count + info.output_count + 1, count = own + model.tensor_count;
+  uint64_t *addresses = read_addresses(listed, own, count);
+  PyObject *found = addresses ? trace_call(function, &info, given, addresses, count, &settings) : NULL;
+  PyMem_Free(addresses);
   return found;
 }

@@ -40,7 +40,7 @@ static int flatten_parameters(function_call *prepared) {
 static int read_number(function_call *prepared, size_t index, const char *name) {
   drydock_arg *arg = &prepared->args[index];
   if (convert_number(prepared->call, prepared->given[index], arg, name)) return -1;
-  if (prepared->self->function->io_specs[index].kind == DRYDOCK_FLOAT && arg->kind == DRYDOCK_INT)
+  if (prepared->self->signature.arguments[index].kind == DRYDOCK_FLOAT && arg->kind == DRYDOCK_INT)
     *arg = drydock_float((double)arg->as.i);
   return 0;
 }
@@ -57,10 +57,10 @@ static int read_tensor(function_call *prepared, size_t index, const char *name) 
 }
 
 static int read_inputs(function_call *prepared) {
-  const drydock_function *function = prepared->self->function;
+  const argument *inputs = prepared->self->signature.arguments;
   for (size_t index = 0; index < prepared->input_count; index++) {
-    const char *name = dd_argument_name(&function->signature, index);
-    bool is_tensor = function->io_specs[index].kind == DRYDOCK_TENSOR;
+    const char *name = inputs[index].name;
+    bool is_tensor = inputs[index].kind == DRYDOCK_TENSOR;
     if (is_tensor ? read_tensor(prepared, index, name) : read_number(prepared, index, name)) return -1;
   }
   return finish_reading(prepared->call);
@@ -69,13 +69,13 @@ static int read_inputs(function_call *prepared) {
 PyObject *with_function_call(FunctionObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
                              function_action *action) {
   if (hold_bundle(self->signature.owner)) return NULL;
-  const dd_head *head = self->function->head;
-  size_t memories = (size_t)head->input_count + head->output_count + 1;
+  const drydock_function_info *info = &self->info;
+  size_t memories = info->input_count + info->output_count + 1;
   python_call call;
   PyObject *given[memories];
   drydock_tensor tensors[memories];
   drydock_arg runtime_args[memories];
-  function_call prepared = {&call, self,    head->input_count, head->output_count,
+  function_call prepared = {&call, self,    info->input_count, info->output_count,
                             given, tensors, runtime_args,      .like = Py_None};
   memset(given, 0, sizeof given);
   start_call(&call, &self->signature);
@@ -87,7 +87,7 @@ PyObject *with_function_call(FunctionObject *self, PyObject *const *args, Py_ssi
   Py_XDECREF(prepared.device);
   Py_XDECREF(prepared.stream);
   Py_XDECREF(prepared.outputs);
-  for (size_t memory = head->input_count; memory < memories; memory++) Py_XDECREF(given[memory]);
+  for (size_t memory = info->input_count; memory < memories; memory++) Py_XDECREF(given[memory]);
   release_call(&call);
   release_bundle(self->signature.owner);
   return result;
@@ -100,9 +100,9 @@ static PyObject *queue_call(function_call *prepared) {
   const drydock_arg *outputs = prepared->args + prepared->input_count;
   drydock_status status;
   Py_BEGIN_ALLOW_THREADS;
-  status = dd_call_function(prepared->self->function, prepared->args, prepared->input_count, outputs,
-                            prepared->output_count, outputs[prepared->output_count], call->stream, &call->settings,
-                            call->other_streams, call->other_stream_count);
+  status =
+      drydock_call_function(prepared->self->function, prepared->args, prepared->input_count, outputs,
+                            prepared->output_count, outputs[prepared->output_count], call->stream, &call->settings);
   Py_END_ALLOW_THREADS;
   if (status) return PyErr_Occurred() ? NULL : raise_for(status);
   return function_result(prepared);
@@ -127,8 +127,13 @@ static PyObject *function_bind(FunctionObject *self, PyObject *const *args, Py_s
 }
 
 static PyObject *function_preload(FunctionObject *self, PyObject *args) {
-  if (hold_bundle(self->signature.owner)) return NULL;
-  PyObject *result = preload_kernels(self->function->callees, self->function->counts[DD_CALLEES], args);
+  int device;
+  drydock_status status;
+  if (!PyArg_ParseTuple(args, "i", &device) || hold_bundle(self->signature.owner)) return NULL;
+  Py_BEGIN_ALLOW_THREADS;
+  status = drydock_preload_function(self->function, device);
+  Py_END_ALLOW_THREADS;
+  PyObject *result = status ? raise_last_error() : Py_NewRef(Py_None);
   release_bundle(self->signature.owner);
   return result;
 }
@@ -141,29 +146,46 @@ static Py_ssize_t parameter_count(const FunctionObject *self) {
 static int read_parameters(FunctionObject *self, PyObject *listed) {
   Py_ssize_t count = PyTuple_GET_SIZE(self->signature.names), inputs = 0;
   if (!(self->parameters = PyMem_Calloc((size_t)count + 1, sizeof *self->parameters))) return PyErr_NoMemory(), -1;
-  bool fits = count <= DD_MAX_ARGUMENTS && self->signature.positional >= 0 && self->signature.positional <= count;
+  bool fits = count <= DRYDOCK_MAX_ARGUMENTS && self->signature.positional >= 0 && self->signature.positional <= count;
   for (Py_ssize_t index = 0; index < count; index++) {
     parameter *declared = &self->parameters[index];
     PyObject *item = PyList_GetItem(listed, index), *flatten;
     if (!item || !PyArg_ParseTuple(item, "nOp", &declared->input_count, &flatten, &declared->is_required)) return -1;
     declared->is_required |= declared->input_count != 0;
     declared->flatten = flatten == Py_None ? NULL : Py_NewRef(flatten);
-    fits &= declared->flatten ? (size_t)declared->input_count <= DD_MAX_IO_SPECS : declared->input_count == 1;
+    fits &= declared->flatten ? (size_t)declared->input_count <= self->info.input_count : declared->input_count == 1;
     inputs += fits ? declared->input_count : 0;
   }
-  if (fits && inputs == self->function->head->input_count) return 0;
+  if (fits && inputs == (Py_ssize_t)self->info.input_count) return 0;
   PyErr_Format(DrydockError,
                "%U has more parameters than a call may hold, or its signature is damaged. Build it again.",
                self->signature.name);
   return -1;
 }
 
+static int name_memories(FunctionObject *self) {
+  size_t inputs = self->info.input_count, count = inputs + self->info.output_count;
+  argument *memories = self->signature.arguments = PyMem_Calloc(count + 1, sizeof *memories);
+  if (!memories) return PyErr_NoMemory(), -1;
+  for (size_t index = 0; index < count; index++) {
+    drydock_io_info info;
+    if (index < inputs ? drydock_describe_input(self->function, 0, index, &info)
+                       : drydock_describe_output(self->function, 0, index - inputs, &info))
+      return raise_last_error(), -1;
+    memories[index] = (argument){.name = info.name, .kind = (uint8_t)info.kind};
+  }
+  memories[count].name = "the workspace";
+  return 0;
+}
+
 static int describe_function(FunctionObject *self, unsigned position, PyObject *names, PyObject *parameters) {
-  if (drydock_function_at(self->signature.owner->bundle, position, &self->function)) return raise_last_error(), -1;
-  self->signature.kernel = &self->function->signature;
+  if (drydock_function_at(self->signature.owner->bundle, position, &self->function) ||
+      drydock_describe_function(self->function, &self->info))
+    return raise_last_error(), -1;
+  self->signature.backends = self->info.backends;
   self->frameworks = PyDict_New();
-  return !self->frameworks || name_parameters(&self->signature, PyList_AsTuple(names)) ||
-         read_parameters(self, parameters);
+  return !self->frameworks || name_memories(self) ||
+         name_parameters(&self->signature, self->info.name, PyList_AsTuple(names)) || read_parameters(self, parameters);
 }
 
 static PyObject *function_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {

@@ -50,6 +50,7 @@ static int record_graph(GraphObject *self, function_call *prepared) {
   Py_DECREF(stream);
   const drydock_arg *outputs = prepared->args + prepared->input_count;
   drydock_status status;
+  prepared->call->settings.other_stream_count = 0; /* nothing is queued */
   Py_BEGIN_ALLOW_THREADS;
   status = drydock_bind_function(prepared->self->function, prepared->args, prepared->input_count, outputs,
                                  prepared->output_count, outputs[prepared->output_count], &prepared->call->settings,
@@ -65,14 +66,14 @@ static int record_graph(GraphObject *self, function_call *prepared) {
 PyObject *bind_graph(function_call *prepared) {
   GraphObject *self = (GraphObject *)GraphType.tp_alloc(&GraphType, 0);
   if (!self) return NULL;
-  int is_hip;
   self->owner = (BundleObject *)Py_NewRef(prepared->self->signature.owner);
   self->framework = Py_NewRef(prepared->framework);
   self->like = Py_NewRef(prepared->like);
   self->device = Py_NewRef(prepared->device);
   self->exchange = prepared->like == Py_None ? NULL : exchange_of(prepared->like);
-  if (!PyArg_ParseTuple(self->device, "pi", &is_hip, &self->device_id) || record_graph(self, prepared)) Py_CLEAR(self);
-  else self->device_type = is_hip ? DL_ROCM : DL_CUDA;
+  self->device_type = prepared->info.device.backend == DRYDOCK_HIP ? DL_ROCM : DL_CUDA;
+  self->device_id = prepared->info.device.ordinal;
+  if (record_graph(self, prepared)) Py_CLEAR(self);
   return (PyObject *)self;
 }
 

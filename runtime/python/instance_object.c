@@ -1,8 +1,6 @@
 /* The instance that a loaded model's functions run in. It is empty until it is given weights. */
 #include "native.h"
 
-#include "instance/instance.h"
-
 #include <structmember.h>
 
 /* No later call can report it. This is a warning, since a collection cannot raise. */
@@ -24,7 +22,7 @@ static void free_instance(InstanceObject *self) {
   if (!instance) return;
   bool has_fault;
   Py_BEGIN_ALLOW_THREADS;
-  has_fault = instance->fault && drydock_synchronize_instance(instance) == DRYDOCK_ERROR_FAULT;
+  has_fault = drydock_synchronize_instance(instance) == DRYDOCK_ERROR_FAULT;
   drydock_free_instance(instance);
   Py_END_ALLOW_THREADS;
   if (has_fault) warn_of_fault();
@@ -98,7 +96,7 @@ PyObject *queue_instance_call(function_call *prepared) {
   InstanceObject *self = prepared->self->instance;
   const python_call *call = prepared->call;
   if (!self->instance) {
-    PyObject *done = PyObject_CallMethod((PyObject *)self, "start_on", "(O)", PyTuple_GET_ITEM(prepared->device, 1));
+    PyObject *done = PyObject_CallMethod((PyObject *)self, "start_on", "(i)", prepared->info.device.ordinal);
     if (!done) return NULL;
     Py_DECREF(done);
   }
@@ -106,9 +104,9 @@ PyObject *queue_instance_call(function_call *prepared) {
   drydock_status status;
   if (hold_instance(self)) return NULL;
   Py_BEGIN_ALLOW_THREADS;
-  status = dd_call_instance(instance, prepared->self->function, prepared->args, prepared->input_count,
-                            prepared->args + prepared->input_count, prepared->output_count, call->stream,
-                            &call->settings, call->other_streams, call->other_stream_count);
+  status = drydock_call_instance(instance, prepared->self->function, prepared->args, prepared->input_count,
+                                 prepared->args + prepared->input_count, prepared->output_count, call->stream,
+                                 &call->settings);
   Py_END_ALLOW_THREADS;
   if (status) raise_for(status);
   release_instance(self);

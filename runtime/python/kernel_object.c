@@ -14,7 +14,7 @@ static LauncherObject *spare_launcher; /* each launch makes one and drops it */
 
 static size_t argument_count(const python_call *call) { return (size_t)PyTuple_GET_SIZE(call->kernel->names); }
 
-static DD_HOT int read_grid(const KernelObject *kernel, PyObject *object, drydock_grid *grid) {
+static HOT int read_grid(const KernelObject *kernel, PyObject *object, drydock_grid *grid) {
   int64_t programs[3] = {1, 1, 1};
   PyObject *axes = PyTuple_Check(object) ? Py_NewRef(object) : PyList_Check(object) ? PyList_AsTuple(object) : NULL;
   Py_ssize_t count = axes ? PyTuple_GET_SIZE(axes) : 0;
@@ -32,35 +32,27 @@ static DD_HOT int read_grid(const KernelObject *kernel, PyObject *object, drydoc
   return -1;
 }
 
-static const drydock_variant *variant_for(const dd_call *read) {
-  const dd_module *module = read->settings->target ? NULL : dd_find_cached_module(read, 0, NULL, 0);
-  if (module) return module->variant;
-  const drydock_variant *variant;
-  drydock_status status = drydock_select(read->kernel, read->args, read->arg_count, read->settings, &variant);
-  /* A launch with an empty grid is refused with the same message, and it logs the miss. */
-  if (status && read->kernel->bundle->miss_log && !read->settings->target)
-    dd_launch(read, (drydock_grid){0, 0, 0}, NULL, NULL, 0);
-  if (status) raise_for(status);
-  return variant;
-}
-
 /* Makes a grid function's `meta`: every argument by name, omitted ones as the chosen variant fills them in. */
-static PyObject *arguments_by_name(const python_call *call, const dd_call *read) {
-  const drydock_variant *variant = NULL;
+static PyObject *arguments_by_name(const python_call *call) {
+  size_t count = argument_count(call), first_omitted = 0;
+  drydock_arg complete[count + 1];
+  while (first_omitted < count && call->objects[first_omitted]) first_omitted++;
+  drydock_status status = first_omitted == count ? DRYDOCK_OK
+                                                 : drydock_complete_args(call->kernel->kernel, call->args, count,
+                                                                         &call->settings, complete);
+  if (status) return raise_for(status);
   PyObject *meta = PyDict_Copy(call->kernel->positions); /* this has the right keys, so the dict never grows */
-  for (size_t index = 0; meta && index < argument_count(call); index++) {
-    PyObject *value = Py_XNewRef(call->objects[index]);
-    if (!value && !variant) variant = variant_for(read);
-    if (!value && variant) value = value_object(dd_argument_for(read, variant, index));
+  for (size_t index = 0; meta && index < count; index++) {
+    PyObject *value = call->objects[index] ? Py_NewRef(call->objects[index]) : value_object(&complete[index]);
     if (!value || PyDict_SetItem(meta, PyTuple_GET_ITEM(call->kernel->names, index), value)) Py_CLEAR(meta);
     Py_XDECREF(value);
   }
   return meta;
 }
 
-static int find_grid(const python_call *call, const dd_call *read, PyObject *given, drydock_grid *grid) {
+static int find_grid(const python_call *call, PyObject *given, drydock_grid *grid) {
   if (PyTuple_Check(given) || !PyCallable_Check(given)) return read_grid(call->kernel, given, grid);
-  PyObject *meta = arguments_by_name(call, read);
+  PyObject *meta = arguments_by_name(call);
   PyObject *computed = meta ? PyObject_CallOneArg(given, meta) : NULL;
   int failed = !computed || read_grid(call->kernel, computed, grid);
   Py_XDECREF(computed);
@@ -68,34 +60,32 @@ static int find_grid(const python_call *call, const dd_call *read, PyObject *giv
   return -failed;
 }
 
-static int read_python_call(const python_call *call, dd_call *read) {
-  drydock_status status = dd_read_call(read, call->kernel->kernel, call->args, argument_count(call), &call->settings);
-  if (status) raise_for(status);
-  return status ? -1 : 0;
+static drydock_status check_launch(const python_call *call, drydock_grid grid, drydock_launch_info *info) {
+  return drydock_check_launch(call->kernel->kernel, grid, call->args, argument_count(call), &call->settings, info);
 }
 
-static DD_COLD int wait_for_launch(const python_call *call, const dd_call *read) {
-  dd_device_context gpu;
-  return dd_find_device_context(read, &gpu) ? raise_last_error(), -1 : wait_for_call(call, gpu.backend, gpu.ordinal);
+static COLD int wait_for_launch(const python_call *call) {
+  drydock_launch_info info;
+  return check_launch(call, (drydock_grid){0, 0, 0}, &info) ? raise_last_error(), -1 : wait_for_call(call, info.device);
 }
 
 static int launch(python_call *call, PyObject *given_grid) {
   drydock_allocator allocator = {call, allocate_scratch, release_scratch};
   if (call->kernel->allocator) call->settings.allocator = &allocator;
-  dd_call read;
   drydock_grid grid;
   drydock_status status;
-  if (read_python_call(call, &read) || find_grid(call, &read, given_grid, &grid)) return -1;
+  size_t count = argument_count(call);
+  if (find_grid(call, given_grid, &grid)) return -1;
   /* The driver blocks when its queue is full, and what drains it may need the GIL. */
   Py_BEGIN_ALLOW_THREADS;
-  status = dd_launch(&read, grid, call->stream, call->other_streams, call->other_stream_count);
+  status = drydock_launch(call->kernel->kernel, grid, call->args, count, call->stream, &call->settings);
   Py_END_ALLOW_THREADS;
   if (status && !PyErr_Occurred()) raise_for(status);
-  return status ? -1 : call->must_wait ? wait_for_launch(call, &read) : 0;
+  return status ? -1 : call->must_wait ? wait_for_launch(call) : 0;
 }
 
-DD_HOT int launch_kernel(KernelObject *kernel, PyObject *grid, PyObject *const *args, Py_ssize_t count,
-                         PyObject *keywords, uint64_t skipped) {
+HOT int launch_kernel(KernelObject *kernel, PyObject *grid, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                      uint64_t skipped) {
   if (hold_bundle(kernel->owner)) return -1;
   python_call call;
   start_call(&call, kernel);
@@ -106,7 +96,7 @@ DD_HOT int launch_kernel(KernelObject *kernel, PyObject *grid, PyObject *const *
   return -failed;
 }
 
-static DD_HOT PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t flags, PyObject *keywords) {
+static HOT PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t flags, PyObject *keywords) {
   LauncherObject *self = (LauncherObject *)callable;
   int failed = launch_kernel(self->kernel, self->grid, args, PyVectorcall_NARGS(flags), keywords, 0);
   return failed ? NULL : Py_NewRef(Py_None);
@@ -118,7 +108,7 @@ static int launcher_traverse(LauncherObject *self, visitproc visit, void *arg) {
   return 0;
 }
 
-static DD_HOT void launcher_dealloc(LauncherObject *self) {
+static HOT void launcher_dealloc(LauncherObject *self) {
   PyObject_GC_UnTrack(self);
   Py_DECREF(self->kernel);
   Py_DECREF(self->grid);
@@ -134,7 +124,7 @@ PyTypeObject LauncherType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._
                              .tp_traverse = (traverseproc)launcher_traverse,
                              .tp_dealloc = (destructor)launcher_dealloc};
 
-static DD_HOT PyObject *kernel_subscript(KernelObject *self, PyObject *grid) {
+static HOT PyObject *kernel_subscript(KernelObject *self, PyObject *grid) {
   LauncherObject *launcher = spare_launcher ? (LauncherObject *)PyObject_Init((PyObject *)spare_launcher, &LauncherType)
                                             : PyObject_GC_New(LauncherObject, &LauncherType);
   spare_launcher = NULL;
@@ -148,18 +138,17 @@ static DD_HOT PyObject *kernel_subscript(KernelObject *self, PyObject *grid) {
 
 static PyObject *dry_run(python_call *call, PyObject *given_grid) {
   enum { CAPACITY = 65536 };
-  dd_call read;
   drydock_grid grid;
-  const drydock_variant *variant;
-  const dd_device *device;
-  if (read_python_call(call, &read) || find_grid(call, &read, given_grid, &grid)) return NULL;
+  drydock_launch_info info;
+  if (find_grid(call, given_grid, &grid)) return NULL;
   char *text = PyMem_Malloc(CAPACITY);
   if (!text) return PyErr_NoMemory();
-  PyObject *answer = dd_dry_run(&read, grid, &variant, &device) ||
-                             drydock_explain(read.kernel, read.args, read.arg_count, read.settings, text, CAPACITY)
-                         ? raise_last_error()
-                         : Py_BuildValue("n(LLL)N", (Py_ssize_t)(variant - read.kernel->variants), (long long)grid.x,
-                                         (long long)grid.y, (long long)grid.z, string_object(text));
+  drydock_status status = check_launch(call, grid, &info);
+  if (!status)
+    status = drydock_explain(call->kernel->kernel, call->args, argument_count(call), &call->settings, text, CAPACITY);
+  PyObject *answer = status ? raise_for(status)
+                            : Py_BuildValue("n(LLL)N", (Py_ssize_t)info.variant, (long long)grid.x, (long long)grid.y,
+                                            (long long)grid.z, string_object(text));
   PyMem_Free(text);
   return answer;
 }
@@ -178,14 +167,12 @@ static PyObject *kernel_dry_run(KernelObject *self, PyObject *const *args, Py_ss
 }
 
 static PyObject *selection(python_call *call) {
-  dd_call read;
-  const drydock_variant *variant;
-  const dd_device *device;
-  if (read_python_call(call, &read)) return NULL;
-  drydock_status status = dd_dry_run(&read, (drydock_grid){0, 0, 0}, &variant, &device);
+  drydock_launch_info info;
+  drydock_device_info device;
+  drydock_status status = check_launch(call, (drydock_grid){0, 0, 0}, &info);
+  if (!status) status = drydock_describe_device(info.device, &device);
   if (status) return raise_for(status);
-  return Py_BuildValue("ndN", (Py_ssize_t)(variant - read.kernel->variants), dd_tuning_distance(&read, variant, device),
-                       string_object(device->name));
+  return Py_BuildValue("ndN", (Py_ssize_t)info.variant, info.tuning_distance, string_object(device.name));
 }
 
 static PyObject *kernel_select(KernelObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
@@ -198,39 +185,39 @@ static PyObject *kernel_select(KernelObject *self, PyObject *const *args, Py_ssi
   return answer;
 }
 
-/* A function may have plans for other targets, so it is enough if the device can run some of the kernels. */
-PyObject *preload_kernels(const drydock_kernel *const *kernels, uint32_t count, PyObject *args) {
-  int device;
-  if (!PyArg_ParseTuple(args, "i", &device)) return NULL;
-  drydock_status status = DRYDOCK_OK;
-  bool served = !count;
-  Py_BEGIN_ALLOW_THREADS;
-  for (uint32_t index = 0; index < count && (!status || status == DRYDOCK_ERROR_TARGET); index++)
-    served |= !(status = drydock_preload(kernels[index], device));
-  Py_END_ALLOW_THREADS;
-  return served && (!status || status == DRYDOCK_ERROR_TARGET) ? Py_NewRef(Py_None) : raise_last_error();
-}
-
 static PyObject *kernel_preload(KernelObject *self, PyObject *args) {
-  if (hold_bundle(self->owner)) return NULL;
-  PyObject *result = preload_kernels(&self->kernel, 1, args);
+  int device;
+  drydock_status status;
+  if (!PyArg_ParseTuple(args, "i", &device) || hold_bundle(self->owner)) return NULL;
+  Py_BEGIN_ALLOW_THREADS;
+  status = drydock_preload(self->kernel, device);
+  Py_END_ALLOW_THREADS;
+  PyObject *result = status ? raise_last_error() : Py_NewRef(Py_None);
   release_bundle(self->owner);
   return result;
 }
 
 static int name_arguments(KernelObject *self, unsigned position) {
-  if (drydock_kernel_at(self->owner->bundle, position, &self->kernel)) return raise_last_error(), -1;
-  const drydock_kernel *kernel = self->kernel;
-  Py_ssize_t count = kernel->counts[DD_ARGUMENTS];
-  PyObject *names = PyTuple_New(count);
-  for (Py_ssize_t index = 0; names && index < count; index++)
-    set_item(&names, index, string_object(dd_argument_name(kernel, (size_t)index)));
-  if (name_parameters(self, names)) return -1;
-  self->positional = count;
-  for (Py_ssize_t index = count; index--;) {
-    if (kernel->arguments[index].flags & (DRYDOCK_KEYWORD_ONLY | DRYDOCK_VARIADIC)) self->positional = index;
-    if (kernel->arguments[index].flags & DRYDOCK_VARIADIC) self->variadic = index;
+  drydock_kernel_info info;
+  if (drydock_kernel_at(self->owner->bundle, position, &self->kernel) || drydock_describe_kernel(self->kernel, &info))
+    return raise_last_error(), -1;
+  if (!(self->arguments = PyMem_Calloc(info.argument_count + 1, sizeof *self->arguments))) return PyErr_NoMemory(), -1;
+  self->backends = info.backends;
+  self->positional = (Py_ssize_t)info.argument_count;
+  PyObject *names = PyTuple_New(self->positional);
+  for (Py_ssize_t index = self->positional; names && index--;) {
+    drydock_argument_info declared;
+    if (drydock_describe_argument(self->kernel, (size_t)index, &declared)) {
+      Py_DECREF(names);
+      return raise_last_error(), -1;
+    }
+    self->arguments[index] = (argument){.name = declared.name, .is_constexpr = declared.flags & DRYDOCK_CONSTEXPR};
+    if (declared.flags & (DRYDOCK_KEYWORD_ONLY | DRYDOCK_VARIADIC)) self->positional = index;
+    if (declared.flags & DRYDOCK_VARIADIC) self->variadic = index;
+    set_item(&names, (size_t)index, string_object(declared.name));
   }
+  if (name_parameters(self, info.name, names)) return -1;
+  adopt_pin(self);
   return 0;
 }
 
@@ -240,6 +227,7 @@ KernelObject *new_kernel_object(PyTypeObject *type, BundleObject *owner, PyObjec
   self->owner = (BundleObject *)Py_NewRef(owner);
   self->allocator = allocator == Py_None ? NULL : Py_NewRef(allocator);
   self->flags = flags;
+  self->variadic = -1;
   return self;
 }
 
@@ -271,6 +259,7 @@ int kernel_clear(KernelObject *self) {
 void kernel_dealloc(KernelObject *self) {
   PyObject_GC_UnTrack(self);
   kernel_clear(self);
+  PyMem_Free(self->arguments);
   Py_XDECREF(self->name);
   Py_XDECREF(self->names);
   Py_XDECREF(self->positions);

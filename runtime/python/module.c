@@ -1,6 +1,6 @@
 #include "native.h"
 
-#include "launch/call/tuning_options.h"
+#include "drydock_tools.h"
 
 PyObject *DrydockError, *Refusal;
 
@@ -43,50 +43,36 @@ PyObject *call_helper(const char *module_name, const char *function_name, const 
   return result;
 }
 
-static const dd_device *first_device(void) {
-  const dd_device *device;
-  for (int backend = 0; backend < DD_BACKEND_COUNT; backend++) {
-    if (!dd_device_at(backend, 0, &device)) return device;
-  }
-  return NULL;
+static bool find_first_device(drydock_device_info *info) {
+  return !drydock_describe_device((drydock_device){DRYDOCK_CUDA, 0}, info) ||
+         !drydock_describe_device((drydock_device){DRYDOCK_HIP, 0}, info);
 }
 
 static PyObject *present_target(PyObject *module, PyObject *unused) {
   (void)module, (void)unused;
-  const dd_device *device = first_device();
-  if (!device) Py_RETURN_NONE;
-  return Py_BuildValue("ssI", device->target, device->name, device->multiprocessors);
+  drydock_device_info device;
+  if (!find_first_device(&device)) Py_RETURN_NONE;
+  return Py_BuildValue("ssI", device.target, device.name, device.multiprocessors);
 }
 
 static PyObject *present_device(PyObject *module, PyObject *unused) {
   (void)module, (void)unused;
-  const dd_device *device = first_device();
-  if (!device) Py_RETURN_NONE;
-  return Py_BuildValue("{sssssIsIsKsIsIsi}", "target", device->target, "name", device->name, "sms",
-                       device->multiprocessors, "shared", device->max_shared, "memory",
-                       (unsigned long long)device->memory, "l2", device->l2_cache, "threads",
-                       device->threads_per_multiprocessor, "is_integrated", device->is_integrated);
+  drydock_device_info device;
+  if (!find_first_device(&device)) Py_RETURN_NONE;
+  return Py_BuildValue("{sssssIsIsKsIsIsi}", "target", device.target, "name", device.name, "sms",
+                       device.multiprocessors, "shared", device.max_shared, "memory", (unsigned long long)device.memory,
+                       "l2", device.l2_cache, "threads", device.threads_per_multiprocessor, "is_integrated",
+                       (int)device.is_integrated);
 }
 
 static int add_constants(PyObject *module) {
-#define LIMIT(name)  \
-  {                  \
-    #name, DD_##name \
+  for (const drydock_option *constant = drydock_constants(); constant->name; constant++) {
+    PyObject *value = value_object(&constant->value);
+    int failed = !value || PyModule_AddObjectRef(module, constant->name, value);
+    Py_XDECREF(value);
+    if (failed) return -1;
   }
-  static const struct {
-    const char *name;
-    long value;
-  } limits[] = {LIMIT(FORMAT),           LIMIT(MAX_KERNELS),         LIMIT(MAX_VARIANTS),
-                LIMIT(MAX_ARGUMENTS),    LIMIT(MAX_GUARDS),          LIMIT(MAX_PARAMS),
-                LIMIT(MAX_DESCRIPTORS),  LIMIT(MAX_OPTIONS),         LIMIT(MAX_NESTING),
-                LIMIT(MAX_VALUE_ITEMS),  LIMIT(MAX_PIECE_BYTES),     LIMIT(MAX_FUNCTIONS),
-                LIMIT(MAX_IO_SPECS),     LIMIT(MAX_DIMENSIONS),      LIMIT(MAX_REGIONS),
-                LIMIT(MAX_REGISTERS),    LIMIT(MAX_LAUNCHES),        LIMIT(MAX_TENSORS),
-                LIMIT(MAX_TENSOR_BYTES), LIMIT(MAX_MODEL_REGISTERS), LIMIT(MAX_MODEL_LAUNCHES)};
-  for (size_t index = 0; index < sizeof limits / sizeof *limits; index++) {
-    if (PyModule_AddIntConstant(module, limits[index].name, limits[index].value)) return -1;
-  }
-  return PyModule_AddStringConstant(module, "TUNING_OPTIONS", DD_TUNING_OPTIONS);
+  return 0;
 }
 
 static PyMethodDef functions[] = {
@@ -104,6 +90,7 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "drydoc
                                         .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__native(void) {
+  list_dl_dtypes();
   PyObject *errors = PyImport_ImportModule("drydock.schema.errors");
   DrydockError = errors ? PyObject_GetAttrString(errors, "DrydockError") : NULL;
   Refusal = DrydockError ? PyObject_GetAttrString(errors, "Refusal") : NULL;

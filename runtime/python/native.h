@@ -1,12 +1,17 @@
-/* drydock._native: Python's binding of the runtime. It converts values, and leaves selection to the runtime. */
-#ifndef DD_NATIVE_H
-#define DD_NATIVE_H
+/* drydock._native: Python's binding of the runtime. It converts values, and leaves the rest to drydock.h. */
+#ifndef NATIVE_H
+#define NATIVE_H
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <stdbool.h>
+
 #include "dlpack.h"
-#include "plan/function.h"
+#include "drydock.h"
+
+#define COLD __attribute__((cold, noinline))
+#define HOT __attribute__((hot)) /* keeps the code of a warm launch together */
 
 typedef struct {
   PyObject_HEAD
@@ -15,21 +20,33 @@ typedef struct {
   bool closing;
 } BundleObject;
 
+/* One of a kernel's arguments, or of a function's inputs, outputs and workspace. */
+typedef struct {
+  const char *name;
+  uint8_t kind; /* of an input */
+  bool is_constexpr;
+  bool sets_option; /* to the JIT, a keyword that names both an argument and an option sets both */
+} argument;
+
 typedef struct {
   PyObject_HEAD
   BundleObject *owner;
-  const drydock_kernel *kernel;
+  const drydock_kernel *kernel; /* NULL in a function */
+  argument *arguments;
   PyObject *name;
   PyObject *names;                 /* of the arguments, interned */
   PyObject *positions;             /* name to index */
   PyObject *allocator;             /* or NULL */
   Py_ssize_t positional, variadic; /* how many may come by position; where *args is, or -1 */
   uint64_t flags;
+  uint32_t backends;
+  bool is_vetted; /* under drydock.install, Python must choose the variant */
 } KernelObject;
 
 typedef struct {
   PyObject_HEAD
   BundleObject *owner; /* held, so that a close waits until the weights are gone */
+  const drydock_model *model;
   drydock_weights *weights;
   PyObject *borrowed; /* what keeps the memory that the weights do not own, or NULL */
 } WeightsObject;
@@ -54,6 +71,7 @@ typedef struct {
   KernelObject signature; /* its names are the wrapper's parameters */
   vectorcallfunc vectorcall;
   const drydock_function *function;
+  drydock_function_info info;
   parameter *parameters;
   PyObject *rebuild;        /* from the list of outputs to the result; None where that is the only output */
   PyObject *frameworks;     /* by type of array */
@@ -65,14 +83,14 @@ enum { MAX_OTHER_STREAMS = 16 };
 /* A buffer from the caller's allocator whose library works on another stream than the launch. */
 typedef struct {
   PyObject *buffer; /* borrowed; NULL if there is none */
-  const dd_driver *driver;
+  drydock_device device;
   void *stream;
 } foreign_scratch;
 
 /* A Python call as the runtime takes it. Only the counts are initialised. */
 typedef struct {
   KernelObject *kernel;
-  size_t item_count, descriptor_count, other_stream_count;
+  size_t item_count, descriptor_count;
   PyObject *kept;              /* a list of temporaries, or NULL */
   PyObject *deferred;          /* a list of (array, where its drydock_arg is) that Python must read, or NULL */
   PyObject *read_only;         /* a set of where the drydock_arg of each read-only array is, or NULL */
@@ -86,12 +104,12 @@ typedef struct {
   void *stream;
   foreign_scratch scratch;
   drydock_settings settings;
-  PyObject *objects[DD_MAX_ARGUMENTS]; /* borrowed; NULL where omitted */
-  drydock_arg args[DD_MAX_ARGUMENTS];
+  PyObject *objects[DRYDOCK_MAX_ARGUMENTS]; /* borrowed; NULL where omitted */
+  drydock_arg args[DRYDOCK_MAX_ARGUMENTS];
   void *other_streams[MAX_OTHER_STREAMS];
-  drydock_option options[DD_MAX_OPTIONS];
-  drydock_arg items[DD_MAX_GUARDS];
-  drydock_descriptor descriptors[DD_MAX_DESCRIPTORS];
+  drydock_option options[DRYDOCK_MAX_OPTIONS];
+  drydock_arg items[DRYDOCK_MAX_ITEMS];
+  drydock_descriptor descriptors[DRYDOCK_MAX_DESCRIPTORS];
 } python_call;
 
 extern PyObject *DrydockError, *Refusal;
@@ -103,17 +121,25 @@ static inline PyObject *string_object(const char *text) { return text_object(tex
 PyObject *raise_last_error(void);
 PyObject *raise_for(drydock_status status);
 void raise_closed(void);
+static inline drydock_device device_from(int is_hip, int ordinal) {
+  return (drydock_device){is_hip ? DRYDOCK_HIP : DRYDOCK_CUDA, ordinal};
+}
+/* Gives (is_hip, ordinal). */
+static inline PyObject *device_object(drydock_device device) {
+  return Py_BuildValue("Oi", device.backend == DRYDOCK_HIP ? Py_True : Py_False, device.ordinal);
+}
 PyObject *take_exception(void);
 int hold_bundle(BundleObject *bundle);
 void release_bundle(BundleObject *bundle);
 
 /* These serve a FunctionObject too, which starts with a KernelObject. */
-int name_parameters(KernelObject *kernel, PyObject *names);
+int name_parameters(KernelObject *kernel, const char *name, PyObject *names);
 KernelObject *new_kernel_object(PyTypeObject *type, BundleObject *owner, PyObject *allocator, uint64_t flags);
 int kernel_traverse(KernelObject *self, visitproc visit, void *arg);
 int kernel_clear(KernelObject *self);
 void kernel_dealloc(KernelObject *self);
-PyObject *preload_kernels(const drydock_kernel *const *kernels, uint32_t count, PyObject *args);
+/* install/. A kernel whose flags pin a variant follows the JIT, as the one that it was made from does. */
+void adopt_pin(KernelObject *kernel);
 
 void start_call(python_call *call, KernelObject *kernel);
 /* Fills `objects`. */
@@ -148,7 +174,8 @@ typedef struct {
   PyObject **given;        /* the inputs, borrowed; then the memory of each output and the workspace, or NULL */
   drydock_tensor *tensors; /* one for each memory: the inputs, the outputs and the workspace */
   drydock_arg *args;       /* each memory as the runtime takes it */
-  PyObject *like;          /* the input whose framework allocates, borrowed; or None */
+  drydock_call_info info;
+  PyObject *like;                                  /* the input whose framework allocates, borrowed; or None */
   PyObject *framework, *device, *stream, *outputs; /* NULL until they are made */
 } function_call;
 
@@ -162,7 +189,8 @@ PyObject *queue_instance_call(function_call *prepared);
 PyObject *read_weight(PyObject *module, PyObject *args);
 
 /* arrays/ */
-int check_inputs(const function_call *prepared, const dd_plan *plan);
+int check_inputs(const function_call *prepared);
+void list_dl_dtypes(void);
 int keep_workspace(const function_call *prepared, PyObject *workspace);
 uint64_t allocate_scratch(void *call, uint64_t size, uint64_t alignment, void *stream);
 void release_scratch(void *call, uint64_t address, void *stream);
@@ -175,7 +203,7 @@ int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *a
 int convert_pointer(python_call *call, PyObject *object, PyObject *parts, drydock_arg *arg, const char *name);
 int use_managed_memory_stream(python_call *call);
 int follow_capture(python_call *call);
-int wait_for_call(const python_call *call, int backend, int device);
+int wait_for_call(const python_call *call, drydock_device device);
 int convert_deferred_arrays(python_call *call);
 
 #endif

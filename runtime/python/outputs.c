@@ -34,7 +34,7 @@ static bool is_same_view(const drydock_tensor *one, const drydock_tensor *other)
   if (one->data.type != other->data.type || one->rank != other->rank) return false;
   for (uint64_t axis = 0; axis < one->rank; axis++) {
     if (one->shape[axis] != other->shape[axis]) return false;
-    if (one->strides[axis] != other->strides[axis] && one->shape[axis] != 1 && dd_bytes_spanned(one)) return false;
+    if (one->strides[axis] != other->strides[axis] && one->shape[axis] != 1 && drydock_tensor_bytes(one)) return false;
   }
   return true;
 }
@@ -58,30 +58,38 @@ static PyObject *view_of(const function_call *prepared, PyObject *base, const dr
 }
 
 static drydock_tensor flat_layout(uint64_t bytes, drydock_dtype dtype) {
-  int64_t count = (int64_t)((bytes + dd_dtype_size(dtype) - 1) / dd_dtype_size(dtype));
+  uint32_t size = drydock_describe_dtype(dtype)->size;
+  int64_t count = (int64_t)((bytes + size - 1) / size);
   return drydock_contiguous(drydock_pointer(0, dtype), 1, &count);
 }
 
 /* Sets `given[memory]` to a new reference. */
 static int allocate_memory(function_call *prepared, size_t memory, const drydock_tensor *layout) {
   PyObject *array = prepared->given[memory] = new_array(prepared, layout);
-  const char *name = dd_argument_name(prepared->call->kernel->kernel, memory);
+  const char *name = prepared->call->kernel->arguments[memory].name;
   return array ? convert_array(prepared->call, array, &prepared->tensors[memory].data, name) : -1;
 }
 
-static int allocate_memories(function_call *prepared, const dd_function_call *measured) {
+static int allocate_output(function_call *prepared, size_t memory, const drydock_output *output) {
+  if (!output->offset && drydock_tensor_bytes(&output->tensor) == output->bytes)
+    return allocate_memory(prepared, memory, &output->tensor);
+  drydock_tensor flat = flat_layout(output->bytes, output->tensor.data.type);
+  return allocate_memory(prepared, memory, &flat);
+}
+
+static int allocate_workspace(function_call *prepared, size_t memory) {
+  drydock_tensor flat = flat_layout(prepared->info.workspace_bytes, DRYDOCK_U8);
+  return allocate_memory(prepared, memory, &flat) ? -1 : keep_workspace(prepared, prepared->given[memory]);
+}
+
+static int allocate_memories(function_call *prepared, const drydock_output *measured) {
   size_t first = prepared->input_count, last = first + prepared->output_count;
   for (size_t index = 0; index < prepared->output_count; index++) {
-    drydock_output output;
-    dd_measure_output(measured, index, &output);
-    if (output.within_output != (int32_t)index) continue;
-    bool fills_its_memory = !output.offset && dd_bytes_spanned(&output.tensor) == output.bytes;
-    if (!fills_its_memory) output.tensor = flat_layout(output.bytes, output.tensor.data.type);
-    if (allocate_memory(prepared, first + index, &output.tensor)) return -1;
+    if (measured[index].within_output == (int32_t)index && allocate_output(prepared, first + index, &measured[index]))
+      return -1;
   }
-  drydock_tensor workspace = flat_layout((uint64_t)measured->registers[measured->region->workspace], DRYDOCK_U8);
-  if (workspace.shape[0] && !prepared->self->function->model && /* an instance has its own */
-      (allocate_memory(prepared, last, &workspace) || keep_workspace(prepared, prepared->given[last])))
+  if (prepared->info.workspace_bytes && !drydock_function_model(prepared->self->function) && /* an instance has one */
+      allocate_workspace(prepared, last))
     return -1;
   if (prepared->call->deferred && convert_deferred_arrays(prepared->call)) return -1;
   for (size_t memory = first; memory <= last; memory++)
@@ -99,46 +107,37 @@ static PyObject *output_object(const function_call *prepared, const drydock_outp
   return view_of(prepared, prepared->given[memory], &prepared->tensors[memory], output);
 }
 
-static int list_outputs(function_call *prepared, const dd_function_call *measured) {
+static int list_outputs(function_call *prepared, const drydock_output *measured) {
   prepared->outputs = PyList_New((Py_ssize_t)prepared->output_count);
-  for (size_t index = 0; prepared->outputs && index < prepared->output_count; index++) {
-    drydock_output output;
-    dd_measure_output(measured, index, &output);
-    set_item(&prepared->outputs, index, output_object(prepared, &output));
-  }
+  for (size_t index = 0; prepared->outputs && index < prepared->output_count; index++)
+    set_item(&prepared->outputs, index, output_object(prepared, &measured[index]));
   return prepared->outputs ? 0 : -1;
 }
 
-static int find_framework(function_call *prepared, const dd_device_context *gpu) {
+static int find_framework(function_call *prepared) {
   python_call *call = prepared->call;
   bool is_current = call->exchange && !call->stream_was_given;
   call->has_stream = call->stream_was_given = true; /* the new arrays must not change the stream */
   if (!(prepared->framework = framework_of(prepared->self, prepared->like))) return -1;
   prepared->stream = is_current ? Py_NewRef(Py_None) : PyLong_FromVoidPtr(call->stream);
-  prepared->device = Py_BuildValue("Oi", gpu->backend == DD_HIP ? Py_True : Py_False, gpu->ordinal);
+  prepared->device = device_object(prepared->info.device);
   return prepared->stream && prepared->device ? 0 : -1;
 }
 
 int allocate_outputs(function_call *prepared) {
-  const drydock_function *function = prepared->self->function;
-  size_t first = prepared->input_count;
-  DD_FUNCTION_CALL(measured, function);
+  drydock_output measured[prepared->output_count + 1];
   drydock_status status =
-      dd_read_inputs(&measured, prepared->args, first, prepared->output_count, &prepared->call->settings);
-  if (!status) status = dd_find_device_of_memories(&measured, first);
-  if (!status) status = dd_find_region(&measured);
+      drydock_check_call(prepared->self->function, prepared->args, prepared->input_count, &prepared->call->settings,
+                         measured, prepared->output_count, &prepared->info);
   if (status) return raise_for(status), -1;
-  bool failed = check_inputs(prepared, measured.plan) || find_framework(prepared, &measured.gpu) ||
-                allocate_memories(prepared, &measured) || list_outputs(prepared, &measured);
+  bool failed = check_inputs(prepared) || find_framework(prepared) || allocate_memories(prepared, measured) ||
+                list_outputs(prepared, measured);
   return -failed;
 }
 
 PyObject *function_result(function_call *prepared) {
   static PyObject *name;
-  int is_hip, device;
-  if (prepared->call->must_wait && (!PyArg_ParseTuple(prepared->device, "pi", &is_hip, &device) ||
-                                    wait_for_call(prepared->call, is_hip ? DD_HIP : DD_CUDA, device)))
-    return NULL;
+  if (prepared->call->must_wait && wait_for_call(prepared->call, prepared->info.device)) return NULL;
   PyObject *inputs = tuple_of_objects(prepared->given, prepared->input_count);
   PyObject *args[] = {prepared->framework, prepared->device, prepared->stream, prepared->outputs, inputs};
   PyObject *outputs = call_method(&name, "finish", args, 5, 1), *rebuild = prepared->self->rebuild;

@@ -1,7 +1,7 @@
 /* Python objects to drydock_args and back. Uncommon ones are first classified by drydock.launch.classify. */
 #include "native.h"
 
-DD_COLD int refuse_value(python_call *call, const char *name, const char *fault) {
+COLD int refuse_value(python_call *call, const char *name, const char *fault) {
   PyErr_Format(Refusal, "%U: argument %s %s", call->kernel->name, name, fault);
   return -1;
 }
@@ -28,8 +28,9 @@ static int convert_integer(PyObject *object, drydock_arg *arg) {
 static __attribute__((noinline)) int convert_tuple(python_call *call, PyObject *tuple, drydock_arg *arg,
                                                    const char *name, int depth) {
   size_t count = (size_t)PyTuple_GET_SIZE(tuple);
-  if (depth >= DD_MAX_NESTING) return refuse_value(call, name, "is nested too deeply");
-  if (count > DD_MAX_GUARDS - call->item_count) return refuse_value(call, name, "has more items than a call may hold");
+  if (depth >= DRYDOCK_MAX_NESTING) return refuse_value(call, name, "is nested too deeply");
+  if (count > DRYDOCK_MAX_ITEMS - call->item_count)
+    return refuse_value(call, name, "has more items than a call may hold");
   drydock_arg *items = call->items + call->item_count;
   call->item_count += count;
   *arg = drydock_tuple(items, count);
@@ -56,7 +57,7 @@ int read_layout(PyObject *shape, PyObject *strides, drydock_tensor *tensor) {
 }
 
 static int convert_descriptor(python_call *call, PyObject *parts, drydock_arg *arg, const char *name, int depth) {
-  if (call->descriptor_count == DD_MAX_DESCRIPTORS)
+  if (call->descriptor_count == DRYDOCK_MAX_DESCRIPTORS)
     return refuse_value(call, name, "is past the limit on descriptors in a call");
   drydock_descriptor *descriptor = &call->descriptors[call->descriptor_count++];
   PyObject *base, *shape, *strides, *block;
@@ -94,7 +95,7 @@ static __attribute__((noinline)) int convert_classified(python_call *call, PyObj
   PyObject *payload,
       *answer = call_helper("drydock.launch.classify", "classify", "(Oi)", object, !!exchange_of(object));
   if (keep_for_call(call, answer) || !PyArg_ParseTuple(answer, "iOI", &form, &payload, &type)) return -1;
-  if (depth > 2 * DD_MAX_NESTING) return refuse_value(call, name, "is nested too deeply");
+  if (depth > 2 * DRYDOCK_MAX_NESTING) return refuse_value(call, name, "is nested too deeply");
   if (form == FAULT) return PyErr_Format(Refusal, "%U: argument %s %U", call->kernel->name, name, payload), -1;
   int failed = form == SYMBOL       ? convert_text(call, payload, DRYDOCK_SYMBOL, arg)
                : form == DESCRIPTOR ? convert_descriptor(call, payload, arg, name, depth)
@@ -105,7 +106,7 @@ static __attribute__((noinline)) int convert_classified(python_call *call, PyObj
   return failed;
 }
 
-DD_HOT int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const char *name, int depth) {
+HOT int convert_value(python_call *call, PyObject *object, drydock_arg *arg, const char *name, int depth) {
   int unknown = 0;
   if (PyBool_Check(object)) *arg = drydock_bool(object == Py_True);
   else if (PyLong_Check(object)) unknown = convert_integer(object, arg);

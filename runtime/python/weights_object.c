@@ -1,15 +1,12 @@
 /* A model's weights on a device. drydock.launch.weights decides what they come from. */
 #include "native.h"
 
-#include "weights/weights.h"
-
 #include <structmember.h>
 
 /* Gives ((address, dtype, memory, device, shape, strides), its library's stream, what keeps the memory). */
 PyObject *read_weight(PyObject *module, PyObject *args) {
-  static const drydock_kernel any_vendor = {.name = "weights", .backends = (1 << DD_BACKEND_COUNT) - 1};
   (void)module;
-  KernelObject reader = {.kernel = &any_vendor};
+  KernelObject reader = {.backends = DRYDOCK_CUDA | DRYDOCK_HIP};
   PyObject *array, *read = NULL;
   const char *name;
   if (!PyArg_ParseTuple(args, "UsO", &reader.name, &name, &array)) return NULL;
@@ -43,7 +40,7 @@ static int read_named_tensor(PyObject *item, drydock_named_tensor *named) {
 }
 
 /* `source` is a path as bytes, or a tuple of (name, tensor). */
-static int fill_weights(WeightsObject *self, const drydock_model *model, PyObject *source, int device, uint64_t flags) {
+static int fill_weights(WeightsObject *self, PyObject *source, int device, uint64_t flags) {
   Py_ssize_t count = PyTuple_Check(source) ? PyTuple_GET_SIZE(source) : 0;
   char *path = NULL;
   if (!PyTuple_Check(source) && PyBytes_AsStringAndSize(source, &path, NULL)) return -1;
@@ -54,8 +51,8 @@ static int fill_weights(WeightsObject *self, const drydock_model *model, PyObjec
     failed = read_named_tensor(PyTuple_GET_ITEM(source, index), &tensors[index]);
   if (!failed) {
     Py_BEGIN_ALLOW_THREADS;
-    failed = path ? drydock_load_weights(model, path, device, flags, &self->weights)
-                  : drydock_bind_weights(model, tensors, (size_t)count, device, flags, &self->weights);
+    failed = path ? drydock_load_weights(self->model, path, device, flags, &self->weights)
+                  : drydock_bind_weights(self->model, tensors, (size_t)count, device, flags, &self->weights);
     Py_END_ALLOW_THREADS;
     if (failed) raise_last_error();
   }
@@ -75,11 +72,10 @@ static PyObject *weights_new(PyTypeObject *type, PyObject *args, PyObject *keywo
   WeightsObject *self = (WeightsObject *)type->tp_alloc(type, 0);
   if (!self) return release_bundle(owner), NULL;
   self->owner = (BundleObject *)Py_NewRef(owner);
-  const drydock_model *model;
   /* Python has waited for the arrays' own streams, which leaves other threads free to capture. */
   uint64_t flags = DRYDOCK_TENSORS_ARE_READY | (converts ? DRYDOCK_CONVERT_WEIGHTS : 0);
-  if (drydock_model_at(owner->bundle, position, &model)) raise_last_error();
-  else if (!fill_weights(self, model, source, device, flags)) return (PyObject *)self;
+  if (drydock_model_at(owner->bundle, position, &self->model)) raise_last_error();
+  else if (!fill_weights(self, source, device, flags)) return (PyObject *)self;
   Py_DECREF(self);
   return NULL;
 }
@@ -96,16 +92,20 @@ static void weights_dealloc(WeightsObject *self) {
 
 static PyObject *weights_addresses(WeightsObject *self, PyObject *unused) {
   (void)unused;
-  uint32_t count = self->weights->model->counts[DD_TENSORS];
-  PyObject *addresses = PyList_New(count);
-  for (uint32_t index = 0; addresses && index < count; index++)
-    set_item(&addresses, index, PyLong_FromUnsignedLongLong(self->weights->tensors[index].as.u));
+  drydock_model_info info;
+  uint64_t address;
+  PyObject *addresses =
+      drydock_describe_model(self->model, &info) ? raise_last_error() : PyList_New((Py_ssize_t)info.tensor_count);
+  for (size_t index = 0; addresses && index < info.tensor_count; index++)
+    set_item(&addresses, index,
+             drydock_weights_address(self->weights, index, &address) ? raise_last_error()
+                                                                     : PyLong_FromUnsignedLongLong(address));
   return addresses;
 }
 
 static PyObject *weights_device(WeightsObject *self, PyObject *unused) {
   (void)unused;
-  return Py_BuildValue("Ni", PyBool_FromLong(self->weights->backend == DD_HIP), self->weights->context.device);
+  return device_object(drydock_weights_device(self->weights));
 }
 
 static PyMemberDef weights_members[] = {{"borrowed", T_OBJECT, offsetof(WeightsObject, borrowed), 0, NULL},

@@ -1,6 +1,7 @@
 /* The whole runtime, as one translation unit. Each folder includes and calls only those listed before it. */
 
 #include "base/checksum.c"
+#include "base/dtypes.c"
 #include "base/text.c"
 
 #include "bundle/block.c"
@@ -21,7 +22,9 @@
 
 #include "launch/call/call.c"
 #include "launch/call/device_context.c"
+#include "launch/call/devices.c"
 #include "launch/call/guards.c"
+#include "launch/call/streams.c"
 #include "launch/call/tuning.c"
 
 #include "launch/cache/call_hash.c"
@@ -44,9 +47,11 @@
 #include "plan/fixed.c"
 #include "plan/function.c"
 #include "plan/function_call.c"
+#include "plan/function_info.c"
 #include "plan/function_inputs.c"
 #include "plan/function_validate.c"
 #include "plan/graph.c"
+#include "plan/measure.c"
 #include "plan/operands.c"
 #include "plan/steps.c"
 

@@ -96,7 +96,9 @@ impl<'a> Settings<'a> {
             allocator: ptr::null(),
             target: ptr::null(),
             flags: self.flags,
-            reserved: [0; 3],
+            other_streams: ptr::null(),
+            other_stream_count: 0,
+            reserved: [0; 1],
         };
         match (self.target, self.allocator) {
             (None, None) => call(&raw),

@@ -166,7 +166,9 @@ pub struct drydock_settings {
     pub allocator: *const drydock_allocator,
     pub target: *const c_char,
     pub flags: u64,
-    pub reserved: [u64; 3],
+    pub other_streams: *const *mut c_void,
+    pub other_stream_count: usize,
+    pub reserved: [u64; 1],
 }
 
 #[repr(C)]
@@ -194,7 +196,10 @@ pub struct drydock_function_info {
     pub name: *const c_char,
     pub input_count: usize,
     pub output_count: usize,
-    pub reserved: [u64; 4],
+    pub plan_count: usize,
+    pub backends: u32,
+    pub replaces_operators: u32,
+    pub reserved: [u64; 2],
 }
 
 #[repr(C)]
@@ -213,7 +218,8 @@ pub struct drydock_model_tensor {
     pub tensor: drydock_tensor,
     pub role: u32,
     pub is_in_state_dict: u32,
-    pub reserved: [u64; 3],
+    pub is_required: u64,
+    pub reserved: [u64; 2],
 }
 
 #[repr(C)]
@@ -228,7 +234,9 @@ pub struct drydock_kernel_info {
     pub id: *const c_char,
     pub argument_count: usize,
     pub variant_count: usize,
-    pub reserved: [u64; 4],
+    pub index: u32,
+    pub backends: u32,
+    pub reserved: [u64; 3],
 }
 
 #[repr(C)]
@@ -236,7 +244,8 @@ pub struct drydock_argument_info {
     pub name: *const c_char,
     pub default_value: drydock_arg,
     pub flags: u64,
-    pub reserved: [u64; 3],
+    pub is_read_only: u64,
+    pub reserved: [u64; 2],
 }
 
 #[repr(C)]

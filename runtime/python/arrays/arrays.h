@@ -1,6 +1,6 @@
 /* What the files that read arrays share. Functions that return int give 0, or -1 with a Python error set. */
-#ifndef DD_ARRAYS_H
-#define DD_ARRAYS_H
+#ifndef NATIVE_ARRAYS_H
+#define NATIVE_ARRAYS_H
 
 #include "../native.h"
 
@@ -33,14 +33,18 @@ bool is_surely_unmarked(PyObject *tensor);
 bool find_dl_dtype(drydock_dtype dtype, dl_tensor *tensor);
 int convert_capsule(python_call *call, PyObject *capsule, drydock_arg *arg, const char *name);
 int add_allocation_size(python_call *call, PyObject *object, drydock_arg *arg);
-DD_COLD int refuse_unreadable(python_call *call, const char *name);
+COLD int refuse_unreadable(python_call *call, const char *name);
 
 /* inputs.c */
 int note_read_only(python_call *call, const drydock_arg *arg);
 
 /* streams.c */
-/* Starts the driver that the call's arrays belong to. Returns its backend, or -1 with an error set. */
-int backend_of(const python_call *call);
+/* The backends that the call's arrays may belong to. */
+static inline uint32_t backends_of(const python_call *call) {
+  return call->is_on_hip ? DRYDOCK_HIP : call->kernel->backends;
+}
+/* Raises the driver's failure. It returns 0 for none. */
+int check_driver(const python_call *call, drydock_status status);
 /* The device whose current stream a call takes from an array on `device`. */
 int launching_device(const python_call *call, int32_t device_type, int32_t device);
 static inline bool is_same_stream(void *one, void *other) {

@@ -31,26 +31,17 @@ PyObject *allocate_by_exchange(PyObject *module, PyObject *args) {
   return array;
 }
 
-static drydock_status wait_on_device(int backend, int device, void *stream) {
-  dd_device_context gpu = {.driver = dd_driver_of(backend), .ordinal = device};
-  dd_context context;
-  DD_TRY(dd_start_driver(gpu.driver));
-  DD_TRY(gpu.driver->current_context(&gpu.current));
-  DD_TRY(dd_push_context(&gpu, &context));
-  return dd_pop_context(&gpu, gpu.driver->synchronize(stream));
-}
-
-static int wait_without_gil(int backend, int device, void *stream) {
+static int wait_without_gil(drydock_device device, void *stream) {
   drydock_status status;
   Py_BEGIN_ALLOW_THREADS;
-  status = wait_on_device(backend, device, stream);
+  status = drydock_synchronize_stream(device, stream);
   Py_END_ALLOW_THREADS;
   return status ? raise_last_error(), -1 : 0;
 }
 
-int wait_for_call(const python_call *call, int backend, int device) {
+int wait_for_call(const python_call *call, drydock_device device) {
   int capturing = is_capturing(call, call->stream);
-  return capturing ? -(capturing < 0) : wait_without_gil(backend, device, call->stream);
+  return capturing ? -(capturing < 0) : wait_without_gil(device, call->stream);
 }
 
 PyObject *wait_for_stream(PyObject *module, PyObject *args) {
@@ -58,6 +49,6 @@ PyObject *wait_for_stream(PyObject *module, PyObject *args) {
   int is_hip, device;
   unsigned long long stream;
   if (!PyArg_ParseTuple(args, "piK", &is_hip, &device, &stream)) return NULL;
-  if (device < 0 || device >= DD_MAX_DEVICES) return PyErr_Format(DrydockError, "there is no device %d", device);
-  return wait_without_gil(is_hip ? DD_HIP : DD_CUDA, device, (void *)(uintptr_t)stream) ? NULL : Py_NewRef(Py_None);
+  if (device < 0) return PyErr_Format(DrydockError, "there is no device %d", device);
+  return wait_without_gil(device_from(is_hip, device), (void *)(uintptr_t)stream) ? NULL : Py_NewRef(Py_None);
 }

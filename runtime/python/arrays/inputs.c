@@ -10,8 +10,13 @@ int note_read_only(python_call *call, const drydock_arg *arg) {
   return -failed;
 }
 
-static int check_writable(python_call *call, const drydock_arg *arg, const char *name) {
-  PyObject *where = PyLong_FromVoidPtr((void *)arg);
+static COLD int check_writable(const function_call *prepared, size_t index, const char *name) {
+  python_call *call = prepared->call;
+  drydock_io_info input;
+  if (drydock_describe_input(prepared->self->function, prepared->info.plan, index, &input))
+    return raise_last_error(), -1;
+  if (!(input.flags & DRYDOCK_WRITTEN)) return 0;
+  PyObject *where = PyLong_FromVoidPtr(&prepared->tensors[index].data);
   int found = where ? PySet_Contains(call->read_only, where) : -1;
   Py_XDECREF(where);
   return found > 0
@@ -38,36 +43,25 @@ static int check_marks(python_call *call, PyObject *tensor, const char *name) {
   return refuse_if(call, tensor, &is_zero, "_is_zerotensor", name, "is a ZeroTensor, which has no memory. Clone it.");
 }
 
-/* A plan does the work of torch's operators with kernels of its own. */
-static bool replaces_operators(const drydock_function *function) {
-  for (uint32_t index = 0; index < function->counts[DD_CALLEES]; index++) {
-    if (dd_is_plan_kernel(function->callees[index]->name)) return true;
-  }
-  return false;
-}
-
-static DD_COLD int check_overrides(const function_call *prepared, size_t index, const char *name) {
+static COLD int check_overrides(const function_call *prepared, size_t index, const char *name) {
   const drydock_arg *read = &prepared->tensors[index].data;
   PyObject *fault =
       call_helper("drydock.launch.tensor_types", "input_fault", "(O(KI)i)", prepared->given[index],
-                  (unsigned long long)read->as.u, read->type, replaces_operators(prepared->self->function));
+                  (unsigned long long)read->as.u, read->type, (int)prepared->self->info.replaces_operators);
   if (keep_for_call(prepared->call, fault)) return -1;
   if (fault == Py_None) return 0;
   const char *text = PyUnicode_AsUTF8(fault);
   return text ? refuse_value(prepared->call, name, text) : -1;
 }
 
-int check_inputs(const function_call *prepared, const dd_plan *plan) {
-  const drydock_function *function = prepared->self->function;
+int check_inputs(const function_call *prepared) {
   python_call *call = prepared->call;
   for (size_t index = 0; index < prepared->input_count; index++) {
-    const dd_io_spec *spec = &function->io_specs[plan->inputs.first + index];
-    if (spec->kind != DRYDOCK_TENSOR) continue;
+    if (call->kernel->arguments[index].kind != DRYDOCK_TENSOR) continue;
     PyObject *given = prepared->given[index];
-    const char *name = dd_argument_name(&function->signature, index);
+    const char *name = call->kernel->arguments[index].name;
     array_type type = type_of(given);
-    if ((call->read_only && spec->flags & DD_MAY_BE_WRITTEN &&
-         check_writable(call, &prepared->tensors[index].data, name)) ||
+    if ((call->read_only && check_writable(prepared, index, name)) ||
         (type.exchange && (type.overrides || has_own_data_ptr(given)) && check_overrides(prepared, index, name)) ||
         (type.is_torch && !(type.has_handle && is_surely_unmarked(given)) && check_marks(call, given, name)))
       return -1;

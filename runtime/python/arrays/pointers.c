@@ -4,10 +4,9 @@
 /* Asks the driver which device has the memory. The launch refuses any that is on the host. */
 static int locate(python_call *call, drydock_arg *arg) {
   if (!arg->as.u || call->settings.target) return 0;
-  int backend = backend_of(call), device;
-  if (backend < 0) return -1;
-  if (dd_driver_of(backend)->pointer_device(arg->as.u, &device)) return raise_last_error(), -1;
-  if (device >= 0) arg->memory = (uint8_t)(DRYDOCK_MEMORY_CUDA + backend), arg->device = (uint16_t)device;
+  drydock_arg found = *arg;
+  if (check_driver(call, drydock_locate(backends_of(call), &found, NULL))) return -1;
+  if (found.memory >= DRYDOCK_MEMORY_CUDA) *arg = found;
   return 0;
 }
 
@@ -22,7 +21,9 @@ static int use_stream_of(python_call *call, PyObject *owner, const drydock_arg *
   if (call->stream_was_given || call->settings.target) return 0;
   array_type type = type_of(owner);
   if (arg->memory < DRYDOCK_MEMORY_CUDA) {
-    bool may_be_managed = arg->as.u && type.exchange && !type.is_torch && backend_of(call) == DD_CUDA;
+    drydock_device current;
+    bool may_be_managed = arg->as.u && type.exchange && !type.is_torch &&
+                          !drydock_current_device(backends_of(call), &current) && current.backend == DRYDOCK_CUDA;
     return may_be_managed ? use_current_stream(call, type.exchange, DL_CUDA_MANAGED, 0, name) : 0;
   }
   int32_t device_type = arg->memory == DRYDOCK_MEMORY_CUDA ? DL_CUDA : DL_ROCM;

@@ -18,47 +18,45 @@ int keep_workspace(const function_call *prepared, PyObject *workspace) {
   return is_on_torch_stream || keep_if_captured(prepared->call, workspace) >= 0 ? 0 : -1;
 }
 
-static drydock_status check_scratch(const python_call *call, const dd_driver *driver, int device, uint64_t *address) {
-  const char *name = call->kernel->kernel->name;
-  int found;
-  DD_TRY(driver->pointer_device(*address, &found));
-  if (found == DD_ON_ANY_DEVICE) return driver->device_address(address);
-  if (found == DD_ON_HOST)
-    return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the allocator returned host memory. Return memory of the GPU.", name);
-  if (found == device || call->settings.flags & DRYDOCK_ALLOW_PEERS) return DRYDOCK_OK;
-  return dd_fail(DRYDOCK_ERROR_USAGE,
-                 "%s: the allocator returned memory of device %d, and the launch is on device %d. Allocate there.",
-                 name, found, device);
+static int check_scratch(const python_call *call, drydock_device device, uint64_t *address) {
+  PyObject *name = call->kernel->name;
+  drydock_arg found = drydock_pointer(*address, DRYDOCK_U8);
+  if (check_driver(call, drydock_locate(device.backend, &found, address))) return -1;
+  if (found.memory == DRYDOCK_MEMORY_HOST)
+    return PyErr_Format(DrydockError, "%U: the allocator returned host memory. Return memory of the GPU.", name), -1;
+  if (found.memory == DRYDOCK_MEMORY_UNKNOWN || found.device == device.ordinal ||
+      call->settings.flags & DRYDOCK_ALLOW_PEERS)
+    return 0;
+  PyErr_Format(DrydockError,
+               "%U: the allocator returned memory of device %d, and the launch is on device %d. Allocate there.", name,
+               found.device, device.ordinal);
+  return -1;
 }
 
 /* `named` is the stream that Python found for the buffer, or None. */
-static int order_scratch(python_call *call, int backend, int device, PyObject *buffer, PyObject *owner,
-                         PyObject *named) {
+static int order_scratch(python_call *call, drydock_device device, PyObject *buffer, PyObject *owner, PyObject *named) {
   array_type type = type_of(owner);
   void *own = named == Py_None ? call->stream : PyLong_AsVoidPtr(named);
   if (type.exchange && !type.is_torch &&
-      type.exchange->current_work_stream(backend == DD_CUDA ? DL_CUDA : DL_ROCM, device, &own))
+      type.exchange->current_work_stream(device.backend == DRYDOCK_CUDA ? DL_CUDA : DL_ROCM, device.ordinal, &own))
     return -1;
   int captured = PyErr_Occurred() ? -1 : keep_if_captured(call, buffer);
   if (captured || is_same_stream(own, call->stream)) return captured < 0 ? -1 : 0;
-  if (dd_driver_of(backend)->stream_wait_stream(own, call->stream)) return raise_last_error(), -1;
-  call->scratch = (foreign_scratch){buffer, dd_driver_of(backend), own};
+  if (check_driver(call, drydock_order_streams(device, own, call->stream))) return -1;
+  call->scratch = (foreign_scratch){buffer, device, own};
   return 0;
 }
 
 static int take_scratch(python_call *call, uint64_t size, uint64_t alignment, uint64_t *address) {
-  int backend = backend_of(call);
-  dd_context context;
-  if (backend < 0) return -1;
-  if (dd_driver_of(backend)->current_context(&context)) return raise_last_error(), -1;
+  drydock_device device;
+  if (check_driver(call, drydock_current_device(backends_of(call), &device))) return -1;
   PyObject *buffer, *owner, *stream;
   PyObject *given =
       call_helper("drydock.launch.scratch", "allocate", "(OKKNi)", call->kernel->allocator, (unsigned long long)size,
-                  (unsigned long long)alignment, PyLong_FromVoidPtr(call->stream), context.device);
+                  (unsigned long long)alignment, PyLong_FromVoidPtr(call->stream), device.ordinal);
   if (keep_for_call(call, given) || !PyArg_ParseTuple(given, "KOOO", address, &buffer, &owner, &stream)) return -1;
   if (!*address) return 0;
-  if (check_scratch(call, dd_driver_of(backend), context.device, address)) return raise_last_error(), -1;
-  return order_scratch(call, backend, context.device, buffer, owner, stream);
+  return check_scratch(call, device, address) ? -1 : order_scratch(call, device, buffer, owner, stream);
 }
 
 /* An exception stays set, for the caller to find when the launch fails. */
@@ -77,7 +75,7 @@ uint64_t allocate_scratch(void *user, uint64_t size, uint64_t alignment, void *s
 void release_scratch(void *user, uint64_t address, void *stream) {
   (void)address;
   const foreign_scratch *scratch = &((python_call *)user)->scratch;
-  if (!scratch->buffer || !scratch->driver->stream_wait_stream(stream, scratch->stream)) return;
+  if (!scratch->buffer || !drydock_order_streams(scratch->device, stream, scratch->stream)) return;
   PyGILState_STATE state = PyGILState_Ensure();
   Py_INCREF(scratch->buffer);
   PyGILState_Release(state);

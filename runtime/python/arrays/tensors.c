@@ -1,21 +1,29 @@
 /* Reads tensors: through a type's DLPack exchange table, or from a capsule. */
 #include "arrays.h"
 
+enum { DL_CODES = 32, DL_SIZES = 9 };
+static uint8_t dl_dtypes[DL_CODES][DL_SIZES];
+
+void list_dl_dtypes(void) {
+  const drydock_dtype_info *info;
+  for (uint8_t dtype = 1; (info = drydock_describe_dtype(dtype)); dtype++) {
+    if ((uint32_t)info->dlpack_code < DL_CODES && info->size < DL_SIZES)
+      dl_dtypes[info->dlpack_code][info->size] = dtype;
+  }
+}
+
 static drydock_dtype dtype_of(const dl_tensor *tensor) {
-  enum { DL_NO_CODE = DL_E5M2FNUZ + 1 }; /* for a dtype that DLPack lacks */
-#define BY_CODE_AND_SIZE(constant, name, size, code) [DL_##code][size] = DRYDOCK_##constant,
-  static const uint8_t dtypes[DL_NO_CODE + 1][9] = {DD_DTYPES(BY_CODE_AND_SIZE)};
-  bool is_listed = tensor->lanes == 1 && tensor->code < DL_NO_CODE && tensor->bits % 8 == 0 && tensor->bits <= 64;
-  return is_listed ? dtypes[tensor->code][tensor->bits / 8] : 0;
+  bool is_listed = tensor->lanes == 1 && tensor->code < DL_CODES && tensor->bits % 8 == 0 && tensor->bits <= 64;
+  return is_listed ? dl_dtypes[tensor->code][tensor->bits / 8] : 0;
 }
 
 bool find_dl_dtype(drydock_dtype dtype, dl_tensor *tensor) {
+  const drydock_dtype_info *info = drydock_describe_dtype(dtype);
+  if (!info || info->dlpack_code < 0) return false;
   tensor->lanes = 1;
-  tensor->bits = (uint8_t)(8 * dd_dtype_size(dtype));
-  for (tensor->code = 0; tensor->code <= DL_E5M2FNUZ; tensor->code++) {
-    if (dtype_of(tensor) == dtype) return true;
-  }
-  return false;
+  tensor->bits = (uint8_t)(8 * info->size);
+  tensor->code = (uint8_t)info->dlpack_code;
+  return true;
 }
 
 /* A rank that no plan has is kept, for the runtime to refuse. */
@@ -67,7 +75,7 @@ static int check_managed_tensor(python_call *call, const dl_versioned_tensor *ow
 
 /* Only AMD variants depend on the allocation's size, and DLPack does not carry it. */
 int add_allocation_size(python_call *call, PyObject *object, drydock_arg *arg) {
-  if (arg->memory == DRYDOCK_MEMORY_CUDA || !(call->kernel->kernel->backends >> DD_HIP & 1)) return 0;
+  if (arg->memory == DRYDOCK_MEMORY_CUDA || !(call->kernel->backends & DRYDOCK_HIP)) return 0;
   PyObject *size = call_helper("drydock.schema.tensors", "allocation_size", "(O)", object);
   if (!size) return -1;
   arg->size = PyLong_AsUnsignedLongLong(size);
@@ -80,7 +88,7 @@ static Py_ssize_t first_line_length(PyObject *text) {
   return end < 0 ? PyUnicode_GET_LENGTH(text) : end;
 }
 
-DD_COLD int refuse_unreadable(python_call *call, const char *name) {
+COLD int refuse_unreadable(python_call *call, const char *name) {
   PyObject *cause = take_exception();
   PyObject *text = PyObject_Str(cause ? cause : Py_None); /* torch's goes on with a C++ backtrace */
   PyObject *line = text ? PyUnicode_Substring(text, 0, first_line_length(text)) : NULL;
@@ -117,7 +125,7 @@ static __attribute__((noinline)) int convert_by_table(python_call *call, const d
   return failed ? -1 : add_allocation_size(call, object, arg);
 }
 
-DD_HOT int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *arg, const char *name) {
+HOT int convert_exchanged_tensor(python_call *call, PyObject *object, drydock_arg *arg, const char *name) {
   array_type type = type_of(object);
   if (!type.exchange) return 1;
   /* Only a managed tensor says whether it is read-only, which no torch tensor is. */

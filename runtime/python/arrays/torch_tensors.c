@@ -64,7 +64,7 @@ static inline bool read_kind(PyObject *tensor, torch_kind *kind, size_t *slot) {
   return true;
 }
 
-DD_HOT bool read_cached_torch_tensor(PyObject *tensor, drydock_arg *arg) {
+HOT bool read_cached_torch_tensor(PyObject *tensor, drydock_arg *arg) {
   torch_kind kind;
   size_t slot;
   void *data;
@@ -76,7 +76,7 @@ DD_HOT bool read_cached_torch_tensor(PyObject *tensor, drydock_arg *arg) {
   return true;
 }
 
-DD_HOT bool is_surely_unmarked(PyObject *tensor) {
+HOT bool is_surely_unmarked(PyObject *tensor) {
   return torch.is_neg && torch.is_zero && !torch.is_neg(handle_of(tensor)) && !torch.is_zero(handle_of(tensor));
 }
 

@@ -15,7 +15,7 @@ static const dl_exchange *look_up_exchange(PyTypeObject *type) {
 }
 
 /* `slot` has an outdated entry for this type, or is NULL. A type that cannot be examined is read by Python. */
-static DD_COLD array_type cache_type(PyObject *array, array_type *slot) {
+static COLD array_type cache_type(PyObject *array, array_type *slot) {
   static unsigned next;
   array_type found = {.type = Py_TYPE(array), .exchange = look_up_exchange(Py_TYPE(array))};
   int is_torch, overrides;
@@ -37,7 +37,7 @@ static DD_COLD array_type cache_type(PyObject *array, array_type *slot) {
   return found;
 }
 
-DD_HOT array_type type_of(PyObject *array) {
+HOT array_type type_of(PyObject *array) {
   for (array_type *slot = array_types; slot < array_types + CACHED_TYPES; slot++) {
     if (slot->type == Py_TYPE(array))
       return slot->version == slot->type->tp_version_tag ? *slot : cache_type(array, slot);
@@ -48,7 +48,7 @@ DD_HOT array_type type_of(PyObject *array) {
 const dl_exchange *exchange_of(PyObject *array) { return type_of(array).exchange; }
 
 /* The public way to an object's dict would make one for each tensor that has none. */
-DD_HOT bool has_own_data_ptr(PyObject *array) {
+HOT bool has_own_data_ptr(PyObject *array) {
   PyObject **attributes = _PyObject_GetDictPtr(array);
   return attributes && *attributes && PyDict_GetItem(*attributes, data_ptr_name);
 }

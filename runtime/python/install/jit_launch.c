@@ -3,8 +3,10 @@
 
 #include <string.h>
 
-static DD_COLD PyObject *miss(PyObject *meta, PyObject *axes) {
-  if (dd_failed_after_queueing() || !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
+#include "drydock_tools.h"
+
+static COLD PyObject *miss(PyObject *meta, PyObject *axes) {
+  if (drydock_failed_after_queueing() || !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
   PyObject *type, *error, *traceback;
   PyErr_Fetch(&type, &error, &traceback);
   PyErr_NormalizeException(&type, &error, &traceback);
@@ -18,32 +20,27 @@ static int launch_on(KernelObject *kernel, PyObject *axes, const jit_call *call)
   return launch_kernel(kernel, axes, call->args, call->count, call->keywords, call->own);
 }
 
-static bool is_cached(KernelObject *kernel, const jit_call *given) {
-  if (hold_bundle(kernel->owner)) return false;
+/* Makes every check of the arguments, and launches nothing. */
+static int check_arguments(KernelObject *kernel, const jit_call *given) {
+  if (hold_bundle(kernel->owner)) return -1;
+  size_t count = (size_t)PyTuple_GET_SIZE(kernel->names);
+  drydock_arg complete[count + 1];
   python_call call;
-  dd_call read;
   start_call(&call, kernel);
   call.skipped = given->own;
-  bool is_read = !bind_call(&call, given->args, given->count, given->keywords) &&
-                 !dd_read_call(&read, kernel->kernel, call.args, PyTuple_GET_SIZE(kernel->names), &call.settings);
-  bool found = is_read && dd_find_cached_module(&read, 0, NULL, 0);
-  if (!is_read && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
+  int failed = bind_call(&call, given->args, given->count, given->keywords);
+  drydock_status status =
+      failed ? DRYDOCK_OK : drydock_complete_args(kernel->kernel, call.args, count, &call.settings, complete);
+  if (status) raise_for(status);
   release_call(&call);
   release_bundle(kernel->owner);
-  return found;
-}
-
-/* An empty grid makes every check of the arguments, and launches nothing. */
-static int check_arguments(KernelObject *kernel, const jit_call *call) {
-  static PyObject *empty;
-  if (is_cached(kernel, call)) return 0;
-  if (PyErr_Occurred()) return -1;
-  return empty || (empty = Py_BuildValue("(i)", 0)) ? launch_on(kernel, empty, call) : -1;
+  return failed || status ? -1 : 0;
 }
 
 static PyObject *default_of(const KernelObject *kernel, Py_ssize_t index) {
-  const drydock_arg *value = &kernel->kernel->values[kernel->kernel->arguments[index].default_value];
-  if (value->kind != DRYDOCK_OMITTED) return value_object(value);
+  drydock_argument_info info;
+  if (drydock_describe_argument(kernel->kernel, (size_t)index, &info)) return raise_last_error();
+  if (info.default_value.kind != DRYDOCK_OMITTED) return value_object(&info.default_value);
   return PyErr_Format(Refusal, "%U: argument %U is missing. Pass it.", kernel->name,
                       PyTuple_GET_ITEM(kernel->names, index));
 }
@@ -93,7 +90,7 @@ static PyObject *launch_by_function(KernelObject *kernel, const jit_call *call) 
   return result;
 }
 
-DD_HOT PyObject *launch_as_jit(KernelObject *kernel, const jit_call *call, bool is_strict) {
+HOT PyObject *launch_as_jit(KernelObject *kernel, const jit_call *call, bool is_strict) {
   if (PyTuple_CheckExact(call->grid) || !PyCallable_Check(call->grid))
     return launch_on(kernel, call->grid, call) ? miss(Py_None, Py_None) : Py_NewRef(Py_None);
   /* Any other miss goes on in the JIT, with the grid that was computed. */
@@ -102,35 +99,60 @@ DD_HOT PyObject *launch_as_jit(KernelObject *kernel, const jit_call *call, bool 
 
 static bool holds_constant(PyObject *value, PyTypeObject *constexpr_type, int depth) {
   if (!PyTuple_Check(value)) return !PyLong_CheckExact(value) && PyObject_TypeCheck(value, constexpr_type);
-  for (Py_ssize_t index = 0; depth <= DD_MAX_NESTING && index < PyTuple_GET_SIZE(value); index++) {
+  for (Py_ssize_t index = 0; depth <= DRYDOCK_MAX_NESTING && index < PyTuple_GET_SIZE(value); index++) {
     if (holds_constant(PyTuple_GET_ITEM(value, index), constexpr_type, depth + 1)) return true;
   }
   return false;
 }
 
-DD_HOT bool has_undeclared_constant(const KernelObject *kernel, const jit_call *call, PyTypeObject *constexpr_type) {
+HOT bool has_undeclared_constant(const KernelObject *kernel, const jit_call *call, PyTypeObject *constexpr_type) {
   for (Py_ssize_t at = 0; at < call->count + PyTuple_GET_SIZE(call->keywords); at++) {
     if (!holds_constant(call->args[at], constexpr_type, 0)) continue;
     PyObject *position =
         at < call->count ? NULL : PyDict_GetItem(kernel->positions, PyTuple_GET_ITEM(call->keywords, at - call->count));
     if (!position && at >= (call->count < kernel->positional ? call->count : kernel->positional)) return true;
-    if (!(kernel->kernel->arguments[position ? PyLong_AsSsize_t(position) : at].flags & DRYDOCK_CONSTEXPR)) return true;
+    if (!kernel->arguments[position ? PyLong_AsSsize_t(position) : at].is_constexpr) return true;
   }
   return false;
 }
 
-static int require_options(drydock_variant *variant, PyObject *names) {
-  const drydock_kernel *kernel = variant->kernel;
-  uint64_t rows = 0;
-  for (uint32_t row = 0; row < kernel->counts[DD_OPTIONS]; row++) {
-    PyObject *name = string_object(kernel->strings + kernel->options[row]);
-    int is_required = name && names ? PySequence_Contains(names, name) : -1;
-    Py_XDECREF(name);
-    if (is_required < 0) return -1;
-    rows |= (uint64_t)is_required << row;
+static void find_option_arguments(KernelObject *kernel) {
+  const char *option;
+  for (size_t row = 0; (option = drydock_option_name(kernel->kernel, row)); row++) {
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(kernel->names); index++)
+      kernel->arguments[index].sets_option |= !strcmp(kernel->arguments[index].name, option);
   }
-  variant->required_options = rows;
+}
+
+void adopt_pin(KernelObject *kernel) {
+  if (!(kernel->flags >> DRYDOCK_PIN_SHIFT)) return;
+  kernel->is_vetted = true;
+  find_option_arguments(kernel);
+}
+
+/* Sets a bit for each of the kernel's options that is among the names. */
+static int find_options(const drydock_kernel *kernel, PyObject *names, uint64_t *rows) {
+  const char *option;
+  for (size_t row = 0; (option = drydock_option_name(kernel, row)); row++) {
+    PyObject *name = string_object(option);
+    int is_named = name && names ? PySequence_Contains(names, name) : -1;
+    Py_XDECREF(name);
+    if (is_named < 0) return -1;
+    *rows |= (uint64_t)is_named << row;
+  }
   return 0;
+}
+
+static int follow_jit(const drydock_kernel *kernel, PyObject *required) {
+  Py_ssize_t count = PyList_GET_SIZE(required);
+  uint64_t *rows = PyMem_Calloc((size_t)count + 1, sizeof *rows);
+  if (!rows) return PyErr_NoMemory(), -1;
+  int failed = 0;
+  for (Py_ssize_t index = 0; !failed && index < count; index++)
+    failed = find_options(kernel, PyList_GetItem(required, index), &rows[index]);
+  if (!failed && drydock_follow_jit(kernel, rows, (size_t)count)) failed = (raise_last_error(), -1);
+  PyMem_Free(rows);
+  return failed;
 }
 
 /* Takes a kernel that has had no call, the options that each variant requires, and whether Python must choose. */
@@ -142,18 +164,8 @@ PyObject *apply_jit_rules(PyObject *unused, PyObject *args) {
   if (!PyArg_ParseTuple(args, "O!O!p", &KernelType, &object, &PyList_Type, &required, &is_vetted) ||
       hold_bundle(object->owner))
     return NULL;
-  drydock_kernel *kernel = (drydock_kernel *)object->kernel;
-  dd_jit_rules rules = {.applies = true, .is_vetted = is_vetted};
-  for (uint32_t index = 0; index < kernel->counts[DD_ARGUMENTS]; index++) {
-    for (uint32_t row = 0; row < kernel->counts[DD_OPTIONS]; row++) {
-      if (!strcmp(dd_argument_name(kernel, index), kernel->strings + kernel->options[row]))
-        rules.options[index / 64] |= UINT64_C(1) << index % 64;
-    }
-  }
-  int failed = 0;
-  for (uint32_t index = 0; !failed && index < kernel->counts[DD_VARIANTS]; index++)
-    failed = require_options(&kernel->variants[index], PyList_GetItem(required, index));
-  if (!failed) kernel->jit = rules;
+  int failed = follow_jit(object->kernel, required);
+  if (!failed) object->is_vetted = is_vetted, find_option_arguments(object);
   release_bundle(object->owner);
   return failed ? NULL : Py_NewRef(Py_None);
 }

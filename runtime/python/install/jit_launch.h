@@ -1,6 +1,6 @@
 /* What the two halves of drydock.install's launch share. */
-#ifndef DD_JIT_LAUNCH_H
-#define DD_JIT_LAUNCH_H
+#ifndef NATIVE_JIT_LAUNCH_H
+#define NATIVE_JIT_LAUNCH_H
 
 #include "../native.h"
 

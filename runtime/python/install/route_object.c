@@ -89,8 +89,7 @@ static PyObject *route_call(PyObject *callable, PyObject *const *args, size_t fl
   jit_call call = {.args = args + 1, .count = count - 1, .keywords = keywords};
   call.grid = count && !PyList_GET_SIZE(self->detours) ? grid_among(keywords, args + count, &call.own) : NULL;
   KernelObject *kernel = call.grid ? kernel_for(self, args[0]) : NULL;
-  if (kernel && (kernel->kernel->jit.is_vetted || has_undeclared_constant(kernel, &call, self->constexpr_type)))
-    Py_CLEAR(kernel);
+  if (kernel && (kernel->is_vetted || has_undeclared_constant(kernel, &call, self->constexpr_type))) Py_CLEAR(kernel);
   if (!kernel) return run_in_python(self, args, count, keywords);
   PyObject *missed = launch_as_jit(kernel, &call, self->is_strict);
   PyObject *packed = missed ? packed_call(self, kernel, args, count, keywords) : NULL;

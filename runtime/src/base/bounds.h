@@ -3,6 +3,8 @@
 #ifndef DD_BOUNDS_H
 #define DD_BOUNDS_H
 
+#include "base.h"
+
 #define DD_MAX_FILE_BYTES 1099511627776
 #define DD_MAX_SECTIONS 64
 #define DD_MAX_KERNELS 100000
@@ -32,5 +34,10 @@
 #define DD_MAX_HEADER_BYTES 100000000 /* of JSON in a checkpoint: its index and all its headers */
 #define DD_MAX_JSON_NESTING 64
 #define DD_MAX_SHARDS 1000 /* each stays open while the weights are read */
+
+_Static_assert(DD_MAX_ARGUMENTS == DRYDOCK_MAX_ARGUMENTS && DD_MAX_GUARDS == DRYDOCK_MAX_ITEMS &&
+                   DD_MAX_DESCRIPTORS == DRYDOCK_MAX_DESCRIPTORS && DD_MAX_OPTIONS == DRYDOCK_MAX_OPTIONS &&
+                   DD_MAX_NESTING == DRYDOCK_MAX_NESTING,
+               "drydock.h has the limits on a call");
 
 #endif

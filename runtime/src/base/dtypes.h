@@ -5,25 +5,25 @@
 #include "base.h"
 
 /* Each row has the constant in drydock.h, Triton's name, the size in bytes, and DLPack's type code. */
-#define DD_DTYPES(X)                   \
-  X(U1, "u1", 1, BOOL)                 \
-  X(I8, "i8", 1, INT)                  \
-  X(I16, "i16", 2, INT)                \
-  X(I32, "i32", 4, INT)                \
-  X(I64, "i64", 8, INT)                \
-  X(U8, "u8", 1, UINT)                 \
-  X(U16, "u16", 2, UINT)               \
-  X(U32, "u32", 4, UINT)               \
-  X(U64, "u64", 8, UINT)               \
-  X(FP16, "fp16", 2, FLOAT)            \
-  X(BF16, "bf16", 2, BFLOAT)           \
-  X(FP32, "fp32", 4, FLOAT)            \
-  X(FP64, "fp64", 8, FLOAT)            \
-  X(FP8E4NV, "fp8e4nv", 1, E4M3FN)     \
-  X(FP8E5, "fp8e5", 1, E5M2)           \
-  X(FP8E4B8, "fp8e4b8", 1, E4M3FNUZ)   \
-  X(FP8E5B16, "fp8e5b16", 1, E5M2FNUZ) \
-  X(FP8E4B15, "fp8e4b15", 1, NO_CODE)
+#define DD_DTYPES(X)             \
+  X(U1, "u1", 1, 6)              \
+  X(I8, "i8", 1, 0)              \
+  X(I16, "i16", 2, 0)            \
+  X(I32, "i32", 4, 0)            \
+  X(I64, "i64", 8, 0)            \
+  X(U8, "u8", 1, 1)              \
+  X(U16, "u16", 2, 1)            \
+  X(U32, "u32", 4, 1)            \
+  X(U64, "u64", 8, 1)            \
+  X(FP16, "fp16", 2, 2)          \
+  X(BF16, "bf16", 2, 4)          \
+  X(FP32, "fp32", 4, 2)          \
+  X(FP64, "fp64", 8, 2)          \
+  X(FP8E4NV, "fp8e4nv", 1, 10)   \
+  X(FP8E5, "fp8e5", 1, 12)       \
+  X(FP8E4B8, "fp8e4b8", 1, 11)   \
+  X(FP8E5B16, "fp8e5b16", 1, 13) \
+  X(FP8E4B15, "fp8e4b15", 1, -1)
 
 /* Returns 0 for an unknown dtype. */
 static inline uint32_t dd_dtype_size(uint32_t dtype) {
@@ -33,9 +33,7 @@ static inline uint32_t dd_dtype_size(uint32_t dtype) {
 }
 
 static inline const char *dd_dtype_name(uint32_t dtype) {
-#define DD_DTYPE_NAME(constant, name, size, code) [DRYDOCK_##constant] = name,
-  static const char *const names[] = {DD_DTYPES(DD_DTYPE_NAME)};
-  return dd_dtype_size(dtype) ? names[dtype] : "?";
+  return dd_dtype_size(dtype) ? drydock_describe_dtype(dtype)->name : "?";
 }
 
 /* Only these can be a scalar argument, so the fp8 types do not count. */

@@ -57,6 +57,7 @@ drydock_status dd_block_at(drydock_bundle *bundle, const dd_index *index, size_t
   read->bundle = bundle;
   read->name = index->strings + entry->name;
   read->id = index->strings + entry->id;
+  read->position = (uint32_t)position;
   read->checksum = entry->tables.checksum;
   drydock_status status = type->read(read, entry->tables);
   /* If another thread has read the entry meanwhile, its copy is the one to keep. */

@@ -67,15 +67,7 @@ typedef struct {
   uint32_t count;
 } dd_target_group;
 
-/* Under drydock.install a kernel takes only the calls for which the JIT would do the same. The extension sets this
- * before the first call, and it is all zero for any other host. */
-typedef struct {
-  bool applies;
-  bool is_vetted;                          /* Python must choose the variant */
-  uint64_t options[DD_MAX_ARGUMENTS / 64]; /* a bit for each argument that has an option's name */
-} dd_jit_rules;
-
-/* Where they apply, a call's flags from this bit up may hold 1 + the index of the only variant that it accepts. */
+/* If its kernel follows the JIT, a call's flags from this bit up may hold 1 + the index of the only variant to try. */
 enum { DD_PIN_SHIFT = 8 };
 
 struct drydock_kernel {
@@ -97,7 +89,8 @@ struct drydock_kernel {
   uint32_t group_count;
   uint32_t backends; /* a bit for each backend that has a variant */
   uint32_t checksum;
-  dd_jit_rules jit;
+  uint32_t position;               /* in its index */
+  bool follows_jit;                /* it takes only the calls for which the JIT would do the same */
   uint32_t counts[DD_TABLE_COUNT]; /* last, since a warm launch reads only this and what follows the kernel */
 };
 

@@ -5,8 +5,12 @@
 
 drydock_status drydock_describe_kernel(const drydock_kernel *kernel, drydock_kernel_info *info) {
   DD_REQUIRE_POINTERS(kernel && info);
-  *info =
-      (drydock_kernel_info){kernel->name, kernel->id, kernel->counts[DD_ARGUMENTS], kernel->counts[DD_VARIANTS], {0}};
+  *info = (drydock_kernel_info){.name = kernel->name,
+                                .id = kernel->id,
+                                .argument_count = kernel->counts[DD_ARGUMENTS],
+                                .variant_count = kernel->counts[DD_VARIANTS],
+                                .index = kernel->position,
+                                .backends = kernel->backends};
   return DRYDOCK_OK;
 }
 
@@ -14,8 +18,9 @@ drydock_status drydock_describe_argument(const drydock_kernel *kernel, size_t in
   DD_REQUIRE_POINTERS(kernel && info);
   DD_TRY(dd_check_index(kernel->name, "argument", index, kernel->counts[DD_ARGUMENTS]));
   const dd_argument *argument = &kernel->arguments[index];
-  *info = (drydock_argument_info){
-      dd_argument_name(kernel, index), kernel->values[argument->default_value], argument->flags, {0}};
+  *info = (drydock_argument_info){.name = dd_argument_name(kernel, index),
+                                  .default_value = kernel->values[argument->default_value],
+                                  .flags = argument->flags};
   return DRYDOCK_OK;
 }
 

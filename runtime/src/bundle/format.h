@@ -105,6 +105,7 @@ typedef struct {
 } dd_map;
 
 enum { DD_CUDA = 0, DD_HIP = 1, DD_BACKEND_COUNT };
+_Static_assert(DRYDOCK_CUDA == 1 << DD_CUDA && DRYDOCK_HIP == 1 << DD_HIP, "a set of backends has a bit for each");
 enum { DD_ARCH_SPECIFIC = 0x100, DD_PRE_HOOK = 0x200, DD_UNTUNED = 0x400 }; /* beside the contract's flags */
 
 typedef struct {

@@ -46,6 +46,24 @@ drydock_status dd_start_driver(const dd_driver *driver) {
   return status;
 }
 
+drydock_status dd_start_one_of(uint32_t backends, int *backend) {
+  for (*backend = 0; *backend < DD_BACKEND_COUNT; ++*backend) {
+    if (backends >> *backend & 1 && atomic_load(dd_driver_of(*backend)->started)) return DRYDOCK_OK;
+  }
+  if (!(backends & (DRYDOCK_CUDA | DRYDOCK_HIP)))
+    return dd_fail(DRYDOCK_ERROR_USAGE, "no backend is named; give DRYDOCK_CUDA, DRYDOCK_HIP or both");
+  char reasons[1024];
+  dd_text text = dd_text_in(reasons, sizeof reasons);
+  drydock_status status = DRYDOCK_ERROR_NO_DRIVER;
+  for (*backend = 0; *backend < DD_BACKEND_COUNT; ++*backend) {
+    if (!(backends >> *backend & 1)) continue;
+    status = dd_start_driver(dd_driver_of(*backend));
+    if (!status) return DRYDOCK_OK;
+    dd_append(&text, "%s%s", text.size ? " Also, " : "", drydock_last_error());
+  }
+  return dd_fail(status, "%s", reasons);
+}
+
 drydock_status dd_device_at(int backend, int ordinal, const dd_device **device) {
   if (ordinal < 0 || ordinal >= DD_MAX_DEVICES)
     return dd_fail(DRYDOCK_ERROR_USAGE, "device %d is not between 0 and %d", ordinal, DD_MAX_DEVICES - 1);

@@ -174,6 +174,8 @@ typedef struct {
 DD_PRIVATE const char *dd_bind_symbols(void *library, const dd_symbol *symbols, size_t count, void *table);
 #define DD_FORK_REMEDY "Fork before the first use of the GPU, or spawn the process."
 DD_PRIVATE drydock_status dd_start_driver(const dd_driver *driver);
+/* Gives the first of a set of backends whose driver has started, or else can start. */
+DD_PRIVATE drydock_status dd_start_one_of(uint32_t backends, int *backend);
 /* Describes a device, and caches the answer. A forked child can still read the cache. */
 DD_PRIVATE drydock_status dd_device_at(int backend, int ordinal, const dd_device **device);
 

@@ -101,12 +101,6 @@ struct drydock_instance {
   dd_graph_cache cache;
 };
 
-/* instance_call.c. The call waits for the work queued on `other_streams`, and their later work waits for the call. */
-DD_PRIVATE drydock_status dd_call_instance(drydock_instance *instance, const drydock_function *function,
-                                           const drydock_arg *inputs, size_t input_count, const drydock_arg *outputs,
-                                           size_t output_count, void *stream, const drydock_settings *settings,
-                                           void *const *other_streams, size_t other_stream_count);
-
 /* turns.c */
 /* Makes the instance's context current and takes its lock, until dd_leave_instance. */
 DD_PRIVATE drydock_status dd_enter_instance(drydock_instance *instance, dd_device_context *gpu);

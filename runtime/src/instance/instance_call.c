@@ -70,21 +70,20 @@ static drydock_status prepare_call(pending_call *pending) {
   return DRYDOCK_OK;
 }
 
-static drydock_status queue_call(const pending_call *pending, void *const *other_streams, size_t other_stream_count) {
+static drydock_status queue_call(const pending_call *pending) {
   drydock_instance *instance = pending->instance;
   dd_function_call *call = pending->call;
   void *stream = pending->stream;
-  DD_TRY(dd_wait_for_streams(&call->gpu, stream, other_streams, other_stream_count));
+  DD_TRY(dd_wait_for_streams(&call->gpu, stream, call->given));
   DD_TRY(dd_begin_turn(instance, stream, pending->is_capturing));
   drydock_status status = pending->recording
                               ? dd_in_instance(instance, dd_replay_recording(instance, pending->recording, stream))
                               : dd_queue_with_scratch(instance, call, pending->count, stream);
   status = dd_end_turn(instance, stream, pending->is_capturing, status);
-  return dd_signal_streams(&call->gpu, stream, other_streams, other_stream_count, status);
+  return dd_signal_streams(&call->gpu, stream, call->given, status);
 }
 
-static drydock_status run_call(drydock_instance *instance, dd_function_call *call, void *stream,
-                               void *const *other_streams, size_t other_stream_count) {
+static drydock_status run_call(drydock_instance *instance, dd_function_call *call, void *stream) {
   pending_call pending = {.instance = instance, .call = call, .stream = stream};
   DD_TRY(check_device(instance, call));
   DD_TRY(dd_in_instance(instance, instance->driver->is_capturing(stream, &pending.is_capturing)));
@@ -95,13 +94,12 @@ static drydock_status run_call(drydock_instance *instance, dd_function_call *cal
   call->memories[call->function->signature.counts[DD_ARGUMENTS] - 1] =
       drydock_pointer(instance->workspace.address, DRYDOCK_U8);
   DD_TRY(prepare_call(&pending));
-  return queue_call(&pending, other_streams, other_stream_count);
+  return queue_call(&pending);
 }
 
-drydock_status dd_call_instance(drydock_instance *instance, const drydock_function *function, const drydock_arg *inputs,
-                                size_t input_count, const drydock_arg *outputs, size_t output_count, void *stream,
-                                const drydock_settings *settings, void *const *other_streams,
-                                size_t other_stream_count) {
+drydock_status drydock_call_instance(drydock_instance *instance, const drydock_function *function,
+                                     const drydock_arg *inputs, size_t input_count, const drydock_arg *outputs,
+                                     size_t output_count, void *stream, const drydock_settings *settings) {
   if (!function) return dd_null_function();
   DD_FUNCTION_CALL(call, function);
   dd_device_context gpu;
@@ -109,12 +107,6 @@ drydock_status dd_call_instance(drydock_instance *instance, const drydock_functi
   call.tensors = instance->tensors;
   drydock_status status = check_owner(instance, function);
   if (!status) status = dd_check_call(&call, inputs, input_count, outputs, output_count, drydock_none(), settings);
-  if (!status) status = run_call(instance, &call, stream, other_streams, other_stream_count);
+  if (!status) status = run_call(instance, &call, stream);
   return dd_leave_instance(instance, &gpu, status);
-}
-
-drydock_status drydock_call_instance(drydock_instance *instance, const drydock_function *function,
-                                     const drydock_arg *inputs, size_t input_count, const drydock_arg *outputs,
-                                     size_t output_count, void *stream, const drydock_settings *settings) {
-  return dd_call_instance(instance, function, inputs, input_count, outputs, output_count, stream, settings, NULL, 0);
 }

@@ -98,16 +98,15 @@ static drydock_status pack_and_load(const pending_launch *launch, const dd_conte
   return DRYDOCK_OK;
 }
 
-static drydock_status launch_in(const pending_launch *launch, const dd_context *context, void *const *other_streams,
-                                size_t other_stream_count) {
+static drydock_status launch_in(const pending_launch *launch, const dd_context *context) {
   const dd_module *module;
   dd_packed packed;
   DD_TRY(pack_and_load(launch, context, 0, &packed, &module));
-  DD_TRY(dd_wait_for_streams(&launch->gpu, launch->stream, other_streams, other_stream_count));
+  DD_TRY(dd_wait_for_streams(&launch->gpu, launch->stream, launch->call->settings));
   drydock_status status = !launch->scratch_size               ? queue(launch, module, &packed)
                           : launch->call->settings->allocator ? queue_with_user_scratch(launch, module, &packed)
                                                               : queue_with_driver_scratch(launch, module, &packed);
-  return dd_signal_streams(&launch->gpu, launch->stream, other_streams, other_stream_count, status);
+  return dd_signal_streams(&launch->gpu, launch->stream, launch->call->settings, status);
 }
 
 static drydock_status select_and_check(pending_launch *launch, const dd_call *call, drydock_grid grid,
@@ -135,6 +134,44 @@ drydock_status dd_dry_run(const dd_call *call, drydock_grid grid, const drydock_
   return DRYDOCK_OK;
 }
 
+drydock_status drydock_check_launch(const drydock_kernel *kernel, drydock_grid grid, const drydock_arg *args,
+                                    size_t arg_count, const drydock_settings *settings, drydock_launch_info *info) {
+  DD_REQUIRE_POINTERS(info);
+  dd_call call;
+  pending_launch launch;
+  DD_TRY(dd_read_call(&call, kernel, args, arg_count, settings));
+  DD_TRY(select_and_check(&launch, &call, grid, false));
+  const drydock_variant *variant = launch.selection.variant;
+  *info = (drydock_launch_info){.variant = (size_t)(variant - kernel->variants),
+                                .device = dd_public_device(&launch.gpu),
+                                .tuning_distance = dd_tuning_distance(&call, variant, launch.gpu.device)};
+  return DRYDOCK_OK;
+}
+
+/* No launch follows a refusal, so this logs it. The launch logs any other miss. */
+static __attribute__((noinline)) drydock_status select_in_full(const dd_call *call, const drydock_variant **variant) {
+  dd_device_context gpu;
+  dd_selection selection;
+  DD_TRY(dd_find_device_context(call, &gpu));
+  drydock_status status = dd_select(call, &gpu, &selection);
+  if (status == DRYDOCK_ERROR_REFUSED && call->kernel->bundle->miss_log && gpu.device) dd_log_miss(call, &gpu, NULL);
+  if (!status) *variant = selection.variant;
+  return status;
+}
+
+DD_HOT drydock_status drydock_complete_args(const drydock_kernel *kernel, const drydock_arg *args, size_t arg_count,
+                                            const drydock_settings *settings, drydock_arg *complete) {
+  dd_call call;
+  DD_TRY(dd_read_call(&call, kernel, args, arg_count, settings));
+  DD_REQUIRE_POINTERS(complete || !kernel->counts[DD_ARGUMENTS]);
+  const dd_module *module = call.settings->target ? NULL : dd_find_cached_module(&call, 0, NULL, 0);
+  const drydock_variant *variant = module ? module->variant : NULL;
+  if (!module) DD_TRY(select_in_full(&call, &variant));
+  for (size_t index = 0; index < kernel->counts[DD_ARGUMENTS]; index++)
+    complete[index] = index < arg_count && args[index].kind ? args[index] : *dd_argument_for(&call, variant, index);
+  return DRYDOCK_OK;
+}
+
 drydock_status dd_prepare_launch(const dd_call *call, uintptr_t options_id, drydock_grid grid, const dd_module **module,
                                  bool *is_direct) {
   pending_launch launch;
@@ -147,8 +184,7 @@ drydock_status dd_prepare_launch(const dd_call *call, uintptr_t options_id, dryd
 
 /* This is not inlined, since its stack frame spans several pages. */
 static __attribute__((noinline)) drydock_status launch_in_full(const dd_call *call, const drydock_grid *grid,
-                                                               void *stream, void *const *other_streams,
-                                                               size_t other_stream_count) {
+                                                               void *stream) {
   if (call->settings->target)
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: a launch takes its target from the device; leave it unset",
                    call->kernel->name);
@@ -158,30 +194,28 @@ static __attribute__((noinline)) drydock_status launch_in_full(const dd_call *ca
   if (dd_grid_is_empty(*grid)) return DRYDOCK_OK;
   dd_context context;
   DD_TRY(dd_push_context(&launch.gpu, &context));
-  DD_TRY(dd_pop_context(&launch.gpu, launch_in(&launch, &context, other_streams, other_stream_count)));
+  DD_TRY(dd_pop_context(&launch.gpu, launch_in(&launch, &context)));
   is_queued = false;
   return DRYDOCK_OK;
 }
 
-DD_INLINE drydock_status dispatch(const dd_call *call, const drydock_grid *grid, void *stream,
-                                  void *const *other_streams, size_t other_stream_count) {
+DD_INLINE drydock_status dispatch(const dd_call *call, const drydock_grid *grid, void *stream) {
   const dd_module *module =
-      other_stream_count || call->settings->target ? NULL : dd_find_cached_module(call, 0, NULL, 0);
+      call->settings->other_stream_count || call->settings->target ? NULL : dd_find_cached_module(call, 0, NULL, 0);
   if (__builtin_expect(module && dd_grid_fits(module, grid), 1))
     return dd_launch_directly(module, call->args, grid, stream);
-  return launch_in_full(call, grid, stream, other_streams, other_stream_count);
+  return launch_in_full(call, grid, stream);
 }
 
-DD_HOT drydock_status dd_launch(const dd_call *call, drydock_grid grid, void *stream, void *const *other_streams,
-                                size_t other_stream_count) {
-  return dispatch(call, &grid, stream, other_streams, other_stream_count);
+DD_HOT drydock_status dd_launch(const dd_call *call, drydock_grid grid, void *stream) {
+  return dispatch(call, &grid, stream);
 }
 
 DD_HOT drydock_status drydock_launch(const drydock_kernel *kernel, drydock_grid grid, const drydock_arg *args,
                                      size_t arg_count, void *stream, const drydock_settings *settings) {
   dd_call call;
   DD_TRY(dd_read_call(&call, kernel, args, arg_count, settings));
-  return dispatch(&call, &grid, stream, NULL, 0);
+  return dispatch(&call, &grid, stream);
 }
 
 static drydock_status preload_in(const drydock_kernel *kernel, const dd_device_context *gpu,
@@ -203,11 +237,8 @@ static drydock_status preload_in(const drydock_kernel *kernel, const dd_device_c
 drydock_status drydock_preload(const drydock_kernel *kernel, int device) {
   DD_REQUIRE_POINTERS(kernel);
   dd_device_context gpu;
-  DD_TRY(dd_start_backend(kernel, &gpu.backend));
-  gpu.driver = dd_driver_of(gpu.backend);
-  DD_TRY(gpu.driver->current_context(&gpu.current));
-  gpu.ordinal = device != -1 ? device : gpu.current.device >= 0 ? gpu.current.device : 0;
-  DD_TRY(dd_device_at(gpu.backend, gpu.ordinal, &gpu.device));
+  DD_TRY(dd_start_backend(kernel, &gpu.backend)); /* this names the kernel in its message */
+  DD_TRY(dd_find_device((drydock_device){1u << gpu.backend, device}, &gpu));
   dd_context context;
   DD_TRY(dd_push_context(&gpu, &context));
   return dd_pop_context(&gpu, preload_in(kernel, &gpu, &context));

@@ -78,8 +78,6 @@ DD_PRIVATE drydock_status dd_prepare_launch(const dd_call *call, uintptr_t optio
                                             const dd_module **module, bool *is_direct);
 /* Whether this thread's failed launch runs nonetheless, so that it must not be made again. Ask once. */
 DD_PRIVATE bool dd_failed_after_queueing(void);
-/* The launch waits for the work queued on `other_streams`, and their later work waits for the launch. */
-DD_PRIVATE drydock_status dd_launch(const dd_call *call, drydock_grid grid, void *stream, void *const *other_streams,
-                                    size_t other_stream_count);
+DD_PRIVATE drydock_status dd_launch(const dd_call *call, drydock_grid grid, void *stream);
 
 #endif

@@ -105,7 +105,7 @@ static drydock_status select_by_scan(const dd_call *call, const dd_device_contex
 }
 
 drydock_status dd_select(const dd_call *call, const dd_device_context *gpu, dd_selection *selection) {
-  if (call->kernel->jit.applies && gpu->device && gpu->current.device >= 0 && gpu->current.device != gpu->ordinal)
+  if (call->kernel->follows_jit && gpu->device && gpu->current.device >= 0 && gpu->current.device != gpu->ordinal)
     return dd_fail(
         DRYDOCK_ERROR_REFUSED,
         "%s: the tensors are on device %d, and the JIT launches on the current one, %d. Make theirs current.",

@@ -92,6 +92,7 @@ drydock_status drydock_describe_model_tensor(const drydock_model *model, size_t 
                                    .name_count = record->name_count,
                                    .tensor = dd_layout_of(record),
                                    .role = record->role,
-                                   .is_in_state_dict = record->flags & DD_IN_STATE_DICT};
+                                   .is_in_state_dict = record->flags & DD_IN_STATE_DICT,
+                                   .is_required = record->flags & DD_IN_STATE_DICT && !record->pattern.size};
   return DRYDOCK_OK;
 }

@@ -5,6 +5,10 @@
 
 _Static_assert(offsetof(drydock_function, signature) == 0, "a pointer to the signature is one to its function");
 
+drydock_status dd_null_function(void) {
+  return dd_fail(DRYDOCK_ERROR_USAGE, "the function is a null pointer; check what drydock_find_function returned");
+}
+
 static drydock_status link_function(drydock_function *function) {
   function->has_one_target = true;
   for (const dd_plan *plan = function->plans; plan < function->plans + function->counts[DD_PLANS]; plan++) {
@@ -19,6 +23,7 @@ static drydock_status link_function(drydock_function *function) {
     if (!dd_bisect_kernels(function->signature.bundle, name, &position))
       return dd_damaged_block(&function->signature, "a kernel that it launches is missing");
     DD_TRY(drydock_kernel_at(function->signature.bundle, position, &function->callees[index]));
+    function->replaces_operators |= dd_is_plan_kernel(name);
     uint32_t divisor = dd_cache_of(function->callees[index])->max_divisor;
     if (divisor > function->max_divisor) function->max_divisor = divisor;
   }
@@ -87,11 +92,16 @@ drydock_status drydock_find_function(drydock_bundle *bundle, const char *name, c
   return drydock_function_at(bundle, index, function);
 }
 
-drydock_status drydock_describe_function(const drydock_function *function, drydock_function_info *info) {
-  DD_REQUIRE_POINTERS(function && info);
-  *info =
-      (drydock_function_info){function->signature.name, function->head->input_count, function->head->output_count, {0}};
-  return DRYDOCK_OK;
+/* A function may have plans for other targets, so it is enough if the device can run some of its kernels. */
+drydock_status drydock_preload_function(const drydock_function *function, int device) {
+  if (!function) return dd_null_function();
+  bool is_served = !function->counts[DD_CALLEES];
+  for (uint32_t index = 0; index < function->counts[DD_CALLEES]; index++) {
+    drydock_status status = drydock_preload(function->callees[index], device);
+    if (status && status != DRYDOCK_ERROR_TARGET) return status;
+    is_served |= !status;
+  }
+  return is_served ? DRYDOCK_OK : DRYDOCK_ERROR_TARGET;
 }
 
 const drydock_model *drydock_function_model(const drydock_function *function) {

@@ -30,17 +30,18 @@ struct drydock_function {
   uint32_t max_launches;  /* in one region. With a model, they may be too many for the stack */
   uint32_t memory_count;  /* 1 more than the highest that an operand names */
   uint32_t max_divisor;   /* that a guard of any callee has */
-  bool has_one_target;
+  bool has_one_target, replaces_operators;
   dd_choice_cache choices; /* of the steps that have several configs */
 };
 
 typedef struct {
   const drydock_function *function;
   const drydock_arg *inputs;
-  drydock_settings settings;  /* as each launch takes them */
-  int64_t *registers;         /* most_registers of them */
-  drydock_arg *memories;      /* one for each of the signature's arguments */
-  const drydock_arg *tensors; /* one for each of the model's tensors. Only its device address is read */
+  const drydock_settings *given; /* the caller's settings, never NULL */
+  drydock_settings settings;     /* as each launch takes them */
+  int64_t *registers;            /* most_registers of them */
+  drydock_arg *memories;         /* one for each of the signature's arguments */
+  const drydock_arg *tensors;    /* one for each of the model's tensors. Only its device address is read */
   dd_device_context gpu;
   const dd_plan *plan;
   const dd_region *region;
@@ -54,6 +55,7 @@ typedef struct {
 
 /* function.c */
 DD_PRIVATE void dd_free_function(drydock_kernel *signature);
+DD_PRIVATE drydock_status dd_null_function(void);
 
 /* function_validate.c */
 DD_PRIVATE const char *dd_validate_function(drydock_kernel *signature, const uint32_t *item_counts);
@@ -72,19 +74,15 @@ DD_PRIVATE drydock_status dd_find_device_of_memories(dd_function_call *call, siz
 /* Sets the plan and the region, and fills the registers. */
 DD_PRIVATE drydock_status dd_find_region(dd_function_call *call);
 
-/* function_call.c */
+/* measure.c */
 DD_PRIVATE void dd_measure_output(const dd_function_call *call, size_t index, drydock_output *output);
+
+/* function_call.c */
 /* Checks a whole call, and sets its device context, plan and region. An instance sets `tensors` first, and
  * the workspace afterwards. */
 DD_PRIVATE drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, size_t input_count,
                                         const drydock_arg *outputs, size_t output_count, drydock_arg workspace,
                                         const drydock_settings *settings);
-DD_PRIVATE drydock_status dd_null_function(void);
-/* The call waits for the work queued on `other_streams`, and their later work waits for the call. */
-DD_PRIVATE drydock_status dd_call_function(const drydock_function *function, const drydock_arg *inputs,
-                                           size_t input_count, const drydock_arg *outputs, size_t output_count,
-                                           drydock_arg workspace, void *stream, const drydock_settings *settings,
-                                           void *const *other_streams, size_t other_stream_count);
 
 /* operands.c */
 /* Makes the launch's arguments, unless one is a tuple or a descriptor. */

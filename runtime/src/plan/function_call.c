@@ -1,46 +1,7 @@
-/* Measures a function's results, and checks the memory that a caller gives for them. */
+/* Checks the memory that a caller gives for a function's results, and queues the call. */
 #include "function.h"
 
 #include <inttypes.h>
-
-drydock_status dd_null_function(void) {
-  return dd_fail(DRYDOCK_ERROR_USAGE, "the function is a null pointer; check what drydock_find_function returned");
-}
-
-void dd_measure_output(const dd_function_call *call, size_t index, drydock_output *output) {
-  const dd_io_spec *spec = &call->function->io_specs[call->region->outputs.first + index];
-  const int64_t *registers = call->registers;
-  int32_t inputs = (int32_t)call->function->head->input_count;
-  *output = (drydock_output){.within_input = -1, .within_output = -1};
-  if (spec->kind != DRYDOCK_TENSOR) {
-    output->tensor.data = drydock_arg_of_(spec->kind, 0, (uint64_t)registers[spec->offset], 0);
-    return;
-  }
-  output->tensor.data = drydock_pointer(0, spec->dtype);
-  output->tensor.rank = spec->rank;
-  for (int axis = 0; axis < spec->rank; axis++) {
-    output->tensor.shape[axis] = registers[spec->shape[axis]];
-    output->tensor.strides[axis] = registers[spec->strides[axis]];
-  }
-  output->offset = (uint64_t)registers[spec->offset];
-  if (spec->memory < inputs) output->within_input = spec->memory;
-  else output->within_output = spec->memory - inputs;
-  if (output->within_output == (int32_t)index) output->bytes = (uint64_t)registers[spec->size];
-}
-
-drydock_status drydock_measure_function(const drydock_function *function, const drydock_arg *inputs, size_t input_count,
-                                        const drydock_settings *settings, drydock_output *outputs, size_t output_count,
-                                        uint64_t *workspace_bytes) {
-  if (!function) return dd_null_function();
-  DD_REQUIRE_POINTERS((outputs || !output_count) && workspace_bytes);
-  DD_FUNCTION_CALL(call, function);
-  DD_TRY(dd_read_inputs(&call, inputs, input_count, output_count, settings));
-  if (!function->has_one_target) DD_TRY(dd_find_device_of_memories(&call, input_count));
-  DD_TRY(dd_find_region(&call));
-  for (size_t index = 0; index < output_count; index++) dd_measure_output(&call, index, &outputs[index]);
-  *workspace_bytes = (uint64_t)call.registers[call.region->workspace];
-  return DRYDOCK_OK;
-}
 
 /* `dtype` may be 0, for any. */
 static drydock_status check_memory(const dd_function_call *call, size_t index, uint64_t bytes, uint32_t dtype,
@@ -136,31 +97,22 @@ drydock_status dd_check_call(dd_function_call *call, const drydock_arg *inputs, 
   return check_memories(call);
 }
 
-static drydock_status call_in(const dd_function_call *call, const dd_context *context, void *stream,
-                              void *const *other_streams, size_t other_stream_count) {
+static drydock_status call_in(const dd_function_call *call, const dd_context *context, void *stream) {
   dd_prepared_launch prepared[call->region->launches.count + 1];
   uint32_t count;
   DD_TRY(dd_prepare_steps(call, context, prepared, &count));
   if (!count) return DRYDOCK_OK;
-  DD_TRY(dd_wait_for_streams(&call->gpu, stream, other_streams, other_stream_count));
-  return dd_signal_streams(&call->gpu, stream, other_streams, other_stream_count,
-                           dd_queue_steps(call, prepared, count, stream));
-}
-
-drydock_status dd_call_function(const drydock_function *function, const drydock_arg *inputs, size_t input_count,
-                                const drydock_arg *outputs, size_t output_count, drydock_arg workspace, void *stream,
-                                const drydock_settings *settings, void *const *other_streams,
-                                size_t other_stream_count) {
-  if (!function) return dd_null_function();
-  DD_FUNCTION_CALL(call, function);
-  DD_TRY(dd_check_call(&call, inputs, input_count, outputs, output_count, workspace, settings));
-  dd_context context;
-  DD_TRY(dd_push_context(&call.gpu, &context));
-  return dd_pop_context(&call.gpu, call_in(&call, &context, stream, other_streams, other_stream_count));
+  DD_TRY(dd_wait_for_streams(&call->gpu, stream, call->given));
+  return dd_signal_streams(&call->gpu, stream, call->given, dd_queue_steps(call, prepared, count, stream));
 }
 
 drydock_status drydock_call_function(const drydock_function *function, const drydock_arg *inputs, size_t input_count,
                                      const drydock_arg *outputs, size_t output_count, drydock_arg workspace,
                                      void *stream, const drydock_settings *settings) {
-  return dd_call_function(function, inputs, input_count, outputs, output_count, workspace, stream, settings, NULL, 0);
+  if (!function) return dd_null_function();
+  DD_FUNCTION_CALL(call, function);
+  DD_TRY(dd_check_call(&call, inputs, input_count, outputs, output_count, workspace, settings));
+  dd_context context;
+  DD_TRY(dd_push_context(&call.gpu, &context));
+  return dd_pop_context(&call.gpu, call_in(&call, &context, stream));
 }

@@ -41,7 +41,9 @@ drydock_status dd_read_inputs(dd_function_call *call, const drydock_arg *inputs,
   dd_call read;
   DD_TRY(dd_read_call(&read, &function->signature, inputs, input_count, settings));
   call->inputs = inputs;
+  call->given = read.settings;
   call->settings = *read.settings;
+  call->settings.other_stream_count = 0; /* they are ordered around the whole call */
   call->settings.flags |= DRYDOCK_LITERAL_CALL | DRYDOCK_SKIP_PRE_HOOK;
   for (size_t index = 0; index < input_count; index++) DD_TRY(read_input(call, index));
   return DRYDOCK_OK;

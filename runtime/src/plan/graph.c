@@ -76,6 +76,9 @@ drydock_status drydock_bind_function(const drydock_function *function, const dry
   if (settings && settings->allocator)
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: a graph owns its scratch; leave the allocator unset",
                    function->signature.name);
+  if (settings && settings->other_stream_count)
+    return dd_fail(DRYDOCK_ERROR_USAGE, "%s: binding queues nothing; order other streams around each replay",
+                   function->signature.name);
   DD_FUNCTION_CALL(call, function);
   DD_TRY(dd_check_call(&call, inputs, input_count, outputs, output_count, workspace, settings));
   drydock_graph *graph = new_graph(&call);

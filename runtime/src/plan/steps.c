@@ -155,7 +155,7 @@ drydock_status dd_prepare_steps(const dd_function_call *call, const dd_context *
 }
 
 static drydock_status queue_in_full(void *stream, const dd_call *call, drydock_grid grid) {
-  return dd_launch(call, grid, stream, NULL, 0);
+  return dd_launch(call, grid, stream);
 }
 
 static drydock_status queue_prepared(const dd_function_call *call, const dd_prepared_launch *prepared, void *stream) {

@@ -274,3 +274,14 @@ void drydock_release_weights(drydock_weights *weights) {
   dd_free_memory(weights->driver, &weights->context, weights->memory);
   free(weights);
 }
+
+drydock_device drydock_weights_device(const drydock_weights *weights) {
+  return weights ? (drydock_device){1u << weights->backend, weights->context.device} : (drydock_device){0, -1};
+}
+
+drydock_status drydock_weights_address(const drydock_weights *weights, size_t index, uint64_t *address) {
+  DD_REQUIRE_POINTERS(weights && address);
+  DD_TRY(dd_check_index(weights->model->block.name, "tensor", index, weights->model->counts[DD_TENSORS]));
+  *address = weights->tensors[index].as.u;
+  return DRYDOCK_OK;
+}

@@ -19,10 +19,10 @@ def test_the_header_has_the_same_numbers():
 
 
 def test_the_c_table_has_the_same_names_sizes_and_dlpack_codes():
-    codes = numbers(r"DL_(\w+) = (\d+)", (RUNTIME / "python/dlpack.h").read_text()) | {"NO_CODE": None}
-    rows = re.findall(r'X\((\w+), "(\w+)", (\d+), (\w+)\)', (RUNTIME / "src/base/dtypes.h").read_text())
-    assert [(NUMBERS[constant], name, int(size), codes[code]) for constant, name, size, code in rows] == [
-        (dtype.number, dtype.name, dtype.size, dtype.dlpack_code) for dtype in DTYPE_TABLE
+    rows = re.findall(r'X\((\w+), "(\w+)", (\d+), (-?\d+)\)', (RUNTIME / "src/base/dtypes.h").read_text())
+    assert [(NUMBERS[constant], name, int(size), int(code)) for constant, name, size, code in rows] == [
+        (dtype.number, dtype.name, dtype.size, -1 if dtype.dlpack_code is None else dtype.dlpack_code)
+        for dtype in DTYPE_TABLE
     ]
 
 

@@ -57,7 +57,7 @@ DD_HOT drydock_status dd_read_call_in_full(dd_call *call) {
     return dd_fail(DRYDOCK_ERROR_USAGE, "the kernel is a null pointer; check what drydock_find_kernel returned");
   if ((call->arg_count && !call->args) || (settings->option_count && !settings->options))
     return dd_fail(DRYDOCK_ERROR_USAGE, "%s: the arguments or options are a null pointer", kernel->name);
-  if (!kernel->jit.applies && !dd_settings_are_valid(settings))
+  if (!kernel->follows_jit && !dd_settings_are_valid(settings))
     return dd_fail(DRYDOCK_ERROR_USAGE,
                    "%s: the settings have an unknown flag or a reserved field set. Zero them before filling them in.",
                    kernel->name);

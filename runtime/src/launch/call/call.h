@@ -34,8 +34,7 @@ typedef enum {
 } dd_verdict;
 
 static inline bool dd_settings_are_valid(const drydock_settings *settings) {
-  return settings->flags < 2 * DRYDOCK_LITERAL_CALL &&
-         !(settings->reserved[0] | settings->reserved[1] | settings->reserved[2]);
+  return settings->flags < 2 * DRYDOCK_LITERAL_CALL && !settings->reserved[0];
 }
 
 /* call.c */
@@ -91,19 +90,20 @@ static inline drydock_status dd_device_address(const dd_device_context *gpu, con
   return may_differ && *address ? gpu->driver->device_address(address) : DRYDOCK_OK;
 }
 
-/* Makes `stream` wait for the work queued on `other_streams`. */
-static inline drydock_status dd_wait_for_streams(const dd_device_context *gpu, void *stream, void *const *other_streams,
-                                                 size_t count) {
-  for (size_t index = 0; index < count; index++) DD_TRY(gpu->driver->stream_wait_stream(other_streams[index], stream));
-  return DRYDOCK_OK;
+static inline drydock_device dd_public_device(const dd_device_context *gpu) {
+  return gpu->device ? (drydock_device){1u << gpu->backend, gpu->ordinal} : (drydock_device){0, -1};
 }
-/* Makes `other_streams` wait for `stream`, even after a failure, since some work may have been queued. */
-static inline drydock_status dd_signal_streams(const dd_device_context *gpu, void *stream, void *const *other_streams,
-                                               size_t count, drydock_status status) {
-  for (size_t index = 0; index < count; index++)
-    status = DD_FINALLY(status, gpu->driver->stream_wait_stream(stream, other_streams[index]));
-  return status;
-}
+
+/* devices.c. Finds the device that a caller names. */
+DD_PRIVATE drydock_status dd_find_device(drydock_device device, dd_device_context *gpu);
+
+/* streams.c */
+/* Makes `stream` wait for the work queued on the settings' other streams. */
+DD_PRIVATE drydock_status dd_wait_for_streams(const dd_device_context *gpu, void *stream,
+                                              const drydock_settings *settings);
+/* Makes those wait for `stream`, even after a failure, since some work may have been queued. */
+DD_PRIVATE drydock_status dd_signal_streams(const dd_device_context *gpu, void *stream,
+                                            const drydock_settings *settings, drydock_status status);
 
 static inline bool dd_is_under_2_gib(const drydock_arg *pointer) { return pointer->size && pointer->size <= INT32_MAX; }
 

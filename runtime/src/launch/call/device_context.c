@@ -5,19 +5,8 @@
 #include <stdio.h>
 
 drydock_status dd_start_backend(const drydock_kernel *kernel, int *backend) {
-  for (*backend = 0; *backend < DD_BACKEND_COUNT; ++*backend) {
-    if (kernel->backends >> *backend & 1 && atomic_load(dd_driver_of(*backend)->started)) return DRYDOCK_OK;
-  }
-  char reasons[1024];
-  dd_text text = dd_text_in(reasons, sizeof reasons);
-  drydock_status status = DRYDOCK_ERROR_NO_DRIVER;
-  for (*backend = 0; *backend < DD_BACKEND_COUNT; ++*backend) {
-    if (!(kernel->backends >> *backend & 1)) continue;
-    status = dd_start_driver(dd_driver_of(*backend));
-    if (!status) return DRYDOCK_OK;
-    dd_append(&text, "%s%s", text.size ? " Also, " : "", drydock_last_error());
-  }
-  return dd_fail(status, "%s: %s", kernel->name, reasons);
+  drydock_status status = dd_start_one_of(kernel->backends, backend);
+  return status ? dd_fail(status, "%s: %s", kernel->name, drydock_last_error()) : DRYDOCK_OK;
 }
 
 /* What the arguments have shown so far. */

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "either_driver.h"
-#include "plan/function.h"
+#include "base/base.h"
 
 static const char *plans_path, *sampler_path;
 
@@ -31,9 +31,9 @@ static void shut(server *held) {
 
 static drydock_status launch(const server *held, const char *name, int device, int64_t n, size_t other_streams) {
   drydock_arg args[] = {on_device(device, DRYDOCK_FP32), drydock_int(n), drydock_float(0.5)};
-  dd_call call;
-  DD_TRY(dd_read_call(&call, kernel_named(held->plans, name), args, 3, NULL));
-  return dd_launch(&call, ONE, STREAM, (void *[]){(void *)0x6000, (void *)0x7000}, other_streams);
+  drydock_settings settings = {.other_streams = (void *[]){(void *)0x6000, (void *)0x7000},
+                               .other_stream_count = other_streams};
+  return drydock_launch(kernel_named(held->plans, name), ONE, args, 3, STREAM, &settings);
 }
 
 /* With a `graph`, it binds the function. */
@@ -43,8 +43,8 @@ static drydock_status call(const server *held, const char *name, int device, siz
   drydock_arg inputs[] = {drydock_tensor_arg(&x), drydock_float(0.5)};
   const drydock_function *function = function_named(held->plans, name);
   if (graph) return drydock_bind_function(function, inputs, 2, NULL, 0, drydock_none(), NULL, graph);
-  return dd_call_function(function, inputs, 2, NULL, 0, drydock_none(), STREAM, NULL, (void *[]){(void *)0x6000},
-                          other_streams);
+  drydock_settings settings = {.other_streams = (void *[]){(void *)0x6000}, .other_stream_count = other_streams};
+  return drydock_call_function(function, inputs, 2, NULL, 0, drydock_none(), STREAM, &settings);
 }
 
 static drydock_status use_what_only_cuda_has(const server *held, int device) {

@@ -173,8 +173,8 @@ static void streams(void) {
   CHECK(!drydock_reset_instance(instance, OTHER_STREAM) && !forward(instance, 5));
   drydock_tensor x = vector(on_device(0, DRYDOCK_FP32), 3);
   drydock_arg inputs[] = {drydock_tensor_arg(&x), drydock_float(1)};
-  CHECK(!dd_call_instance(instance, function_named(bundle, "then_scale"), inputs, 2, NULL, 0, STREAM, NULL,
-                          (void *[]){OTHER_STREAM}, 1));
+  drydock_settings ordered = {.other_streams = (void *[]){OTHER_STREAM}, .other_stream_count = 1};
+  CHECK(!drydock_call_instance(instance, function_named(bundle, "then_scale"), inputs, 2, NULL, 0, STREAM, &ordered));
   long before = waits();
   drydock_free_instance(instance);
   CHECK(waits() > before && calls(is_hip ? "hipEventSynchronize" : "cuEventSynchronize") == 1);

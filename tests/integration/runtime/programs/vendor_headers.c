@@ -6,6 +6,7 @@
 #include DLPACK_HEADER
 
 #include "../../../../runtime/python/dlpack.h"
+#include "base/dtypes.h"
 #include "driver/cuda_api.h"
 #include "driver/hip_api.h"
 
@@ -73,9 +74,11 @@ SAME(DL_CUDA_HOST, kDLCUDAHost)
 SAME(DL_CUDA_MANAGED, kDLCUDAManaged)
 SAME(DL_ROCM, kDLROCM)
 SAME(DL_ROCM_HOST, kDLROCMHost)
-SAME(DL_BFLOAT, kDLBfloat)
-SAME(DL_BOOL, kDLBool)
-SAME(DL_E4M3FN, kDLFloat8_e4m3fn)
-SAME(DL_E4M3FNUZ, kDLFloat8_e4m3fnuz)
-SAME(DL_E5M2, kDLFloat8_e5m2)
-SAME(DL_E5M2FNUZ, kDLFloat8_e5m2fnuz)
+#define DLPACK_CODE(constant, name, size, code) CODE_##constant = code,
+enum { DD_DTYPES(DLPACK_CODE) };
+SAME(CODE_BF16, kDLBfloat)
+SAME(CODE_U1, kDLBool)
+SAME(CODE_FP8E4NV, kDLFloat8_e4m3fn)
+SAME(CODE_FP8E4B8, kDLFloat8_e4m3fnuz)
+SAME(CODE_FP8E5, kDLFloat8_e5m2)
+SAME(CODE_FP8E5B16, kDLFloat8_e5m2fnuz)
