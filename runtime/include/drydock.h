@@ -185,9 +185,10 @@ static inline drydock_arg drydock_tensor_descriptor(const drydock_descriptor *de
   return arg;
 }
 
-/* ---- Devices and streams. From level 4 ---- */
+/* ---- Devices, memory and streams, for a host with no driver of its own. From level 4 ---- */
 
-/* A set of these means the first whose driver has started, or else can start. */
+/* These use the current context if that is on the device, else its primary one, and need none to be current.
+ * A set of backends means the first whose driver has started, or else can start. */
 enum { DRYDOCK_CUDA = 1, DRYDOCK_HIP = 2 };
 
 typedef struct drydock_device {
@@ -209,11 +210,25 @@ typedef struct drydock_device_info {
 
 /* The ordinal is -1 if the thread has no context. */
 DRYDOCK_API drydock_status drydock_current_device(uint32_t backends, drydock_device *device);
+/* Leaves the device's primary context current on this thread, since launches are quickest in the current context.
+ * A CUDA context that anything else made current stays so. */
+DRYDOCK_API drydock_status drydock_use_device(drydock_device device);
 DRYDOCK_API drydock_status drydock_describe_device(drydock_device device, drydock_device_info *info);
+
+/* Gives a pointer to bytes, aligned to 256, with its memory, device and size. */
+DRYDOCK_API drydock_status drydock_allocate(drydock_device device, uint64_t bytes, drydock_arg *buffer);
+/* The work that uses it must have finished. Takes a null pointer. */
+DRYDOCK_API drydock_status drydock_free(drydock_arg buffer);
+/* Queues a copy to, from or within a device, and checks the sizes that the pointers have. If one is on the host, it
+ * also waits for the stream. */
+DRYDOCK_API drydock_status drydock_copy(drydock_arg to, drydock_arg from, uint64_t bytes, void *stream);
 /* Asks the driver, and sets the pointer's `memory` and `device`. DRYDOCK_MEMORY_HOST is then pageable memory, and
  * DRYDOCK_MEMORY_UNKNOWN pinned or managed. `address` is NULL, or gets what kernels of the current context call it. */
 DRYDOCK_API drydock_status drydock_locate(uint32_t backends, drydock_arg *pointer, uint64_t *address);
 
+/* The stream does not wait for the default one. Its queued work still runs after it is destroyed. */
+DRYDOCK_API drydock_status drydock_create_stream(drydock_device device, void **stream);
+DRYDOCK_API drydock_status drydock_destroy_stream(drydock_device device, void *stream);
 /* Work that is queued later on `after` waits for the work queued so far on `before`. The host does not wait. */
 DRYDOCK_API drydock_status drydock_order_streams(drydock_device device, void *before, void *after);
 /* Blocks until the stream's work has run. */
@@ -538,6 +553,10 @@ DRYDOCK_API drydock_status drydock_call_instance(drydock_instance *instance, con
                                                  const drydock_settings *settings);
 /* Queues the return of all state to its initial value. */
 DRYDOCK_API drydock_status drydock_reset_instance(drydock_instance *instance, void *stream);
+/* These copy the model's `state_bytes` as drydock_copy does, in turn with the instance's calls. The bytes suit any
+ * instance of that model from the same bundle. From level 4. */
+DRYDOCK_API drydock_status drydock_save_state(drydock_instance *instance, drydock_arg to, void *stream);
+DRYDOCK_API drydock_status drydock_restore_state(drydock_instance *instance, drydock_arg from, void *stream);
 /* Waits for the instance's calls to finish. A call that meets a bad index fills its results with NaN, or -1. That is
  * then reported once, as DRYDOCK_ERROR_FAULT: from here or, in place of running, from a later call. */
 DRYDOCK_API drydock_status drydock_synchronize_instance(drydock_instance *instance);
@@ -620,6 +639,10 @@ DRYDOCK_API drydock_status drydock_variant_contract(const drydock_variant *varia
 DRYDOCK_API drydock_status drydock_variant_param(const drydock_variant *variant, size_t index, drydock_param *param);
 /* The cubin or hsaco, once its checksum has been checked. */
 DRYDOCK_API drydock_status drydock_variant_binary(const drydock_variant *variant, const void **data, size_t *size);
+/* Loads it as its launch would, on a device as in drydock_preload. The driver's handles last until the bundle is
+ * closed. From level 4. */
+DRYDOCK_API drydock_status drydock_load_variant(const drydock_variant *variant, int device, void **module,
+                                                void **function);
 /* The value that the variant fixes for an argument or an option, such as a tuned block size. */
 DRYDOCK_API drydock_status drydock_variant_constant(const drydock_variant *variant, const char *name,
                                                     drydock_arg *value);

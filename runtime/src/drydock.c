@@ -24,6 +24,7 @@
 #include "launch/call/device_context.c"
 #include "launch/call/devices.c"
 #include "launch/call/guards.c"
+#include "launch/call/memory.c"
 #include "launch/call/streams.c"
 #include "launch/call/tuning.c"
 
@@ -38,6 +39,7 @@
 #include "launch/misses.c"
 #include "launch/modules.c"
 #include "launch/pack.c"
+#include "launch/preload.c"
 #include "launch/refusal.c"
 #include "launch/select.c"
 #include "launch/targets.c"

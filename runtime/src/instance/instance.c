@@ -69,6 +69,30 @@ drydock_status drydock_reset_instance(drydock_instance *instance, void *stream) 
   return dd_leave_instance(instance, &gpu, reset_in_turn(instance, stream));
 }
 
+static drydock_status copy_in_turn(drydock_instance *instance, drydock_arg other, bool saves, void *stream) {
+  drydock_arg state = drydock_pointer(instance->state, DRYDOCK_U8);
+  state.memory = (uint8_t)(DRYDOCK_MEMORY_CUDA + instance->weights->backend);
+  state.device = (uint16_t)instance->context.device;
+  bool is_capturing;
+  DD_TRY(dd_in_instance(instance, instance->driver->is_capturing(stream, &is_capturing)));
+  DD_TRY(dd_begin_turn(instance, stream, is_capturing));
+  drydock_status status =
+      drydock_copy(saves ? other : state, saves ? state : other, instance->model->state_bytes, stream);
+  return dd_end_turn(instance, stream, is_capturing, dd_in_instance(instance, status));
+}
+
+drydock_status drydock_save_state(drydock_instance *instance, drydock_arg to, void *stream) {
+  dd_device_context gpu;
+  DD_TRY(dd_enter_instance(instance, &gpu));
+  return dd_leave_instance(instance, &gpu, copy_in_turn(instance, to, true, stream));
+}
+
+drydock_status drydock_restore_state(drydock_instance *instance, drydock_arg from, void *stream) {
+  dd_device_context gpu;
+  DD_TRY(dd_enter_instance(instance, &gpu));
+  return dd_leave_instance(instance, &gpu, copy_in_turn(instance, from, false, stream));
+}
+
 drydock_status drydock_synchronize_instance(drydock_instance *instance) {
   dd_device_context gpu;
   DD_TRY(dd_enter_instance(instance, &gpu));

@@ -217,29 +217,3 @@ DD_HOT drydock_status drydock_launch(const drydock_kernel *kernel, drydock_grid 
   DD_TRY(dd_read_call(&call, kernel, args, arg_count, settings));
   return dispatch(&call, &grid, stream);
 }
-
-static drydock_status preload_in(const drydock_kernel *kernel, const dd_device_context *gpu,
-                                 const dd_context *context) {
-  bool ptx = dd_needs_ptx(kernel, gpu), served = false;
-  for (const dd_target_group *group = kernel->groups; group < kernel->groups + kernel->group_count; group++) {
-    if (!dd_group_serves(group, gpu, NULL, ptx)) continue;
-    served = true;
-    for (const drydock_variant *variant = group->variants; variant < group->variants + group->count; variant++) {
-      bool fits = (uint64_t)variant->record->shared + variant->record->static_shared <= gpu->device->max_shared;
-      const dd_loaded_variant *loaded;
-      if (fits && dd_driver_loads(variant, gpu, ptx))
-        DD_TRY(dd_load_variant(variant, ptx, context, gpu->device, &loaded));
-    }
-  }
-  return served ? DRYDOCK_OK : dd_refuse_target(kernel, gpu, NULL);
-}
-
-drydock_status drydock_preload(const drydock_kernel *kernel, int device) {
-  DD_REQUIRE_POINTERS(kernel);
-  dd_device_context gpu;
-  DD_TRY(dd_start_backend(kernel, &gpu.backend)); /* this names the kernel in its message */
-  DD_TRY(dd_find_device((drydock_device){1u << gpu.backend, device}, &gpu));
-  dd_context context;
-  DD_TRY(dd_push_context(&gpu, &context));
-  return dd_pop_context(&gpu, preload_in(kernel, &gpu, &context));
-}

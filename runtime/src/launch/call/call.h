@@ -96,6 +96,8 @@ static inline drydock_device dd_public_device(const dd_device_context *gpu) {
 
 /* devices.c. Finds the device that a caller names. */
 DD_PRIVATE drydock_status dd_find_device(drydock_device device, dd_device_context *gpu);
+/* Also makes its context current, until dd_pop_context. */
+DD_PRIVATE drydock_status dd_enter_device(drydock_device device, dd_device_context *gpu, dd_context *context);
 
 /* streams.c */
 /* Makes `stream` wait for the work queued on the settings' other streams. */

@@ -1,4 +1,4 @@
-/* Tells a host about its devices, and where its pointers lie. */
+/* Tells a host about its devices, and finds the one that it names. */
 #include "call.h"
 
 drydock_status dd_find_device(drydock_device device, dd_device_context *gpu) {
@@ -10,6 +10,11 @@ drydock_status dd_find_device(drydock_device device, dd_device_context *gpu) {
   return dd_device_at(gpu->backend, gpu->ordinal, &gpu->device);
 }
 
+drydock_status dd_enter_device(drydock_device device, dd_device_context *gpu, dd_context *context) {
+  DD_TRY(dd_find_device(device, gpu));
+  return dd_push_context(gpu, context);
+}
+
 drydock_status drydock_current_device(uint32_t backends, drydock_device *device) {
   DD_REQUIRE_POINTERS(device);
   int backend;
@@ -17,6 +22,21 @@ drydock_status drydock_current_device(uint32_t backends, drydock_device *device)
   DD_TRY(dd_start_one_of(backends, &backend));
   DD_TRY(dd_driver_of(backend)->current_context(&current));
   *device = (drydock_device){1u << backend, current.device};
+  return DRYDOCK_OK;
+}
+
+drydock_status drydock_use_device(drydock_device device) {
+  static _Thread_local uint64_t made_current; /* the id of the context that this last set */
+  dd_device_context gpu;
+  DD_TRY(dd_find_device(device, &gpu));
+  bool is_foreign = gpu.backend == DD_CUDA && gpu.current.device >= 0 && gpu.current.id != made_current;
+  if (gpu.current.device == gpu.ordinal || is_foreign) return DRYDOCK_OK;
+  dd_context context;
+  void *handle = NULL;
+  DD_TRY(dd_push_context(&gpu, &context));
+  DD_TRY(dd_pop_context(&gpu, gpu.driver->context_handle(&handle)));
+  DD_TRY(gpu.driver->set_context(handle));
+  if (gpu.backend == DD_CUDA) made_current = context.id;
   return DRYDOCK_OK;
 }
 
@@ -36,19 +56,4 @@ drydock_status drydock_describe_device(drydock_device device, drydock_device_inf
                                 .threads_per_multiprocessor = gpu.device->threads_per_multiprocessor,
                                 .is_integrated = gpu.device->is_integrated};
   return DRYDOCK_OK;
-}
-
-drydock_status drydock_locate(uint32_t backends, drydock_arg *pointer, uint64_t *address) {
-  DD_REQUIRE_POINTERS(pointer);
-  if (pointer->kind != DRYDOCK_POINTER) return dd_fail(DRYDOCK_ERROR_USAGE, "drydock_locate was given no pointer");
-  int backend, device;
-  DD_TRY(dd_start_one_of(backends, &backend));
-  DD_TRY(dd_driver_of(backend)->pointer_device(pointer->as.u, &device));
-  pointer->device = device >= 0 ? (uint16_t)device : 0;
-  pointer->memory = device >= 0            ? (uint8_t)(DRYDOCK_MEMORY_CUDA + backend)
-                    : device == DD_ON_HOST ? DRYDOCK_MEMORY_HOST
-                                           : DRYDOCK_MEMORY_UNKNOWN;
-  if (!address) return DRYDOCK_OK;
-  *address = pointer->as.u;
-  return device == DD_ON_ANY_DEVICE ? dd_driver_of(backend)->device_address(address) : DRYDOCK_OK;
 }

@@ -1,4 +1,4 @@
-/* Orders streams: around a call, and for a host that has no driver of its own. */
+/* Orders streams around a call, and serves a host that has no driver of its own. */
 #include "call.h"
 
 /* The default stream cannot be captured, and to ask would spoil the capture of a stream that it waits for. */
@@ -35,19 +35,34 @@ drydock_status dd_signal_streams(const dd_device_context *gpu, void *stream, con
   return status;
 }
 
+drydock_status drydock_create_stream(drydock_device device, void **stream) {
+  DD_REQUIRE_POINTERS(stream);
+  *stream = NULL;
+  dd_device_context gpu;
+  dd_context context;
+  DD_TRY(dd_enter_device(device, &gpu, &context));
+  return dd_pop_context(&gpu, gpu.driver->create_stream(stream));
+}
+
+drydock_status drydock_destroy_stream(drydock_device device, void *stream) {
+  dd_device_context gpu;
+  dd_context context;
+  DD_TRY(dd_enter_device(device, &gpu, &context));
+  dd_destroy(gpu.driver, &context, DD_STREAM, stream);
+  return dd_pop_context(&gpu, DRYDOCK_OK);
+}
+
 drydock_status drydock_order_streams(drydock_device device, void *before, void *after) {
   dd_device_context gpu;
   dd_context context;
-  DD_TRY(dd_find_device(device, &gpu));
-  DD_TRY(dd_push_context(&gpu, &context));
+  DD_TRY(dd_enter_device(device, &gpu, &context));
   return dd_pop_context(&gpu, gpu.driver->stream_wait_stream(before, after));
 }
 
 drydock_status drydock_synchronize_stream(drydock_device device, void *stream) {
   dd_device_context gpu;
   dd_context context;
-  DD_TRY(dd_find_device(device, &gpu));
-  DD_TRY(dd_push_context(&gpu, &context));
+  DD_TRY(dd_enter_device(device, &gpu, &context));
   return dd_pop_context(&gpu, gpu.driver->synchronize(stream));
 }
 
