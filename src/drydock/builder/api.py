@@ -116,8 +116,9 @@ def build_contents(options: BuildOptions, reporter: Reporter, runner: Runner | N
     profiles = {name: dataclasses.asdict(target) for name, target in targets.items()}
     kernels = assemble(kernel for run in runs for kernel in run.kernels)
     functions = join_functions((function for run in runs for function in run.functions), kernels)
+    outcomes = {key: outcome for run in runs for key, outcome in run.outcomes.items()}
     return Built(
-        with_used_source(Contents(kernels, profiles, functions)),
+        with_used_source(Contents(kernels, profiles, functions, outcomes)),
         tuple(dict.fromkeys(check for run in runs for check in run.waived_checks)),
         tuple(dict.fromkeys(file for run in runs for file in run.imported_files)),
         counts,

@@ -78,3 +78,4 @@ class Captured:
     waived_checks: tuple[str, ...]
     imported_files: tuple[Path, ...]
     functions: tuple[Function, ...] = ()
+    outcomes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as in `Contents`

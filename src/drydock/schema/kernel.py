@@ -219,3 +219,5 @@ class Contents:
     kernels: tuple[Kernel, ...]
     profiles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     functions: tuple[Function, ...] = ()
+    # What Triton raised or Inductor chose in the build, by a digest of the question. `install` gives the same answer.
+    outcomes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
