@@ -5,16 +5,20 @@ from __future__ import annotations
 import itertools
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from drydock import _native
 from drydock.bundle import BundleReader
+from drydock.launch.file import BundleFile
 from drydock.launch.models.instance import Instance
 from drydock.launch.pytree import flatten_inputs, refuse_keyword, unflattener
 from drydock.schema import function as schema
 from drydock.schema.errors import DrydockError, Refusal
 from drydock.schema.function import TreeSpec
 from drydock.schema.input_checks import answer
+
+if TYPE_CHECKING:
+    from inspect import Signature
 
 
 def _flattener(declared: schema.Function, name: str, spec: TreeSpec, first: int) -> Callable[[Any], list[Any]] | None:
@@ -41,21 +45,22 @@ def _flattener(declared: schema.Function, name: str, spec: TreeSpec, first: int)
 class Function(_native.Function):
     """`function(*args, stream=None, **kwargs)` queues the wrapper's launches, and returns what the wrapper would."""
 
+    _file: BundleFile
     _reader: BundleReader
     _index: int
     _settings: tuple[object, int]
     _instance: Instance | None
+    _global_name: str | None = None  # in the exported package that is its `__module__`
 
     def __new__(
         cls,
-        bundle: _native.Bundle,
-        path: str,
+        file: BundleFile,
         index: int,
         allocator: object,
         flags: int,
         instance_of: Callable[[str], Instance],
     ) -> Function:
-        reader = BundleReader(bundle, path)
+        reader = BundleReader(file.native, file.label)
         declared = reader.function(index, with_regions=False)
         names = list(declared.parameters.keys)
         firsts = itertools.accumulate((spec.leaf_count for spec in declared.parameters.items), initial=0)
@@ -66,11 +71,21 @@ class Function(_native.Function):
         unflatten = unflattener(declared.result)
         instance = instance_of(declared.model.name) if declared.model else None
         self = super().__new__(
-            cls, bundle, index, allocator, flags, names, declared.positional, parameters, unflatten, instance
+            cls, file.native, index, allocator, flags, names, declared.positional, parameters, unflatten, instance
         )
         self._reader, self._index, self._settings, self._instance = reader, index, (allocator, flags), instance
-        self.__doc__ = declared.doc or cls.__doc__
+        self._file, self.__doc__ = file, declared.doc or cls.__doc__
+        vars(self).update(__name__=declared.name, __qualname__=declared.name)
         return self
+
+    @property
+    def __signature__(self) -> Signature:
+        from drydock.launch.signatures import parameters_of, signature_of
+
+        return signature_of(parameters_of(self._reader.function(self._index, with_regions=False)))
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self._global_name or (_rebuilt, (self._file, self._index, *self._settings, self._instance))
 
     def preload(self, device: int | None = None) -> None:
         """Load the function's kernels onto the device now, where a first call would otherwise do it."""
@@ -129,3 +144,7 @@ class Function(_native.Function):
 
     def __repr__(self) -> str:
         return f"<drydock function {self.name} from {self._reader.label}>"
+
+
+def _rebuilt(file: BundleFile, index: int, allocator: object, flags: int, instance: Any) -> Function:
+    return Function(file, index, allocator, flags, lambda _: instance)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from drydock import _native
+from drydock.launch.file import BundleFile, Source
 from drydock.schema.errors import DrydockError, suggestion
 from drydock.schema.torch_releases import outside_range
 
@@ -29,10 +29,11 @@ class _NoSuchKernel(DrydockError, AttributeError):
 class Kernel(_native.Kernel):
     """`kernel[grid](*args, **kwargs)` queues the most specific variant that is right for the call."""
 
-    _bundle: _native.Bundle
-    _path: str
+    _file: BundleFile
     _index: int
+    _settings: tuple[Allocator | None, int]
     _tables: schema.Kernel | None = None
+    _global_name: str | None = None  # in the exported package that is its `__module__`
 
     def explain(self, grid: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         """Say which variant the call gets and why not a faster one. Nothing is launched, and no GPU is needed."""
@@ -44,7 +45,7 @@ class Kernel(_native.Kernel):
         from drydock.bundle import BundleReader
 
         if self._tables is None:
-            self._tables = BundleReader(self._bundle, self._path).kernel(self._index)
+            self._tables = BundleReader(self._file.native, self._file.label).kernel(self._index)
         return self._tables
 
     def preload(self, device: int | None = None) -> None:
@@ -54,8 +55,17 @@ class Kernel(_native.Kernel):
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         raise DrydockError(f"{self.name} needs a grid: write {self.name}[grid](...).")
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self._global_name or (_new_kernel, (self._file, self._index, *self._settings))
+
     def __repr__(self) -> str:
-        return f"<drydock kernel {self.name} from {self._path}>"
+        return f"<drydock kernel {self.name} from {self._file.label}>"
+
+
+def _new_kernel(file: BundleFile, index: int, allocator: Allocator | None, flags: int) -> Kernel:
+    kernel = Kernel(file.native, index, allocator, flags)
+    kernel._file, kernel._index, kernel._settings = file, index, (allocator, flags)
+    return kernel
 
 
 class _UnlessNamed:
@@ -74,11 +84,11 @@ class _UnlessNamed:
 class Bundle:
     """Kernels and functions by name: `bundle["add"]`, or `bundle.add` unless the name is one of these methods."""
 
-    def __init__(self, path: str, allocator: Allocator | None, flags: int) -> None:
+    def __init__(self, source: Source | BundleFile, allocator: Allocator | None, flags: int) -> None:
         if unsupported := outside_range():
             warnings.warn(unsupported, RuntimeWarning, stacklevel=3)
-        self._native = _native.Bundle(path)
-        self._path = path
+        self._file = source if isinstance(source, BundleFile) else BundleFile(source)
+        self._native, self._path = self._file.native, self._file.label
         self._allocator = allocator
         self._flags = flags
         self._found: dict[str, Kernel | Function] = {}
@@ -99,15 +109,12 @@ class Bundle:
             if not (names := self._function_indices) or self._has_kernel(name):
                 raise
             raise DrydockError(f"{error}\nIts functions are: {', '.join(names)}.{suggestion(name, names)}") from None
-        kernel = Kernel(self._native, index, self._allocator, self._flags)
-        kernel._bundle, kernel._path, kernel._index = self._native, self._path, index
-        return kernel
+        return _new_kernel(self._file, index, self._allocator, self._flags)
 
     def _function(self, name: str) -> Function:
         from drydock.launch.functions import Function
 
-        index = self._function_indices[name]
-        return Function(self._native, self._path, index, self._allocator, self._flags, self._instance)
+        return Function(self._file, self._function_indices[name], self._allocator, self._flags, self._instance)
 
     @functools.cached_property
     def _model_indices(self) -> dict[str, int]:
@@ -116,7 +123,7 @@ class Bundle:
     def _instance(self, name: str) -> Instance:
         from drydock.launch.models.instance import Instance
 
-        found = self._instances.get(name) or Instance(self._native, self._path, self._model_indices[name])
+        found = self._instances.get(name) or Instance(self._file, self._model_indices[name])
         return self._instances.setdefault(name, found)
 
     def _start_models(self, weights: object, device: object, convert: bool, name: str | None) -> None:
@@ -193,7 +200,7 @@ class Bundle:
 
         A model's calls are waited for, and its memory is freed unless another model shares it.
         """
-        self._native.close()
+        self._file.close()
         for instance in list(self._instances.values()):
             instance.close()
 
@@ -203,12 +210,18 @@ class Bundle:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __dir__(self) -> list[str]:
+        return list({*super().__dir__(), *self._plain_names})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bundle, (self._file, self._allocator, self._flags), {"_instances": self._instances}
+
     def __repr__(self) -> str:
         return f"<drydock bundle {self._path}>"
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: Source,
     *,
     weights: object = None,
     device: object = None,
@@ -220,6 +233,8 @@ def load(
 ) -> Bundle:
     """Open a bundle. Without `weights` or `device`, only its index is read, and no GPU is needed until a launch.
 
+    `path` may also be a package's resource, the bundle's bytes, or a binary file.
+
     `weights` is a mapping of names to tensors, a module, the path of a .safetensors file, of an index or of a
     folder, or another loaded model, whose weights are then shared. They go to `device`: by default the one that they
     are on, or else the current one. `convert` lets them be of another floating-point dtype. `model` names the one
@@ -229,7 +244,7 @@ def load(
     default the driver's stream-ordered allocator is used. `allow_peers` lets a call's tensors lie on several
     devices. `skip_pre_hooks` says that you do the work of autotune configs' `pre_hook`s yourself.
     """
-    bundle = Bundle(os.fspath(path), allocator, allow_peers * _ALLOW_PEERS | skip_pre_hooks * SKIP_PRE_HOOK)
+    bundle = Bundle(path, allocator, allow_peers * _ALLOW_PEERS | skip_pre_hooks * SKIP_PRE_HOOK)
     if weights is not None or device is not None or model is not None:
         try:
             bundle._start_models(weights, device, convert, model)

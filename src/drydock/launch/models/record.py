@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from drydock.schema.copies import PACKAGE
+
 
 class Record(dict[str, Any]):
     """Its fields are attributes. As in a ModelOutput, those that are not None also have a key and a position."""
@@ -48,7 +50,7 @@ def _unflatten(values: Iterable[Any], names: tuple[tuple[str, ...], tuple[str, .
 
 @functools.cache
 def _register(pytree: Any) -> None:
-    pytree.register_pytree_node(Record, _flatten, _unflatten, serialized_type_name="drydock.Record")
+    pytree.register_pytree_node(Record, _flatten, _unflatten, serialized_type_name=f"{PACKAGE}.Record")
 
 
 def register_with_torch() -> None:

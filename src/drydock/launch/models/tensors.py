@@ -10,7 +10,7 @@ from drydock import _native
 from drydock.launch.tensor_types import NO_DTYPE, NO_MEMORY, input_fault
 from drydock.schema.dtypes import DTYPES
 from drydock.schema.errors import Refusal
-from drydock.schema.model import Model, Role
+from drydock.schema.model import Model, ModelTensor, Role
 from drydock.schema.tensors import dtype_name
 
 HOST, CUDA, HIP = 1, 2, 3  # drydock_arg.memory
@@ -72,6 +72,20 @@ def read_sources(model: str, names: Collection[str], arrays: Mapping[Any, Any]) 
     return found
 
 
+def layout_of_bytes(tensor: ModelTensor, memory: bytes) -> Layout:
+    import ctypes
+
+    if len(memory) != tensor.size:
+        raise Refusal(f"the pickle has {len(memory)} bytes for {tensor.name}, and not {tensor.size}. Save it again.")
+    address = ctypes.cast(ctypes.c_char_p(memory), ctypes.c_void_p).value or 0
+    return Layout(address, DTYPES.index(tensor.dtype), HOST, 0, tensor.shape, tensor.strides)
+
+
+def is_from_checkpoint(tensor: ModelTensor, address: int) -> bool:
+    """State has an address among the weights only if the checkpoint gave its initial value."""
+    return tensor.role == Role.WEIGHT or (tensor.is_in_state_dict and bool(address or not tensor.size))
+
+
 def loaded_sources(model: Model, weights: _native.Weights) -> dict[str, Source]:
     """What a loaded model took from its checkpoint, where it lies now."""
     is_hip, device = weights.device()
@@ -81,6 +95,6 @@ def loaded_sources(model: Model, weights: _native.Weights) -> dict[str, Source]:
             weights,
         )
         for tensor, address in zip(model.tensors, weights.addresses(), strict=True)
-        if tensor.role == Role.WEIGHT or (tensor.is_in_state_dict and (address or not tensor.size))
+        if is_from_checkpoint(tensor, address)
         for name in tensor.names
     }
