@@ -1,14 +1,16 @@
-import importlib.util
 import sys
+
+from drydock.schema.errors import DrydockError, needing_dependencies
 
 
 def main() -> None:
-    if not all(map(importlib.util.find_spec, ("typer", "rich"))):
-        sys.exit("error: the command needs Drydock's dependencies. Install it again without --no-deps.")
     try:
-        from drydock import cli
+        with needing_dependencies():
+            from drydock import cli
 
-        cli.main()
+            cli.main()
+    except DrydockError as error:
+        sys.exit(f"error: {error}")
     except KeyboardInterrupt:  # before the command has begun
         sys.exit(130)
 

@@ -1,13 +1,24 @@
 """The errors that Drydock raises."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from drydock.schema.copies import PACKAGE, shared
+
+# The modules that the full install brings and that of the runtime does not.
+DEPENDENCIES = ("elftools", "jinja2", "msgpack", "pygments", "rich", "triton", "typer", "uv", "webencodings", "z3")
 
 
 class DrydockError(Exception):
     """A failure whose message names the cause and the remedy."""
 
-    __module__ = "drydock"
+    __module__ = PACKAGE
+
+
+if not TYPE_CHECKING:  # One copy of the package may serve another's bundle, so its errors must be the other's too.
+    DrydockError = shared("DrydockError", DrydockError)
 
 
 class Refusal(DrydockError):
@@ -16,6 +27,19 @@ class Refusal(DrydockError):
 
 class UsageError(DrydockError):
     """A wrong command line or argument; the command exits with status 2."""
+
+
+@contextmanager
+def needing_dependencies() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in DEPENDENCIES:
+            raise
+        raise DrydockError(
+            f"this needs the module {error.name}, which the runtime alone does not bring. Install triton-drydock "
+            "without --no-deps, as by `pip install .` in its checkout, after `pip uninstall triton-drydock-runtime`."
+        ) from None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
