@@ -18,7 +18,7 @@ target_link_options(_native PRIVATE -Wl,-Bsymbolic)
 
 install(TARGETS _native DESTINATION drydock)
 install(TARGETS drydock DESTINATION drydock/runtime/lib)
-install(DIRECTORY runtime/include runtime/src DESTINATION drydock/runtime)
+install(DIRECTORY runtime/include runtime/python runtime/src DESTINATION drydock/runtime)
 # So that find_package(drydock) needs no hint while the environment is active.
 install(FILES src/drydock/cmake/drydockConfig.cmake DESTINATION "${SKBUILD_DATA_DIR}/share/cmake/drydock")
 install(FILES rust/Cargo.toml rust/build.rs rust/rustfmt.toml DESTINATION drydock/rust)

@@ -1,14 +1,17 @@
 """How Python's names are spelt in generated code. Callers' code depends on these rules, so they never change.
 
 1. A character other than an ASCII letter, digit or `_` becomes `u` and its code point in at least four hex digits.
+   Python keeps those that it allows.
 2. A name that starts with a digit, or in a way that the language reserves, gets a leading `x`.
 3. A keyword or other reserved word gets a trailing `_`.
 4. Of names that would be the same, one that needed no change keeps it; the rest get `_2`, `_3` and so on.
 5. Kernels are spelt first. A declared function whose name they took gets a trailing `_function`.
 """
 
+import keyword
 import re
-from collections.abc import Collection, Sequence
+import sys
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from drydock.schema.errors import UsageError
@@ -18,6 +21,7 @@ from drydock.schema.errors import UsageError
 class Language:
     words: re.Pattern[str]  # matches the whole of a reserved word
     prefixes: re.Pattern[str]  # matches the start of a reserved name
+    keeps: Callable[[str], bool] = str.isascii  # whether an identifier may have such a name's letters as they are
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -64,13 +68,16 @@ C_HEADERS = _any_of("""
     strings syscall unistd cuda cuda_runtime (drydock|DRYDOCK)(_.*)?
 """)
 
+# An exported package would replace these, or never be imported.
+_PYTHON_MODULES = {*sys.stdlib_module_names, "drydock", "torch", "triton"}
+
 
 def _code_point(found: re.Match[str]) -> str:
     return f"u{ord(found[0]):04x}"
 
 
 def _escaped(name: str, language: Language, reserved: Collection[str]) -> str:
-    word = re.sub(r"[^A-Za-z0-9_]", _code_point, name)
+    word = name if name.isidentifier() and language.keeps(name) else re.sub(r"[^A-Za-z0-9_]", _code_point, name)
     if not word or word[0].isdigit() or language.prefixes.match(word):
         word = f"x{word}"
     return f"{word}_" if word in reserved or language.words.fullmatch(word) else word
@@ -118,3 +125,10 @@ def export_name(given: str | None, bundle_stem: str, unavailable: re.Pattern[str
     if unavailable and unavailable.fullmatch(given):
         raise UsageError(f"the name {given} would clash with a header of C, CUDA or Drydock. Choose another.")
     return given
+
+
+def package_name(given: str | None, bundle_stem: str) -> str:
+    name = export_name(given, bundle_stem)
+    if given in _PYTHON_MODULES:
+        raise UsageError(f"the name {given} would clash with Python's module of that name. Choose another.")
+    return f"{name}_" if keyword.iskeyword(name) else f"x{name}" if name in _PYTHON_MODULES else name

@@ -17,8 +17,17 @@ def runtime_folder() -> Path:
     raise DrydockError(f"the runtime's sources are missing from {_PACKAGE}. Install triton-drydock again.")
 
 
+def _files(*patterns: str) -> dict[str, bytes]:
+    folder = runtime_folder()
+    paths = [path for pattern in patterns for path in folder.glob(pattern)]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in sorted(paths)}
+
+
 def runtime_files() -> dict[str, bytes]:
     """The sources by path, such as `include/drydock.h` and `src/launch/select.c`, in order."""
-    folder = runtime_folder()
-    paths = [*folder.glob("include/*.h"), *folder.glob("src/**/*.[ch]")]
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in sorted(paths)}
+    return _files("include/*.h", "src/**/*.[ch]")
+
+
+def extension_files() -> dict[str, bytes]:
+    """Those of the Python extension, such as `python/module.c`."""
+    return _files("python/**/*.[ch]")

@@ -1,16 +1,12 @@
 """`--to tvm-ffi`: a shared library that `tvm_ffi.load_module` opens."""
 
 import importlib.resources
-import os
-import shlex
-import subprocess
-import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 from drydock.export import c_text, kernel_docs
 from drydock.export.c.api import embedding, runtime_sources
+from drydock.export.compiling import compile_library
 from drydock.export.files import Files
 from drydock.export.function_interface import function_interface
 from drydock.export.interface import Fixed, Interface, Parameter, Tuned, Type, TypeKind, interfaces
@@ -20,7 +16,6 @@ from drydock.export.rendering import render
 from drydock.export.tvm_ffi.functions import INSTANCE_METHODS, tvm_function, tvm_model
 from drydock.schema.constants import to_value
 from drydock.schema.dtypes import DTYPE_TABLE, FLOAT_DTYPES
-from drydock.schema.errors import DrydockError
 from drydock.schema.kernel import Contents
 from drydock.schema.values import NONE, Value
 
@@ -107,35 +102,9 @@ def library_sources(contents: Contents, name: str, bundle_bytes: bytes) -> Files
     }
 
 
-def _compile(sources: Files, folder: Path) -> bytes:
-    for file, content in sources.items():
-        (folder / file).write_bytes(content)
-    try:
-        compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
-    except ValueError as error:
-        raise DrydockError(f"CC is no command line: {error}. Set it to a C compiler, or unset it.") from None
-    program = os.path.abspath(compiler[0]) if os.sep in compiler[0] else compiler[0]
+def export_tvm_ffi(contents: Contents, name: str, bundle_bytes: bytes) -> Files:
+    sources = library_sources(contents, name, bundle_bytes)
     inputs = [file for file in sources if file.endswith(".c")]
     # An instance may outlive its module, and still needs the code.
     flags = [*_FLAGS, *["-Wl,-z,nodelete"] * ("tvm_model.c" in sources)]
-    command = [program, *compiler[1:], *flags, *inputs, "-ldl", "-o", "module.so"]
-    try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
-    except OSError as error:
-        raise DrydockError(
-            f"--to tvm-ffi needs a C compiler, and {compiler[0]} cannot be run: {error.strerror}. "
-            "Install gcc or clang, or set CC."
-        ) from None
-    if done.returncode or not (folder / "module.so").exists():
-        message = f"{compiler[0]} could not build the library. Set CC to a working C11 compiler.\n{done.stderr}"
-        raise DrydockError(message.rstrip())
-    return (folder / "module.so").read_bytes()
-
-
-def export_tvm_ffi(contents: Contents, name: str, bundle_bytes: bytes) -> Files:
-    sources = library_sources(contents, name, bundle_bytes)
-    try:
-        with tempfile.TemporaryDirectory(prefix="drydock-") as folder:
-            return {f"{name}.so": _compile(sources, Path(folder))}
-    except OSError as error:
-        raise DrydockError(f"cannot build in a temporary folder: {error.strerror}. Set TMPDIR to another.") from None
+    return {f"{name}.so": compile_library(sources, inputs, flags, "tvm-ffi")}

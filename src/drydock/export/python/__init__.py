@@ -1,0 +1,1 @@
+"""A project that builds a wheel, which carries the runtime."""
