@@ -8,13 +8,14 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 add_subdirectory(runtime)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/python/*.c)
-Python_add_library(_native MODULE WITH_SOABI ${sources})
+Python_add_library(_native MODULE WITH_SOABI ${sources} runtime/src/with_tools.c)
 set_target_properties(_native PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
-target_include_directories(_native PRIVATE runtime/src)
+target_include_directories(_native PRIVATE runtime/include)
 target_compile_options(_native PRIVATE -Wall -Wextra $<$<BOOL:${DRYDOCK_WERROR}>:-Werror>)
-target_link_libraries(_native PRIVATE drydock_objects)
-# Its copy of the runtime must never bind to another copy in the process.
-target_link_options(_native PRIVATE -Wl,-Bsymbolic)
+# Its copy of the runtime is hidden, so it never binds to another in the process, and calls to it can be inlined.
+target_compile_definitions(_native PRIVATE DRYDOCK_API=)
+find_package(Threads REQUIRED)
+target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 install(TARGETS _native DESTINATION drydock)
 install(TARGETS drydock DESTINATION drydock/runtime/lib)
