@@ -439,6 +439,22 @@ DRYDOCK_API drydock_status drydock_measure_function(const drydock_function *func
                                                     drydock_output *outputs, size_t output_count,
                                                     uint64_t *workspace_bytes);
 
+/* A tracing compiler's own integers, such as torch's SymInts, each known by a handle that the host chooses. `apply`
+ * returns 0, or else stops the measuring. These operations take two handles and give one, with Python's meanings:
+ * "+", "*", "//", "%", "&", "|", "min" and "max". "constant" gives a handle for the number `left`. The rest give a
+ * number, on which the host must guard: "<" and "==" give 0 or 1, and "value" gives what `left` stands for. */
+typedef struct drydock_algebra {
+  void *user;
+  int (*apply)(void *user, const char *operation, int64_t left, int64_t right, int64_t *result);
+} drydock_algebra;
+
+/* Gives the results' dtypes and layouts, where each size, stride and integer, in and out, is a handle. It compares
+ * sizes only where the answer matters, so sizes that a call would refuse may get results. From level 4. */
+DRYDOCK_API drydock_status drydock_measure_symbols(const drydock_function *function, const drydock_arg *inputs,
+                                                   size_t input_count, const drydock_settings *settings,
+                                                   const drydock_algebra *algebra, drydock_tensor *outputs,
+                                                   size_t output_count);
+
 typedef struct drydock_call_info {
   drydock_device device; /* where the results belong; {0, -1} for a named target */
   int32_t plan, region;

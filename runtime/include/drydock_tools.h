@@ -56,6 +56,8 @@ DRYDOCK_API const char *drydock_option_name(const drydock_kernel *kernel, size_t
 DRYDOCK_API drydock_status drydock_follow_jit(const drydock_kernel *kernel, const uint64_t *required, size_t count);
 /* For such a kernel, the settings' flags from this bit up may hold 1 + the number of the only variant to try. */
 #define DRYDOCK_PIN_SHIFT 8
+/* Whether the current context has the variant's module. */
+DRYDOCK_API int drydock_is_loaded(const drydock_variant *variant);
 /* Whether this thread's failed launch runs nonetheless, so that it must not be made again. Ask once. */
 DRYDOCK_API int drydock_failed_after_queueing(void);
 

@@ -55,7 +55,9 @@
 #include "plan/graph.c"
 #include "plan/measure.c"
 #include "plan/operands.c"
+#include "plan/shape_rules.c"
 #include "plan/steps.c"
+#include "plan/symbols.c"
 
 #include "checkpoint/files.c"
 #include "checkpoint/find.c"

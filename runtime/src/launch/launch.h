@@ -16,6 +16,8 @@ DD_PRIVATE void dd_free_kernel(drydock_kernel *kernel, bool unload);
 /* modules.c. Loads the variant on its first use in the current context, which must be `context`. */
 DD_PRIVATE drydock_status dd_load_variant(const drydock_variant *variant, bool ptx, const dd_context *context,
                                           const dd_device *device, const dd_loaded_variant **loaded);
+/* Returns NULL if it is not loaded there. */
+DD_PRIVATE const dd_loaded_variant *dd_loaded_in(const drydock_variant *variant, const dd_context *context);
 DD_PRIVATE void dd_free_modules(dd_loaded_variant *first, bool unload);
 
 /* select.c */

@@ -7,7 +7,7 @@ static _Atomic(dd_loaded_variant *) *list_of(const drydock_variant *variant) {
   return &dd_cache_of(variant->kernel)->loaded[variant - variant->kernel->variants];
 }
 
-static const dd_loaded_variant *loaded_in(const drydock_variant *variant, const dd_context *context) {
+const dd_loaded_variant *dd_loaded_in(const drydock_variant *variant, const dd_context *context) {
   const dd_loaded_variant *loaded = atomic_load_explicit(list_of(variant), memory_order_acquire);
   while (loaded && loaded->module->context.id != context->id) loaded = loaded->next;
   return loaded;
@@ -19,11 +19,7 @@ static dd_module *new_module(const drydock_variant *variant, const dd_context *c
          size = (sizeof(dd_module) + record->param_count * sizeof(dd_move) + alignment - 1) & -alignment;
   dd_module *module = aligned_alloc(alignment, size);
   if (!module) return NULL;
-  *module = (dd_module){.context = *context,
-                        .variant = variant,
-
-                        .threads = record->threads,
-                        .shared = record->shared};
+  *module = (dd_module){.context = *context, .variant = variant, .threads = record->threads, .shared = record->shared};
   for (int axis = 0; axis < 3; axis++) {
     module->max_programs[axis] = dd_max_programs(record, device, axis);
     module->cluster[axis] = (uint8_t)record->cluster[axis];
@@ -61,11 +57,11 @@ static DD_COLD drydock_status add_module(const drydock_variant *variant, bool pt
 
 drydock_status dd_load_variant(const drydock_variant *variant, bool ptx, const dd_context *context,
                                const dd_device *device, const dd_loaded_variant **loaded) {
-  if ((*loaded = loaded_in(variant, context))) return DRYDOCK_OK;
+  if ((*loaded = dd_loaded_in(variant, context))) return DRYDOCK_OK;
   pthread_mutex_lock(&variant->kernel->bundle->loading);
-  drydock_status status = loaded_in(variant, context) ? DRYDOCK_OK : add_module(variant, ptx, context, device);
+  drydock_status status = dd_loaded_in(variant, context) ? DRYDOCK_OK : add_module(variant, ptx, context, device);
   pthread_mutex_unlock(&variant->kernel->bundle->loading);
-  *loaded = loaded_in(variant, context);
+  *loaded = dd_loaded_in(variant, context);
   return status;
 }
 

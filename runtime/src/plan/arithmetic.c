@@ -59,6 +59,14 @@ static inline dd_outcome apply(uint32_t opcode, int64_t left, int64_t right, int
   return DD_EVALUATED;
 }
 
+dd_outcome dd_apply(uint32_t opcode, int64_t left, int64_t right, int64_t *result) {
+  const dd_operation operation = {opcode, 0, 1, 0};
+  int64_t registers[] = {left, right, 0};
+  dd_outcome outcome = dd_evaluate(&operation, 1, registers, 2, NULL, 0);
+  *result = registers[2];
+  return outcome;
+}
+
 dd_outcome dd_evaluate(const dd_operation *operations, uint32_t count, int64_t *registers, uint32_t first_register,
                        const drydock_arg *memories, uint32_t memory_count) {
   int64_t *result = registers + first_register;

@@ -62,6 +62,7 @@ DD_PRIVATE const char *dd_validate_function(drydock_kernel *signature, const uin
 
 /* arithmetic.c */
 typedef enum { DD_EVALUATED, DD_GUARD_FAILS, DD_OVERFLOWS, DD_DIVIDES_BY_ZERO } dd_outcome;
+DD_PRIVATE dd_outcome dd_apply(uint32_t opcode, int64_t left, int64_t right, int64_t *result);
 /* Operation i writes registers[first_register + i]. DD_ADDRESS reads `memories`, and gives 0 past their count. */
 DD_PRIVATE dd_outcome dd_evaluate(const dd_operation *operations, uint32_t count, int64_t *registers,
                                   uint32_t first_register, const drydock_arg *memories, uint32_t memory_count);
@@ -71,11 +72,28 @@ DD_PRIVATE drydock_status dd_read_inputs(dd_function_call *call, const drydock_a
                                          size_t output_count, const drydock_settings *settings);
 /* Finds the device that the first `count` memories are on. */
 DD_PRIVATE drydock_status dd_find_device_of_memories(dd_function_call *call, size_t count);
+/* Whether the plan is for the call's device or target. */
+DD_PRIVATE bool dd_plan_serves(const dd_function_call *call, const dd_plan *plan, bool by_ptx);
+/* Returns the first input whose dtype or rank is not the plan's, or the count of inputs. */
+DD_PRIVATE uint32_t dd_first_mismatch(const dd_function_call *call, const dd_plan *plan);
 /* Sets the plan and the region, and fills the registers. */
 DD_PRIVATE drydock_status dd_find_region(dd_function_call *call);
 
 /* measure.c */
 DD_PRIVATE void dd_measure_output(const dd_function_call *call, size_t index, drydock_output *output);
+
+/* shape_rules.c */
+/* Marks the registers that the specs' layouts, or numbers, are in. */
+DD_PRIVATE void dd_mark_layouts(const dd_io_spec *specs, uint32_t count, bool *needed);
+/* Also marks the registers that those already marked are computed from. */
+DD_PRIVATE void dd_mark_sources(const drydock_function *function, const dd_plan *plan, dd_run operations, bool *needed);
+/* Finds a region whose outputs have the right layouts in all the plan's regions. Gives NULL if there is none. */
+DD_PRIVATE drydock_status dd_find_common_rule(const drydock_function *function, const dd_plan *plan,
+                                              const dd_region **common);
+
+static inline bool dd_is_rejected(const drydock_function *function, const dd_region *region) {
+  return function->signature.strings[region->rejection];
+}
 
 /* function_call.c */
 /* Checks a whole call, and sets its device context, plan and region. An instance sets `tensors` first, and

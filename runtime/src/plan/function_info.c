@@ -61,7 +61,7 @@ static void merge_output(const drydock_function *function, const dd_plan *plan, 
   int32_t inputs = (int32_t)function->head->input_count;
   const dd_region *region = function->regions + plan->regions.first;
   for (const dd_region *end = region + plan->regions.count; region < end; region++) {
-    if (function->signature.strings[region->rejection]) continue;
+    if (dd_is_rejected(function, region)) continue;
     const dd_io_spec *spec = &function->io_specs[region->outputs.first + index];
     drydock_io_info one = info_of(function, plan, region->operations, spec);
     if (spec->kind == DRYDOCK_TENSOR) {

@@ -56,7 +56,7 @@ drydock_status dd_find_device_of_memories(dd_function_call *call, size_t count) 
 }
 
 /* As with kernels, a plan whose binaries the device runs comes before one whose PTX it may. */
-static bool plan_serves(const dd_function_call *call, const dd_plan *plan, bool by_ptx) {
+bool dd_plan_serves(const dd_function_call *call, const dd_plan *plan, bool by_ptx) {
   const char *target = call->function->signature.strings + plan->target;
   const drydock_bundle *bundle = call->function->signature.bundle;
   const dd_device *device = call->gpu.device;
@@ -79,8 +79,7 @@ static DD_COLD drydock_status no_plan_serves(const dd_function_call *call) {
   return DRYDOCK_ERROR_TARGET;
 }
 
-/* Returns the first input whose dtype or rank is not the plan's, or the count of inputs. */
-static uint32_t first_mismatch(const dd_function_call *call, const dd_plan *plan) {
+uint32_t dd_first_mismatch(const dd_function_call *call, const dd_plan *plan) {
   uint32_t index = 0;
   for (const dd_io_spec *spec = call->function->io_specs + plan->inputs.first; index < plan->inputs.count;
        index++, spec++) {
@@ -92,7 +91,7 @@ static uint32_t first_mismatch(const dd_function_call *call, const dd_plan *plan
 }
 
 static DD_COLD drydock_status refuse_mismatch(const dd_function_call *call, const dd_plan *plan) {
-  uint32_t index = first_mismatch(call, plan);
+  uint32_t index = dd_first_mismatch(call, plan);
   const dd_io_spec *spec = &call->function->io_specs[plan->inputs.first + index];
   const drydock_tensor *tensor = call->inputs[index].as.tensor;
   return dd_fail(DRYDOCK_ERROR_REFUSED,
@@ -239,9 +238,9 @@ drydock_status dd_find_region(dd_function_call *call) {
   drydock_status refused = DRYDOCK_OK;
   for (int by_ptx = 0; by_ptx < 2 && !nearest; by_ptx++) {
     for (const dd_plan *plan = function->plans; plan < function->plans + function->counts[DD_PLANS]; plan++) {
-      if (!plan_serves(call, plan, by_ptx)) continue;
-      uint32_t matched = first_mismatch(call, plan);
-      if (!nearest || matched > first_mismatch(call, nearest)) nearest = plan;
+      if (!dd_plan_serves(call, plan, by_ptx)) continue;
+      uint32_t matched = dd_first_mismatch(call, plan);
+      if (!nearest || matched > dd_first_mismatch(call, nearest)) nearest = plan;
       if (matched == plan->inputs.count && !(refused = try_plan(call, plan))) return DRYDOCK_OK;
     }
   }

@@ -21,4 +21,12 @@ drydock_status drydock_follow_jit(const drydock_kernel *kernel, const uint64_t *
   return DRYDOCK_OK;
 }
 
+int drydock_is_loaded(const drydock_variant *variant) {
+  if (!variant) return false;
+  const dd_driver *driver = dd_driver_of(variant->record->backend);
+  dd_context current;
+  return atomic_load(driver->started) && !driver->current_context(&current) && current.device >= 0 &&
+         dd_loaded_in(variant, &current);
+}
+
 int drydock_failed_after_queueing(void) { return dd_failed_after_queueing(); }

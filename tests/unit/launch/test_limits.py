@@ -38,7 +38,7 @@ DEVICES, DIMS, RANK = (DOCUMENTED[name] for name in ("MAX_DEVICES", "DRYDOCK_MAX
 
 def test_the_header_and_the_writer_have_the_manuals_ranks():
     header = (harness.RUNTIME / "include/drydock.h").read_text()
-    assert dict(re.findall(r"#define DRYDOCK_MAX_(\w+) (\d+)", header)) == {"DIMS": str(DIMS), "RANK": str(RANK)}
+    assert dict(re.findall(r"#define DRYDOCK_MAX_(DIMS|RANK) (\d+)", header)) == {"DIMS": str(DIMS), "RANK": str(RANK)}
     assert (MAX_RANK, records.DESCRIPTOR_RANK) == (DIMS, RANK)
 
 
