@@ -1,5 +1,5 @@
 /* For tools that inspect a bundle, check a build or stand in for Triton's JIT. A host needs only drydock.h, whose rules
- * and API level hold here too. libdrydock.so has these functions, and so has src/with_tools.c. From level 4. */
+ * and API level hold here too. These functions are in libdrydock.so, and in src/tools.c. From level 4. */
 #ifndef DRYDOCK_TOOLS_H
 #define DRYDOCK_TOOLS_H
 

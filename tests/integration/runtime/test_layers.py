@@ -29,10 +29,10 @@ def test_includes_point_down_and_form_no_circle():
     assert sorted(graphlib.TopologicalSorter(graph).static_order()) == FILES
 
 
-def test_the_one_translation_unit_has_every_file_from_the_lowest_folder_up():
+def test_the_two_translation_units_have_every_file_from_the_lowest_folder_up():
     expected = sorted((path for path in FILES if path.suffix == ".c"), key=level)
-    first, *tools = includes(SOURCES / "with_tools.c")
-    assert first == SOURCES / "drydock.c" and includes(first) + tools == expected
+    tools = includes(SOURCES / "tools.c")
+    assert includes(SOURCES / "drydock.c") + tools == expected
     assert tools == [path for path in expected if path.parent.name == "tools"]
 
 
