@@ -6,9 +6,11 @@ int name_parameters(KernelObject *kernel, const char *name, PyObject *names) {
   kernel->names = names;
   if (!names || !(kernel->name = string_object(name)) || !(kernel->positions = PyDict_New())) return -1;
   for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(names); index++) {
-    PyUnicode_InternInPlace(&PyTuple_GET_ITEM(names, index));
+    PyObject *interned = Py_NewRef(PyTuple_GET_ITEM(names, index));
+    PyUnicode_InternInPlace(&interned);
+    if (PyTuple_SetItem(names, index, interned)) return -1;
     PyObject *position = PyLong_FromSsize_t(index);
-    int failed = !position || PyDict_SetItem(kernel->positions, PyTuple_GET_ITEM(names, index), position);
+    int failed = !position || PyDict_SetItem(kernel->positions, interned, position);
     Py_XDECREF(position);
     if (failed) return -1;
   }

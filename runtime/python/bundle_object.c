@@ -27,23 +27,28 @@ void release_bundle(BundleObject *self) {
   close_if_unused(self);
 }
 
+/* Takes a path, or the bundle itself as bytes. */
 static PyObject *bundle_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-  static char *names[] = {"path", NULL};
-  PyObject *path;
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&", names, PyUnicode_FSConverter, &path)) return NULL;
-  BundleObject *self = (BundleObject *)type->tp_alloc(type, 0);
-  if (self && drydock_open(PyBytes_AS_STRING(path), &self->bundle)) {
+  (void)keywords;
+  PyObject *source, *path = NULL;
+  if (!PyArg_ParseTuple(args, "O", &source) || (!PyBytes_Check(source) && !PyUnicode_FSConverter(source, &path)))
+    return NULL;
+  BundleObject *self = (BundleObject *)PyType_GenericAlloc(type, 0);
+  if (self && !path) self->memory = Py_NewRef(source);
+  if (self && (path ? drydock_open(PyBytes_AS_STRING(path), &self->bundle)
+                    : drydock_open_memory(PyBytes_AS_STRING(source), (size_t)PyBytes_Size(source), &self->bundle))) {
     raise_last_error();
     Py_CLEAR(self);
   }
-  Py_DECREF(path);
+  Py_XDECREF(path);
   return (PyObject *)self;
 }
 
 /* Garbage collection can come while a captured graph still holds a kernel, so this unloads nothing. */
 static void bundle_dealloc(BundleObject *self) {
   drydock_abandon(self->bundle);
-  Py_TYPE(self)->tp_free(self);
+  Py_XDECREF(self->memory);
+  free_object(self);
 }
 
 static PyObject *bundle_close(BundleObject *self, PyObject *unused) {
@@ -177,9 +182,6 @@ BUNDLE_METHODS(WHILE_OPEN)
 
 static PyMethodDef bundle_methods[] = {METHOD(close, "close", METH_NOARGS) BUNDLE_METHODS(METHOD){NULL, NULL, 0, NULL}};
 
-PyTypeObject BundleType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Bundle",
-                           .tp_basicsize = sizeof(BundleObject),
-                           .tp_flags = Py_TPFLAGS_DEFAULT,
-                           .tp_new = bundle_new,
-                           .tp_dealloc = (destructor)bundle_dealloc,
-                           .tp_methods = bundle_methods};
+static PyType_Slot bundle_slots[] = {
+    {Py_tp_new, bundle_new}, {Py_tp_dealloc, bundle_dealloc}, {Py_tp_methods, bundle_methods}, {0, NULL}};
+PyType_Spec BundleSpec = {"drydock._native.Bundle", sizeof(BundleObject), 0, OWN_TYPE, bundle_slots};

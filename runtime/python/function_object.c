@@ -1,8 +1,6 @@
 /* `function(*args)`: binds a wrapper's parameters, reads its inputs, and calls its plan. */
 #include "native.h"
 
-#include <structmember.h>
-
 static bool is_immutable(PyObject *value) {
   return value == Py_None || PyBool_Check(value) || PyLong_CheckExact(value) || PyFloat_CheckExact(value) ||
          PyUnicode_CheckExact(value);
@@ -17,7 +15,9 @@ static int flatten_parameter(python_call *call, parameter *declared, PyObject *v
   for (Py_ssize_t index = 0; index < declared->input_count; index++) {
     if (!(inputs[index] = PyList_GetItem(found, index))) return -1;
   }
-  if (!declared->input_count && is_immutable(value)) Py_XSETREF(declared->accepted, Py_NewRef(value));
+  if (declared->input_count || !is_immutable(value)) return 0;
+  Py_CLEAR(declared->accepted);
+  declared->accepted = Py_NewRef(value);
   return 0;
 }
 
@@ -195,14 +195,14 @@ static PyObject *function_new(PyTypeObject *type, PyObject *args, PyObject *keyw
   unsigned long long flags;
   Py_ssize_t positional;
   PyObject *allocator, *names, *parameters, *rebuild, *instance = Py_None;
-  if (!PyArg_ParseTuple(args, "O!IOKO!nO!O|O", &BundleType, &owner, &position, &allocator, &flags, &PyList_Type, &names,
+  if (!PyArg_ParseTuple(args, "O!IOKO!nO!O|O", BundleType, &owner, &position, &allocator, &flags, &PyList_Type, &names,
                         &positional, &PyList_Type, &parameters, &rebuild, &instance) ||
       hold_bundle(owner))
     return NULL;
   FunctionObject *self = (FunctionObject *)new_kernel_object(type, owner, allocator, flags);
   if (self) {
-    if (PyObject_TypeCheck(instance, &InstanceType)) self->instance = (InstanceObject *)Py_NewRef(instance);
-    self->vectorcall = self->instance ? model_vectorcall : function_vectorcall;
+    if (PyObject_TypeCheck(instance, InstanceType)) self->instance = (InstanceObject *)Py_NewRef(instance);
+    self->signature.vectorcall = self->instance ? model_vectorcall : function_vectorcall;
     self->signature.positional = positional;
     self->rebuild = Py_NewRef(rebuild);
     if (describe_function(self, position, names, parameters)) Py_CLEAR(self);
@@ -224,22 +224,18 @@ static void function_dealloc(FunctionObject *self) {
   kernel_dealloc(&self->signature);
 }
 
-static PyMemberDef function_members[] = {{"name", T_OBJECT, offsetof(FunctionObject, signature.name), READONLY, NULL},
+static PyMemberDef function_members[] = {VECTORCALL_MEMBER,
+                                         {"name", T_OBJECT, offsetof(FunctionObject, signature.name), READONLY, NULL},
                                          {NULL, 0, 0, 0, NULL}};
 static PyMethodDef function_methods[] = {
     {"_bind", (PyCFunction)(void (*)(void))function_bind, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_preload", (PyCFunction)function_preload, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL}};
 
-PyTypeObject FunctionType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Function",
-                             .tp_basicsize = sizeof(FunctionObject),
-                             .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC |
-                                         Py_TPFLAGS_HAVE_VECTORCALL,
-                             .tp_vectorcall_offset = offsetof(FunctionObject, vectorcall),
-                             .tp_call = PyVectorcall_Call,
-                             .tp_new = function_new,
-                             .tp_traverse = (traverseproc)kernel_traverse,
-                             .tp_clear = (inquiry)kernel_clear,
-                             .tp_dealloc = (destructor)function_dealloc,
-                             .tp_members = function_members,
-                             .tp_methods = function_methods};
+static PyType_Slot function_slots[] = {{Py_tp_call, PyVectorcall_Call},   {Py_tp_new, function_new},
+                                       {Py_tp_traverse, kernel_traverse}, {Py_tp_clear, kernel_clear},
+                                       {Py_tp_dealloc, function_dealloc}, {Py_tp_members, function_members},
+                                       {Py_tp_methods, function_methods}, {0, NULL}};
+PyType_Spec FunctionSpec = {"drydock._native.Function", sizeof(FunctionObject), 0,
+                            OWN_TYPE | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+                            function_slots};

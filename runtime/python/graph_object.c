@@ -1,8 +1,6 @@
 /* `function.bind(*args)`: a call with fixed memory, which is replayed as a graph. */
 #include "native.h"
 
-#include <structmember.h>
-
 typedef struct {
   PyObject_HEAD
   BundleObject *owner;
@@ -64,7 +62,7 @@ static int record_graph(GraphObject *self, function_call *prepared) {
 }
 
 PyObject *bind_graph(function_call *prepared) {
-  GraphObject *self = (GraphObject *)GraphType.tp_alloc(&GraphType, 0);
+  GraphObject *self = (GraphObject *)PyType_GenericAlloc(GraphType, 0);
   if (!self) return NULL;
   self->owner = (BundleObject *)Py_NewRef(prepared->self->signature.owner);
   self->framework = Py_NewRef(prepared->framework);
@@ -93,7 +91,7 @@ static void graph_dealloc(GraphObject *self) {
   Py_DECREF(self->like);
   Py_DECREF(self->device);
   Py_DECREF(self->owner);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
 static PyMemberDef graph_members[] = {
@@ -104,10 +102,10 @@ static PyMethodDef graph_methods[] = {{"replay", (PyCFunction)(void (*)(void))gr
                                        "replay(*, stream=None)\n--\n\nQueue the call again, and return its result."},
                                       {NULL, NULL, 0, NULL}};
 
-PyTypeObject GraphType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Graph",
-                          .tp_basicsize = sizeof(GraphObject),
-                          .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
-                          .tp_traverse = (traverseproc)graph_traverse,
-                          .tp_dealloc = (destructor)graph_dealloc,
-                          .tp_members = graph_members,
-                          .tp_methods = graph_methods};
+static PyType_Slot graph_slots[] = {{Py_tp_traverse, graph_traverse},
+                                    {Py_tp_dealloc, graph_dealloc},
+                                    {Py_tp_members, graph_members},
+                                    {Py_tp_methods, graph_methods},
+                                    {0, NULL}};
+PyType_Spec GraphSpec = {"drydock._native.Graph", sizeof(GraphObject), 0,
+                         OWN_TYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION, graph_slots};

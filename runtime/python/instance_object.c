@@ -1,8 +1,6 @@
 /* The instance that a loaded model's functions run in. It is empty until it is given weights. */
 #include "native.h"
 
-#include <structmember.h>
-
 /* No later call can report it. This is a warning, since a collection cannot raise. */
 static void warn_of_fault(void) {
   PyObject *type, *exception, *traceback, *message;
@@ -50,7 +48,7 @@ static PyObject *instance_start(InstanceObject *self, PyObject *args) {
   WeightsObject *weights;
   drydock_instance *instance;
   drydock_status status;
-  if (!PyArg_ParseTuple(args, "O!", &WeightsType, &weights) || hold_instance(self)) return NULL;
+  if (!PyArg_ParseTuple(args, "O!", WeightsType, &weights) || hold_instance(self)) return NULL;
   Py_BEGIN_ALLOW_THREADS;
   status = drydock_create_instance(weights->weights, &instance);
   Py_END_ALLOW_THREADS;
@@ -72,6 +70,30 @@ static PyObject *instance_reset(InstanceObject *self, PyObject *handle) {
   status = instance ? drydock_reset_instance(instance, stream) : DRYDOCK_OK;
   Py_END_ALLOW_THREADS;
   return finish_use(self, status);
+}
+
+/* With no argument it returns the state as bytes, and given such bytes it restores it. */
+static PyObject *instance_copy_state(InstanceObject *self, PyObject *args) {
+  PyObject *saved = NULL;
+  drydock_model_info model;
+  if (!PyArg_ParseTuple(args, "|S", &saved)) return NULL;
+  if (!self->instance || self->closing) return raise_closed(), NULL;
+  if (drydock_describe_model(((WeightsObject *)self->weights)->model, &model)) return raise_last_error();
+  if (saved && (uint64_t)PyBytes_Size(saved) != model.state_bytes)
+    return PyErr_Format(DrydockError, "the saved state is not of this model. Save it again.");
+  PyObject *bytes = saved ? Py_NewRef(saved) : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)model.state_bytes);
+  drydock_instance *instance = self->instance;
+  drydock_status status;
+  if (!bytes) return NULL;
+  drydock_arg memory = host_memory(bytes);
+  self->users++;
+  Py_BEGIN_ALLOW_THREADS;
+  status = saved ? drydock_restore_state(instance, memory, NULL) : drydock_save_state(instance, memory, NULL);
+  Py_END_ALLOW_THREADS;
+  if (status) raise_for(status);
+  release_instance(self);
+  if (status) Py_CLEAR(bytes);
+  return bytes;
 }
 
 static PyObject *instance_synchronize(InstanceObject *self, PyObject *unused) {
@@ -115,21 +137,22 @@ PyObject *queue_instance_call(function_call *prepared) {
 
 static void instance_dealloc(InstanceObject *self) {
   free_instance(self);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
 static PyMemberDef instance_members[] = {{"weights", T_OBJECT, offsetof(InstanceObject, weights), READONLY, NULL},
                                          {NULL, 0, 0, 0, NULL}};
 static PyMethodDef instance_methods[] = {{"start", (PyCFunction)instance_start, METH_VARARGS, NULL},
                                          {"_reset", (PyCFunction)instance_reset, METH_O, NULL},
+                                         {"copy_state", (PyCFunction)instance_copy_state, METH_VARARGS, NULL},
                                          {"synchronize", (PyCFunction)instance_synchronize, METH_NOARGS, NULL},
                                          {"close", (PyCFunction)instance_close, METH_NOARGS, NULL},
                                          {NULL, NULL, 0, NULL}};
 
-PyTypeObject InstanceType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Instance",
-                             .tp_basicsize = sizeof(InstanceObject),
-                             .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-                             .tp_new = PyType_GenericNew,
-                             .tp_dealloc = (destructor)instance_dealloc,
-                             .tp_members = instance_members,
-                             .tp_methods = instance_methods};
+static PyType_Slot instance_slots[] = {{Py_tp_new, PyType_GenericNew},
+                                       {Py_tp_dealloc, instance_dealloc},
+                                       {Py_tp_members, instance_members},
+                                       {Py_tp_methods, instance_methods},
+                                       {0, NULL}};
+PyType_Spec InstanceSpec = {"drydock._native.Instance", sizeof(InstanceObject), 0, OWN_TYPE | Py_TPFLAGS_BASETYPE,
+                            instance_slots};

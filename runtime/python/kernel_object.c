@@ -1,8 +1,6 @@
 /* `kernel[grid](*args)`: the kernel, the launcher that indexing it gives, and the dry run. */
 #include "native.h"
 
-#include <structmember.h>
-
 typedef struct {
   PyObject_HEAD
   vectorcallfunc vectorcall;
@@ -114,19 +112,22 @@ static HOT void launcher_dealloc(LauncherObject *self) {
   Py_DECREF(self->grid);
   if (spare_launcher) PyObject_GC_Del(self);
   else spare_launcher = self;
+  Py_DECREF(LauncherType);
 }
 
-PyTypeObject LauncherType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Launcher",
-                             .tp_basicsize = sizeof(LauncherObject),
-                             .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
-                             .tp_vectorcall_offset = offsetof(LauncherObject, vectorcall),
-                             .tp_call = PyVectorcall_Call,
-                             .tp_traverse = (traverseproc)launcher_traverse,
-                             .tp_dealloc = (destructor)launcher_dealloc};
+static PyMemberDef launcher_members[] = {VECTORCALL_MEMBER, {NULL, 0, 0, 0, NULL}};
+static PyType_Slot launcher_slots[] = {{Py_tp_call, PyVectorcall_Call},
+                                       {Py_tp_traverse, launcher_traverse},
+                                       {Py_tp_dealloc, launcher_dealloc},
+                                       {Py_tp_members, launcher_members},
+                                       {0, NULL}};
+PyType_Spec LauncherSpec = {
+    "drydock._native.Launcher", sizeof(LauncherObject), 0,
+    OWN_TYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION, launcher_slots};
 
 static HOT PyObject *kernel_subscript(KernelObject *self, PyObject *grid) {
-  LauncherObject *launcher = spare_launcher ? (LauncherObject *)PyObject_Init((PyObject *)spare_launcher, &LauncherType)
-                                            : PyObject_GC_New(LauncherObject, &LauncherType);
+  LauncherObject *launcher = spare_launcher ? (LauncherObject *)PyObject_Init((PyObject *)spare_launcher, LauncherType)
+                                            : PyObject_GC_New(LauncherObject, LauncherType);
   spare_launcher = NULL;
   if (!launcher) return NULL;
   launcher->vectorcall = launcher_call;
@@ -222,7 +223,7 @@ static int name_arguments(KernelObject *self, unsigned position) {
 }
 
 KernelObject *new_kernel_object(PyTypeObject *type, BundleObject *owner, PyObject *allocator, uint64_t flags) {
-  KernelObject *self = (KernelObject *)type->tp_alloc(type, 0);
+  KernelObject *self = (KernelObject *)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
   self->owner = (BundleObject *)Py_NewRef(owner);
   self->allocator = allocator == Py_None ? NULL : Py_NewRef(allocator);
@@ -237,7 +238,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *keywor
   unsigned position;
   PyObject *allocator;
   unsigned long long flags;
-  if (!PyArg_ParseTuple(args, "O!IOK", &BundleType, &owner, &position, &allocator, &flags) || hold_bundle(owner))
+  if (!PyArg_ParseTuple(args, "O!IOK", BundleType, &owner, &position, &allocator, &flags) || hold_bundle(owner))
     return NULL;
   KernelObject *self = new_kernel_object(type, owner, allocator, flags);
   if (self && name_arguments(self, position)) Py_CLEAR(self);
@@ -264,10 +265,9 @@ void kernel_dealloc(KernelObject *self) {
   Py_XDECREF(self->names);
   Py_XDECREF(self->positions);
   Py_XDECREF(self->owner);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
-static PyMappingMethods kernel_mapping = {.mp_subscript = (binaryfunc)kernel_subscript};
 static PyMemberDef kernel_members[] = {{"name", T_OBJECT, offsetof(KernelObject, name), READONLY, NULL},
                                        {NULL, 0, 0, 0, NULL}};
 static PyMethodDef kernel_methods[] = {
@@ -276,13 +276,13 @@ static PyMethodDef kernel_methods[] = {
     {"_preload", (PyCFunction)kernel_preload, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL}};
 
-PyTypeObject KernelType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Kernel",
-                           .tp_basicsize = sizeof(KernelObject),
-                           .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
-                           .tp_new = kernel_new,
-                           .tp_traverse = (traverseproc)kernel_traverse,
-                           .tp_clear = (inquiry)kernel_clear,
-                           .tp_dealloc = (destructor)kernel_dealloc,
-                           .tp_as_mapping = &kernel_mapping,
-                           .tp_members = kernel_members,
-                           .tp_methods = kernel_methods};
+static PyType_Slot kernel_slots[] = {{Py_tp_new, kernel_new},
+                                     {Py_tp_traverse, kernel_traverse},
+                                     {Py_tp_clear, kernel_clear},
+                                     {Py_tp_dealloc, kernel_dealloc},
+                                     {Py_mp_subscript, kernel_subscript},
+                                     {Py_tp_members, kernel_members},
+                                     {Py_tp_methods, kernel_methods},
+                                     {0, NULL}};
+PyType_Spec KernelSpec = {"drydock._native.Kernel", sizeof(KernelObject), 0,
+                          OWN_TYPE | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, kernel_slots};

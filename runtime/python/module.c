@@ -3,6 +3,16 @@
 #include "drydock_tools.h"
 
 PyObject *DrydockError, *Refusal;
+static PyObject *package; /* its name */
+
+#define DEFINE_TYPE(name) PyTypeObject *name##Type;
+TYPES(DEFINE_TYPE)
+
+void free_object(void *object) {
+  PyTypeObject *type = Py_TYPE((PyObject *)object);
+  ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+  Py_DECREF(type);
+}
 
 /* A damaged bundle's names may be any bytes. */
 PyObject *text_object(const char *text, size_t size) {
@@ -28,13 +38,20 @@ PyObject *take_exception(void) {
   return exception;
 }
 
+static PyObject *import_own(const char *module_name) {
+  PyObject *name = PyUnicode_FromFormat("%U%s", package, module_name + strlen("drydock"));
+  PyObject *module = name ? PyImport_Import(name) : NULL;
+  Py_XDECREF(name);
+  return module;
+}
+
 /* `format` must build a tuple. */
 PyObject *call_helper(const char *module_name, const char *function_name, const char *format, ...) {
   va_list values;
   va_start(values, format);
   PyObject *arguments = Py_VaBuildValue(format, values);
   va_end(values);
-  PyObject *module = arguments ? PyImport_ImportModule(module_name) : NULL;
+  PyObject *module = arguments ? import_own(module_name) : NULL;
   PyObject *function = module ? PyObject_GetAttrString(module, function_name) : NULL;
   PyObject *result = function ? PyObject_Call(function, arguments, NULL) : NULL;
   Py_XDECREF(function);
@@ -84,23 +101,42 @@ static PyMethodDef functions[] = {
     {"read_weight", read_weight, METH_VARARGS, "Where an array lies, and the stream that works on it."},
     {NULL, NULL, 0, NULL}};
 
-extern PyTypeObject SnapshotType;
-
-static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "drydock._native", .m_size = -1,
+/* Python puts the name of the importing package before this. */
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1,
                                         .m_methods = functions};
+
+/* The library's variables can serve one package only. */
+static int find_package(PyObject *module) {
+  PyObject *name = PyModule_GetNameObject(module);
+  PyObject *found = name ? PyObject_CallMethod(name, "removesuffix", "s", "._native") : NULL;
+  Py_XDECREF(name);
+  if (found && !package) package = Py_NewRef(found);
+  if (found && PyUnicode_Compare(found, package))
+    PyErr_Format(PyExc_ImportError, "%U is the package that was imported as %U. Import it by one name.", found,
+                 package);
+  Py_XDECREF(found);
+  return PyErr_Occurred() ? -1 : 0;
+}
+
+static int find_errors(void) {
+  PyObject *errors = import_own("drydock.schema.errors");
+  bool found = errors && (DrydockError = PyObject_GetAttrString(errors, "DrydockError")) &&
+               (Refusal = PyObject_GetAttrString(errors, "Refusal"));
+  Py_XDECREF(errors);
+  return found ? 0 : -1;
+}
+
+static int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
+  if (!*type) *type = (PyTypeObject *)PyType_FromSpec(spec);
+  return *type ? PyModule_AddType(module, *type) : -1;
+}
+
+#define ADD_TYPE(name) add_type(module, &name##Spec, &name##Type) ||
 
 PyMODINIT_FUNC PyInit__native(void) {
   list_dl_dtypes();
-  PyObject *errors = PyImport_ImportModule("drydock.schema.errors");
-  DrydockError = errors ? PyObject_GetAttrString(errors, "DrydockError") : NULL;
-  Refusal = DrydockError ? PyObject_GetAttrString(errors, "Refusal") : NULL;
-  Py_XDECREF(errors);
-  PyObject *module = Refusal ? PyModule_Create(&definition) : NULL;
-  if (module && (PyModule_AddType(module, &BundleType) || PyModule_AddType(module, &KernelType) ||
-                 PyModule_AddType(module, &FunctionType) || PyModule_AddType(module, &GraphType) ||
-                 PyModule_AddType(module, &RouteType) || PyModule_AddType(module, &SnapshotType) ||
-                 PyModule_AddType(module, &WeightsType) || PyModule_AddType(module, &InstanceType) ||
-                 PyType_Ready(&LauncherType) || add_constants(module)))
+  PyObject *module = PyModule_Create(&definition);
+  if (module && (find_package(module) || prepare_api() || find_errors() || TYPES(ADD_TYPE) add_constants(module)))
     Py_CLEAR(module);
   return module;
 }

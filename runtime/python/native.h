@@ -6,16 +6,25 @@
 #include <Python.h>
 
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+#include <structmember.h>
 
 #include "dlpack.h"
 #include "drydock.h"
+#include "limited_api.h"
 
 #define COLD __attribute__((cold, noinline))
 #define HOT __attribute__((hot)) /* keeps the code of a warm launch together */
+#define OWN_TYPE (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
+/* Each object that can be called has its `vectorcall` as its first field. */
+#define VECTORCALL_MEMBER {"__vectorcalloffset__", T_PYSSIZET, offsetof(KernelObject, vectorcall), READONLY, NULL}
 
 typedef struct {
   PyObject_HEAD
   drydock_bundle *bundle; /* NULL once closed */
+  PyObject *memory;       /* the bytes that it was opened from, or NULL */
   Py_ssize_t users;       /* calls under way, which a close must wait for */
   bool closing;
 } BundleObject;
@@ -30,6 +39,7 @@ typedef struct {
 
 typedef struct {
   PyObject_HEAD
+  vectorcallfunc vectorcall; /* NULL in a kernel */
   BundleObject *owner;
   const drydock_kernel *kernel; /* NULL in a function */
   argument *arguments;
@@ -69,7 +79,6 @@ typedef struct {
 
 typedef struct {
   KernelObject signature; /* its names are the wrapper's parameters */
-  vectorcallfunc vectorcall;
   const drydock_function *function;
   drydock_function_info info;
   parameter *parameters;
@@ -113,7 +122,15 @@ typedef struct {
 } python_call;
 
 extern PyObject *DrydockError, *Refusal;
-extern PyTypeObject BundleType, KernelType, LauncherType, FunctionType, GraphType, RouteType, WeightsType, InstanceType;
+
+/* A type's file defines its Spec, from which the module makes its Type. */
+#define TYPES(X) X(Bundle) X(Kernel) X(Launcher) X(Function) X(Graph) X(Route) X(Snapshot) X(Weights) X(Instance)
+#define DECLARE_TYPE(name)       \
+  extern PyType_Spec name##Spec; \
+  extern PyTypeObject *name##Type;
+TYPES(DECLARE_TYPE)
+/* Ends a dealloc. */
+void free_object(void *object);
 
 /* Functions that return int give 0, or -1 with a Python error set. */
 PyObject *text_object(const char *text, size_t size);
@@ -127,6 +144,11 @@ static inline drydock_device device_from(int is_hip, int ordinal) {
 /* Gives (is_hip, ordinal). */
 static inline PyObject *device_object(drydock_device device) {
   return Py_BuildValue("Oi", device.backend == DRYDOCK_HIP ? Py_True : Py_False, device.ordinal);
+}
+static inline drydock_arg host_memory(PyObject *bytes) {
+  drydock_arg pointer = drydock_buffer((uintptr_t)PyBytes_AsString(bytes), DRYDOCK_U8, (uint64_t)PyBytes_Size(bytes));
+  pointer.memory = DRYDOCK_MEMORY_HOST;
+  return pointer;
 }
 PyObject *take_exception(void);
 int hold_bundle(BundleObject *bundle);
@@ -160,6 +182,7 @@ PyObject *tuple_of_objects(PyObject *const *objects, size_t count); /* a NULL be
 PyObject *tuple_of_integers(const int64_t *numbers, uint64_t count);
 int read_dimensions(PyObject *tuple, uint32_t rank, int64_t *out);
 int read_layout(PyObject *shape, PyObject *strides, drydock_tensor *tensor);
+/* `module` starts with "drydock", which stands for the package that has this copy of the extension. */
 PyObject *call_helper(const char *module, const char *function, const char *format, ...);
 
 int launch_kernel(KernelObject *kernel, PyObject *grid, PyObject *const *args, Py_ssize_t count, PyObject *keywords,

@@ -138,8 +138,9 @@ int convert_array(python_call *call, PyObject *object, drydock_arg *arg, const c
 }
 
 void set_item(PyObject **sequence, size_t index, PyObject *item) {
-  if (item) PySequence_Fast_ITEMS(*sequence)[index] = item;
-  else Py_CLEAR(*sequence);
+  if (!item) Py_CLEAR(*sequence);
+  else if (PyTuple_CheckExact(*sequence)) PyTuple_SET_ITEM(*sequence, index, item);
+  else PyList_SET_ITEM(*sequence, index, item);
 }
 
 PyObject *tuple_of_objects(PyObject *const *objects, size_t count) {

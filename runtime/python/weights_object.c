@@ -1,8 +1,6 @@
 /* A model's weights on a device. drydock.launch.weights decides what they come from. */
 #include "native.h"
 
-#include <structmember.h>
-
 /* Gives ((address, dtype, memory, device, shape, strides), its library's stream, what keeps the memory). */
 PyObject *read_weight(PyObject *module, PyObject *args) {
   (void)module;
@@ -66,10 +64,10 @@ static PyObject *weights_new(PyTypeObject *type, PyObject *args, PyObject *keywo
   PyObject *source;
   unsigned position;
   int device, converts;
-  if (!PyArg_ParseTuple(args, "O!IOip", &BundleType, &owner, &position, &source, &device, &converts) ||
+  if (!PyArg_ParseTuple(args, "O!IOip", BundleType, &owner, &position, &source, &device, &converts) ||
       hold_bundle(owner))
     return NULL;
-  WeightsObject *self = (WeightsObject *)type->tp_alloc(type, 0);
+  WeightsObject *self = (WeightsObject *)PyType_GenericAlloc(type, 0);
   if (!self) return release_bundle(owner), NULL;
   self->owner = (BundleObject *)Py_NewRef(owner);
   /* Python has waited for the arrays' own streams, which leaves other threads free to capture. */
@@ -87,7 +85,7 @@ static void weights_dealloc(WeightsObject *self) {
   Py_XDECREF(self->borrowed);
   release_bundle(self->owner);
   Py_DECREF(self->owner);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
 static PyObject *weights_addresses(WeightsObject *self, PyObject *unused) {
@@ -108,16 +106,37 @@ static PyObject *weights_device(WeightsObject *self, PyObject *unused) {
   return device_object(drydock_weights_device(self->weights));
 }
 
+/* Takes a tensor's index and its size in bytes. */
+static PyObject *weights_read(WeightsObject *self, PyObject *args) {
+  Py_ssize_t index, size;
+  drydock_device device = drydock_weights_device(self->weights);
+  drydock_arg from = drydock_pointer(0, DRYDOCK_U8);
+  from.memory = device.backend == DRYDOCK_HIP ? DRYDOCK_MEMORY_HIP : DRYDOCK_MEMORY_CUDA;
+  from.device = (uint16_t)device.ordinal;
+  if (!PyArg_ParseTuple(args, "nn", &index, &size)) return NULL;
+  if (drydock_weights_address(self->weights, (size_t)index, &from.as.u)) return raise_last_error();
+  PyObject *bytes = PyBytes_FromStringAndSize(NULL, size);
+  if (!bytes) return NULL;
+  drydock_arg to = host_memory(bytes);
+  drydock_status status;
+  Py_BEGIN_ALLOW_THREADS;
+  status = drydock_copy(to, from, (uint64_t)size, NULL);
+  Py_END_ALLOW_THREADS;
+  if (!status) return bytes;
+  Py_DECREF(bytes);
+  return raise_for(status);
+}
+
 static PyMemberDef weights_members[] = {{"borrowed", T_OBJECT, offsetof(WeightsObject, borrowed), 0, NULL},
                                         {NULL, 0, 0, 0, NULL}};
 static PyMethodDef weights_methods[] = {{"addresses", (PyCFunction)weights_addresses, METH_NOARGS, NULL},
+                                        {"read", (PyCFunction)weights_read, METH_VARARGS, NULL},
                                         {"device", (PyCFunction)weights_device, METH_NOARGS, NULL},
                                         {NULL, NULL, 0, NULL}};
 
-PyTypeObject WeightsType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Weights",
-                            .tp_basicsize = sizeof(WeightsObject),
-                            .tp_flags = Py_TPFLAGS_DEFAULT,
-                            .tp_new = weights_new,
-                            .tp_dealloc = (destructor)weights_dealloc,
-                            .tp_members = weights_members,
-                            .tp_methods = weights_methods};
+static PyType_Slot weights_slots[] = {{Py_tp_new, weights_new},
+                                      {Py_tp_dealloc, weights_dealloc},
+                                      {Py_tp_members, weights_members},
+                                      {Py_tp_methods, weights_methods},
+                                      {0, NULL}};
+PyType_Spec WeightsSpec = {"drydock._native.Weights", sizeof(WeightsObject), 0, OWN_TYPE, weights_slots};

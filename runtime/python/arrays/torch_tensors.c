@@ -47,10 +47,11 @@ bool find_torch_handle(PyObject *tensor) {
   PyObject *address = PyObject_GetAttrString(tensor, "_cdata");
   void *held = address ? PyLong_AsVoidPtr(address) : NULL, **fields = (void **)(tensor + 1);
   Py_XDECREF(address);
+  PyObject *size = held ? PyObject_GetAttrString((PyObject *)Py_TYPE(tensor), "__basicsize__") : NULL;
+  bool has_room = size && PyLong_AsSsize_t(size) >= (Py_ssize_t)(sizeof(PyObject) + 2 * sizeof held);
+  Py_XDECREF(size);
   PyErr_Clear();
-  if (!held || (size_t)Py_TYPE(tensor)->tp_basicsize < sizeof(PyObject) + 2 * sizeof held ||
-      (fields[0] != held && fields[1] != held) || !bind_interface())
-    return false;
+  if (!has_room || (fields[0] != held && fields[1] != held) || !bind_interface()) return false;
   torch.handle_offset = sizeof(PyObject) + (fields[0] == held ? 0 : sizeof held);
   return true;
 }

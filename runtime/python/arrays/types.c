@@ -28,7 +28,7 @@ static COLD array_type cache_type(PyObject *array, array_type *slot) {
   found.is_torch = is_torch;
   found.overrides = overrides;
   found.has_handle = is_torch && !overrides && find_torch_handle(array);
-  found.version = found.type->tp_version_tag;
+  found.version = type_version(found.type);
   if (!slot) slot = &array_types[next++ % CACHED_TYPES];
   PyTypeObject *evicted = slot->type;
   Py_INCREF(found.type);
@@ -40,15 +40,16 @@ static COLD array_type cache_type(PyObject *array, array_type *slot) {
 HOT array_type type_of(PyObject *array) {
   for (array_type *slot = array_types; slot < array_types + CACHED_TYPES; slot++) {
     if (slot->type == Py_TYPE(array))
-      return slot->version == slot->type->tp_version_tag ? *slot : cache_type(array, slot);
+      return slot->version == type_version(slot->type) ? *slot : cache_type(array, slot);
   }
   return cache_type(array, NULL);
 }
 
 const dl_exchange *exchange_of(PyObject *array) { return type_of(array).exchange; }
 
-/* The public way to an object's dict would make one for each tensor that has none. */
 HOT bool has_own_data_ptr(PyObject *array) {
-  PyObject **attributes = _PyObject_GetDictPtr(array);
-  return attributes && *attributes && PyDict_GetItem(*attributes, data_ptr_name);
+  PyObject *attributes = own_attributes(array);
+  bool has = attributes && PyDict_GET_SIZE(attributes) && PyDict_GetItem(attributes, data_ptr_name);
+  Py_XDECREF(attributes);
+  return has;
 }

@@ -161,7 +161,7 @@ PyObject *apply_jit_rules(PyObject *unused, PyObject *args) {
   KernelObject *object;
   PyObject *required;
   int is_vetted;
-  if (!PyArg_ParseTuple(args, "O!O!p", &KernelType, &object, &PyList_Type, &required, &is_vetted) ||
+  if (!PyArg_ParseTuple(args, "O!O!p", KernelType, &object, &PyList_Type, &required, &is_vetted) ||
       hold_bundle(object->owner))
     return NULL;
   int failed = follow_jit(object->kernel, required);

@@ -32,7 +32,7 @@ static bool has_no_hooks(RouteObject *self, PyObject *function) {
 static KernelObject *kernel_for(RouteObject *self, PyObject *function) {
   PyObject *id = PyLong_FromVoidPtr(function), *entry = id ? Py_XNewRef(PyDict_GetItem(self->known, id)) : NULL;
   bool holds = entry && PyTuple_Check(entry) && PyTuple_GET_SIZE(entry) == 2 &&
-               PyObject_TypeCheck(PyTuple_GET_ITEM(entry, 0), &KernelType) && PyTuple_Check(PyTuple_GET_ITEM(entry, 1));
+               PyObject_TypeCheck(PyTuple_GET_ITEM(entry, 0), KernelType) && PyTuple_Check(PyTuple_GET_ITEM(entry, 1));
   for (Py_ssize_t index = 0; holds && index < PyTuple_GET_SIZE(PyTuple_GET_ITEM(entry, 1)); index++)
     holds = snapshot_holds(PyTuple_GET_ITEM(PyTuple_GET_ITEM(entry, 1), index));
   PyObject *kernel = holds && has_no_hooks(self, function) ? Py_NewRef(PyTuple_GET_ITEM(entry, 0)) : NULL;
@@ -70,7 +70,7 @@ static PyObject *packed_call(RouteObject *self, KernelObject *kernel, PyObject *
 }
 
 static PyObject *new_handle(RouteObject *self, PyObject *packed) {
-  PyObject *handle = packed ? self->handle->tp_alloc(self->handle, 0) : NULL;
+  PyObject *handle = packed ? PyType_GenericAlloc(self->handle, 0) : NULL;
   if (handle && PyObject_GenericSetAttr(handle, names.call, packed)) Py_CLEAR(handle);
   Py_XDECREF(packed);
   return handle;
@@ -103,7 +103,7 @@ static PyObject *route_call(PyObject *callable, PyObject *const *args, size_t fl
 
 /* launch(kernel, grid, *args, **kwargs) is for a call that Python has checked. */
 static PyObject *route_launch(RouteObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-  if (count < 2 || !PyObject_TypeCheck(args[0], &KernelType))
+  if (count < 2 || !PyObject_TypeCheck(args[0], KernelType))
     return PyErr_Format(PyExc_TypeError, "a launch takes a kernel and a grid");
   jit_call call = {.args = args + 2, .count = count - 2, .keywords = keywords, .grid = args[1]};
   return launch_as_jit((KernelObject *)args[0], &call, self->is_strict);
@@ -129,7 +129,7 @@ static PyObject *route_new(PyTypeObject *type, PyObject *args, PyObject *keyword
       !PyArg_ParseTuple(args, "OO!O!O!O!O!p", &server, &PyDict_Type, &known, &PyList_Type, &unhooked, &PyList_Type,
                         &detours, &PyType_Type, &handle, &PyType_Type, &constexpr_type, &is_strict))
     return NULL;
-  RouteObject *self = (RouteObject *)type->tp_alloc(type, 0);
+  RouteObject *self = (RouteObject *)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
   self->vectorcall = route_call;
   self->server = Py_NewRef(server);
@@ -157,7 +157,7 @@ static void route_dealloc(RouteObject *self) {
   Py_DECREF(self->unhooked);
   Py_DECREF(self->detours);
   Py_DECREF(self->constexpr_type);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
 static PyMethodDef route_methods[] = {
@@ -165,14 +165,11 @@ static PyMethodDef route_methods[] = {
     {"apply_rules", apply_jit_rules, METH_VARARGS | METH_STATIC, NULL},
     {NULL, NULL, 0, NULL}};
 
-PyTypeObject RouteType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Route",
-                          .tp_basicsize = sizeof(RouteObject),
-                          .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
-                                      Py_TPFLAGS_METHOD_DESCRIPTOR,
-                          .tp_vectorcall_offset = offsetof(RouteObject, vectorcall),
-                          .tp_call = PyVectorcall_Call,
-                          .tp_descr_get = route_get,
-                          .tp_methods = route_methods,
-                          .tp_new = route_new,
-                          .tp_traverse = (traverseproc)route_traverse,
-                          .tp_dealloc = (destructor)route_dealloc};
+static PyMemberDef route_members[] = {VECTORCALL_MEMBER, {NULL, 0, 0, 0, NULL}};
+static PyType_Slot route_slots[] = {{Py_tp_call, PyVectorcall_Call},  {Py_tp_descr_get, route_get},
+                                    {Py_tp_methods, route_methods},   {Py_tp_new, route_new},
+                                    {Py_tp_traverse, route_traverse}, {Py_tp_dealloc, route_dealloc},
+                                    {Py_tp_members, route_members},   {0, NULL}};
+PyType_Spec RouteSpec = {"drydock._native.Route", sizeof(RouteObject), 0,
+                         OWN_TYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
+                         route_slots};

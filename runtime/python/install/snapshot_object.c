@@ -2,7 +2,6 @@
 #include "jit_launch.h"
 
 extern char **environ;
-extern PyTypeObject SnapshotType;
 
 typedef struct {
   PyObject_HEAD
@@ -15,8 +14,7 @@ typedef struct {
 static bool binding_holds(const SnapshotObject *self, PyObject *binding) {
   PyObject *owner = PyTuple_GET_ITEM(binding, 0), *name = PyTuple_GET_ITEM(binding, 1), *found;
   if (PyDict_CheckExact(owner)) found = PyDict_GetItemWithError(owner, name);
-  else if (PyCell_Check(owner)) found = PyCell_GET(owner);
-  else Py_XDECREF(found = PyObject_GetAttr(owner, name)); /* only its address is used */
+  else if (!read_cell(owner, &found)) Py_XDECREF(found = PyObject_GetAttr(owner, name)); /* only its address is used */
   if (found) return found == PyTuple_GET_ITEM(binding, 2);
   PyErr_Clear();
   return PyTuple_GET_ITEM(binding, 2) == self->absent;
@@ -54,7 +52,7 @@ static bool is_same_environment(char **old) {
 }
 
 bool snapshot_holds(PyObject *snapshot) {
-  if (!Py_IS_TYPE(snapshot, &SnapshotType)) return false;
+  if (!Py_IS_TYPE(snapshot, SnapshotType)) return false;
   const SnapshotObject *self = (SnapshotObject *)snapshot;
   bool holds = !self->environment || is_same_environment(self->environment);
   for (Py_ssize_t at = 0; holds && at < PyTuple_GET_SIZE(self->bindings); at++)
@@ -97,7 +95,7 @@ static PyObject *snapshot_new(PyTypeObject *type, PyObject *args, PyObject *keyw
   if (!PyArg_ParseTuple(args, "OO!O!p", &absent, &PyTuple_Type, &bindings, &PyTuple_Type, &copies, &with_environment) ||
       !are_tuples_of(bindings, 3) || !are_tuples_of(copies, 2))
     return NULL;
-  SnapshotObject *self = (SnapshotObject *)type->tp_alloc(type, 0);
+  SnapshotObject *self = (SnapshotObject *)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
   self->absent = Py_NewRef(absent);
   self->bindings = Py_NewRef(bindings);
@@ -120,15 +118,15 @@ static void snapshot_dealloc(SnapshotObject *self) {
   Py_DECREF(self->bindings);
   Py_DECREF(self->copies);
   PyMem_Free(self->environment);
-  Py_TYPE(self)->tp_free(self);
+  free_object(self);
 }
 
 static PyMethodDef methods[] = {{"holds", holds_method, METH_NOARGS, NULL}, {NULL, NULL, 0, NULL}};
 
-PyTypeObject SnapshotType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "drydock._native.Snapshot",
-                             .tp_basicsize = sizeof(SnapshotObject),
-                             .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
-                             .tp_methods = methods,
-                             .tp_new = snapshot_new,
-                             .tp_traverse = (traverseproc)snapshot_traverse,
-                             .tp_dealloc = (destructor)snapshot_dealloc};
+static PyType_Slot snapshot_slots[] = {{Py_tp_methods, methods},
+                                       {Py_tp_new, snapshot_new},
+                                       {Py_tp_traverse, snapshot_traverse},
+                                       {Py_tp_dealloc, snapshot_dealloc},
+                                       {0, NULL}};
+PyType_Spec SnapshotSpec = {"drydock._native.Snapshot", sizeof(SnapshotObject), 0, OWN_TYPE | Py_TPFLAGS_HAVE_GC,
+                            snapshot_slots};

@@ -15,7 +15,15 @@ from drydock.schema.kernel import Contents
 
 _VERSION = r"[0-9]{1,9}(\.[0-9]+)+((a|b|rc)[0-9]+)?(\.post[0-9]+)?(\.dev[0-9]+)?(\+[a-z0-9]+(\.[a-z0-9]+)*)?"
 # The copy of the runtime is private, and must never bind to another in the process.
-_FLAGS = ("-std=gnu11", "-O2", "-pthread", "-fvisibility=hidden", "-DDRYDOCK_API=", "-DPy_LIMITED_API=0x030A0000")
+_FLAGS = (
+    "-std=gnu11",
+    "-O2",
+    "-pthread",
+    "-fvisibility=hidden",
+    "-DDRYDOCK_API=",
+    "-Werror=implicit-function-declaration",
+    "-DPy_LIMITED_API=0x030A0000",
+)
 
 
 def package_files(contents: Contents, name: str, bundle_bytes: bytes, version: str) -> Files:

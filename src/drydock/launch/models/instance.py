@@ -55,15 +55,15 @@ class Instance(_native.Instance):
         if (stream := torch_stream(device)) is not None:  # it may be updating a borrowed weight
             _native.wait_for_stream(is_hip, device, stream)
         weights = {
-            index: self.weights.read(index)
+            index: self.weights.read(index, tensor.size)
             for index, (tensor, address) in enumerate(zip(self.model.tensors, self.weights.addresses(), strict=True))
             if is_from_checkpoint(tensor, address)
         }
-        return Instance, (self._file, self._position), (device, weights, self.read_state())
+        return Instance, (self._file, self._position), (device, weights, self.copy_state())
 
     def __setstate__(self, saved: tuple[int, dict[int, bytes], bytes]) -> None:
         device, weights, state = saved
         tensors = self.model.tensors
         named = tuple((tensors[index].name, layout_of_bytes(tensors[index], data)) for index, data in weights.items())
         self.start(self.make_weights(named, device, False))
-        self.write_state(state)
+        self.copy_state(state)
