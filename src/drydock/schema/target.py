@@ -20,6 +20,15 @@ _KEYS = {
     "l2": ("l2_cache", 2**31 - 1),
     "threads": ("threads_per_multiprocessor", 2**16),
 }
+# TORCH_CUDA_ARCH_LIST may hold these.
+_FAMILIES = {
+    "volta": "sm_70",
+    "turing": "sm_75",
+    "ampere": "sm_80 or sm_86",
+    "ada": "sm_89",
+    "hopper": "sm_90",
+    "blackwell": "sm_100 or sm_120",
+}
 _ARCHITECTURE = re.compile(r"sm_([1-9][0-9]?)([0-9])|gfx([1-9][0-9]?)([0-9])[0-9a-f](?:-strict)?")
 
 
@@ -166,7 +175,8 @@ def assumption_warning(target: Target) -> str | None:
 
 
 def _architecture_name(text: str) -> str:
-    word = text.strip().lower()
+    # rocminfo names an ISA with its triple. torch and CMake add whether to keep the PTX, which no bundle runs.
+    word = re.sub(r"^amdgcn-amd-amdhsa--|(\+ptx|-real|-virtual)$", "", text.strip().lower())
     if spelt := re.fullmatch(r"(?:cuda|hip):([^:]+)(?::(\d+))?", word):
         word = _architecture_name(spelt[1])
         if spelt[2] and _ARCHITECTURE.fullmatch(word) and spelt[2] != str(size := any_target(word).warp_size):
@@ -193,12 +203,22 @@ def _named(text: str) -> Target | None:
     return any_target(_architecture_name(text)) if is_architecture(text) else None
 
 
+def _card_within(text: str) -> str:
+    """Suggest the card with the longest name that some of the text's words spell, as in `NVIDIA H100 NVL`."""
+    words = re.findall(r"[a-z0-9]+", text.lower())[:32]
+    spans = (_simplified("".join(words[start:end])) for end in range(len(words) + 1) for start in range(end))
+    name = max((span for span in spans if span in _CARD_NAMED), key=len, default=None)
+    return f" Did you mean {_CARD_NAMED[name].alias}?" if name else ""
+
+
 def _unknown(text: str) -> UsageError:
     parts = re.findall(r"[^,;\s]+", text)
     if len(parts) > 1 and all(map(_named, parts)):
         return UsageError(f"{text!r} names several targets. Give each its own --target.")
     aliases = [card.alias for card in CARDS]
-    advice = suggestion(text.lower(), TARGETS) or suggestion(text.upper(), aliases)
+    if family := _FAMILIES.get(text.strip().lower().removesuffix("+ptx")):
+        return UsageError(f"{text} is a family of GPUs. Did you mean {family}?")
+    advice = _card_within(text) or suggestion(text.lower(), TARGETS) or suggestion(text.upper(), aliases)
     return UsageError(
         f"unknown target {text!r}.{advice} Give an architecture, such as sm_90 or gfx942, or describe the card, as in "
         f"'sm_90,name=NVIDIA H100 NVL,sms=132'. The cards listed are {', '.join(aliases)}."

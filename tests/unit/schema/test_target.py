@@ -11,6 +11,8 @@ from drydock.schema.target import GIB, KIB, MIB, assumption_warning, parse_targe
     ("name", "spellings"),
     [
         ("sm_90", ["90", "sm90", "SM_90", "sm_90a", "9.0", "cuda:90:32", "H100", " compute_90", "NVIDIA H200"]),
+        ("sm_90", ["9.0+PTX", "9.0a+PTX", "90-real", "NVIDIA H100 80GB HBM3"]),
+        ("gfx90a", ["amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-"]),
         ("sm_103", ["B300", "gb300", "10.3", "sm_103a"]),
         ("sm_121", ["GB10", "DGX Spark", "121"]),
         ("sm_130", ["sm_130", "13.0"]),
@@ -44,6 +46,21 @@ def test_a_named_card_is_that_card(text, device, multiprocessors, l2_cache, shar
     assert (target.device, target.multiprocessors) == (device, multiprocessors)
     assert (target.l2_cache, target.shared_per_block) == (l2_cache * MIB, shared * KIB)
     assert not assumption_warning(target)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("NVIDIA H100 NVL", "Did you mean H100?"),
+        ("GPU 0: NVIDIA A100-PCIE-40GB (UUID: GPU-a10)", "Did you mean A100-PCIe-40GB?"),
+        ("Hopper+PTX", "Did you mean sm_90?"),
+        ("8.0;9.0+PTX", "names several targets"),
+    ],
+)
+def test_what_another_tool_prints_gets_advice(text, advice):
+    with pytest.raises(UsageError) as caught:
+        parse_target(text)
+    assert advice in str(caught.value)
 
 
 def test_no_listed_name_hides_another():
