@@ -92,6 +92,7 @@ def test_stage_files_and_logs_are_read_as_windows_saves_them(tmp_path, encoding)
     ("parse", "text", "message"),
     [
         (parse_signature, "*FP32:16", "Did you mean fp32?"),
+        (parse_signature, "tl.fp16", "Did you mean float16?"),
         (parse_signature, "{[]: 1}", "neither a type nor a constant"),
     ],
 )
@@ -144,6 +145,14 @@ def test_a_locale_that_cannot_spell_a_source_gets_escapes(tmp_path):
 def with_stage(text):
     kernel = small_kernel()
     return Contents((replace(kernel, variants=(replace(kernel.variants[1], stages={"ttir": text.encode()}),)),))
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_a_signature_gives_dtypes_to_constexprs(tmp_path):
+    kernel = "@triton.jit\ndef put(x, A: tl.constexpr, B: tl.constexpr):\n    tl.store(x, tl.load(x).to(A).to(B[1]))\n"
+    called = build(script_in(tmp_path, f"{kernel}put[(1,)](x, tl.bfloat16, (2, tl.int8))"))
+    signed = build(tmp_path / "script.py", kernel="put", signatures=["*i32:16, tl.bfloat16, (2, triton.language.int8)"])
+    assert signed.kernels[0].variants[0].guards == called.kernels[0].variants[0].guards
 
 
 def test_a_list_in_a_signature_is_one_item():

@@ -10,11 +10,18 @@ from drydock.compiler.jit.calls import Call
 from drydock.compiler.jit.fakes import FakeTensor, NamedDtype
 from drydock.compiler.jit.intercept import Interceptor
 from drydock.compiler.wrappers import innermost
-from drydock.schema.dtypes import DTYPES, FLOAT_DTYPES, INTEGER_DTYPES
+from drydock.schema.dtypes import DTYPE_TABLE, DTYPES, FLOAT_DTYPES, INTEGER_DTYPES
 from drydock.schema.errors import UsageError, suggestion
 from drydock.schema.tensors import dtype_name
 
 _EXAMPLE_INTEGER = 3
+
+
+def _as_in_tl(name: str) -> str:
+    return name.replace("fp", "float").replace("bf16", "bfloat16")
+
+
+_TL_NAMES = [_as_in_tl(dtype.tl_name) for dtype in DTYPE_TABLE]
 
 
 @dataclass(frozen=True)
@@ -29,9 +36,38 @@ class Fixed:
     value: object
 
 
+@dataclass(frozen=True)
+class _Dtype:
+    """A constant such as `tl.float16`. The builder checks a signature without importing Triton."""
+
+    name: str
+
+
+def _constant(node: ast.expr) -> object:
+    if isinstance(node, ast.Tuple):
+        return tuple(map(_constant, node.elts))
+    if not (isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("tl", "triton.language", "gl", "ttgl")):
+        return ast.literal_eval(node)
+    if node.attr not in _TL_NAMES:
+        raise UsageError(
+            f"{ast.unparse(node)} in the signature is no dtype of Triton's.{suggestion(_as_in_tl(node.attr), _TL_NAMES)}"
+        )
+    return _Dtype(node.attr)
+
+
+def _resolved(value: object) -> object:
+    import triton.language as tl
+
+    if isinstance(value, _Dtype) and not hasattr(tl, value.name):
+        raise UsageError(f"this release of Triton has no tl.{value.name}. Choose another with --triton.")
+    if isinstance(value, tuple):
+        return tuple(map(_resolved, value))
+    return getattr(tl, value.name) if isinstance(value, _Dtype) else value
+
+
 def _parse_item(text: str) -> Typed | Fixed:
     try:
-        return Fixed(ast.literal_eval(text))
+        return Fixed(_constant(ast.parse(text, mode="eval").body))
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         pass
     found = re.fullmatch(r"(\*k?)?\s*(\w+)\s*(?::\s*(\w+))?", text)
@@ -87,10 +123,15 @@ def call_from_signature(
     args, types, constants = [], {}, {}
     for index, (param, item) in enumerate(zip(params, items, strict=False)):
         if isinstance(item, Fixed):
-            args.append(item.value if param.is_constexpr else _EXAMPLE_INTEGER)
+            if not param.is_constexpr and isinstance(item.value, _Dtype):
+                raise UsageError(f"{param.name} is no constexpr, so it takes no dtype. Write its type, such as fp32.")
+            args.append(_resolved(item.value) if param.is_constexpr else _EXAMPLE_INTEGER)
             constants.update({} if param.is_constexpr else {index: item.value})
         elif param.is_constexpr:
-            raise UsageError(f"{param.name} is a constexpr, so the signature must give its value, not a type.")
+            raise UsageError(
+                f"{param.name} is a constexpr, so the signature must give its value, not a type. "
+                "Write a dtype as tl.float16."
+            )
         else:
             args.append(_example_of(item))
             types.update({} if item.is_pointer else {index: "i1" if item.dtype == "u1" else item.dtype})
