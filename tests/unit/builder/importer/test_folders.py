@@ -87,6 +87,12 @@ def test_a_caches_text_does_not_reach_the_terminal_as_control_characters(command
         assert r"\x1b[2Jrivals.py" in done.stdout and r"cache/\x1b[2J: it is partial" in done.stderr
 
 
+def test_a_cache_of_binaries_alone_names_the_variable(command, entry):
+    for suffix in ("source", "ttir", "ttgir", "llir", "ptx"):
+        (entry / f"gather.{suffix}").unlink()
+    assert "TRITON_STORE_BINARY_ONLY" in command("cache", *EXACT, status=1).stderr
+
+
 def test_the_output_is_checked_first(command, entry):
     assert "-o OUT.dock" in command("cache", status=2).stderr
     assert "a file of the cache" in command("cache", "-o", entry / "gather.cubin", status=2).stderr

@@ -109,6 +109,11 @@ def _read_entry(folder: Path, stem: str, files: Mapping[str, Path]) -> Entry:
     metadata = _parsed(file("json"), read_metadata)
     is_cuda, symbol = metadata.target.startswith("sm_"), metadata.fields["name"]
     binary = _content(file("cubin" if is_cuda else "hsaco"))
+    if files.keys().isdisjoint(_TEXT_STAGES[1:]):
+        raise DrydockError(
+            "it was stored with TRITON_STORE_BINARY_ONLY, and so lacks the IR that tells what it assumes. "
+            "Unset that, and fill an empty cache"
+        )
     first = _first_stage(metadata)
     first_ir = _parsed(file(first), Module)
     restart_ir = _parsed(file("ttir"), Module) if first == "source" and first_ir.count("warps") is None else first_ir
