@@ -1,34 +1,56 @@
-"""Compiles source so that a failing `assert` asks whether it is waived.
+"""Compiles source so that a failing check asks whether it is waived.
 
-`assert a and b, message` becomes `assert HOOK.passes(HOOK.failure(a, 0) or HOOK.failure(b, 1), LINE), message`.
+`assert a and b, message` becomes `assert HOOK.passes(HOOK.failure(a, 0) or HOOK.failure(b, 1), LINE), message`, and
+the test of `if not a or b: raise` becomes `not HOOK.passes(HOOK.branch(a, True, ...) or HOOK.branch(b, ...), LINE)`.
 Positions are kept and the file is untouched, so tracebacks and Triton, which parses the file, see the original.
 """
 
+import __future__
+
 import ast
 import re
-from collections.abc import Iterator
 from types import CodeType
 
+from drydock.capture.checks.branches import Branch, find_branches, statements_in
+from drydock.capture.checks.syntax import start_of
+from drydock.capture.files import is_installed
+
 HOOK = "__drydock_asserts__"
+LAZY_ANNOTATIONS = __future__.annotations.compiler_flag  # the one flag that `exec` takes from its caller
 _ASSERT = re.compile(rb"\bassert\b")
+_FAILS = re.compile(rb"\braise\b|(?:exit|quit|fail|exec)\s*\(")
+# Nearly every file of a library raises something, and compiling them all would add seconds to a build.
+_READS_VALUES = re.compile(rb"AssertionError|\.(?:allclose|isclose|equal|isnan|isinf|isfinite|any|all|item|abs)\(")
 
 
-def may_hold_assert(source: bytes) -> bool:
-    return _ASSERT.search(source) is not None
+def may_hold_check(source: bytes, filename: str) -> bool:
+    if _ASSERT.search(source):
+        return True
+    return bool(_FAILS.search(source) and (not is_installed(filename) or _READS_VALUES.search(source)))
 
 
-def compile_with_waivers(source: str | bytes, filename: str) -> CodeType:
+def compile_with_waivers(source: str | bytes, filename: str, flags: int = 0) -> CodeType:
     try:
-        tree = compile(source, filename, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        tree = compile(source, filename, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         # A null byte or a bad encoding is reported without the file's name.
         if getattr(error, "filename", None):
             raise
         raise SyntaxError(f"{error.args[0]}. Save the file as UTF-8 text.", (filename, 1, 1, None)) from None
     assert isinstance(tree, ast.Module)
-    for statement in _asserts_in(tree):
-        statement.test = _with_waiver(statement.test, statement.lineno)
-    return compile(tree, filename, "exec", dont_inherit=True)
+    for branch in find_branches(tree):
+        setattr(branch.holder, branch.field, _branch_with_waiver(branch))
+    for statement in statements_in(tree):
+        match statement:
+            case ast.ImportFrom("__future__", names) if any(alias.name == "annotations" for alias in names):
+                flags |= LAZY_ANNOTATIONS
+            case ast.Assert(test):
+                failures = [_hook("failure", test, part, index) for index, part in enumerate(conditions_of(test))]
+                statement.test = _passes(test, failures, statement.lineno)
+            case ast.Expr(ast.Call(ast.Name("exec") as function, [text, *_]) as call) if not is_installed(filename):
+                if not isinstance(text, ast.Starred):
+                    call.args[0] = _hook("executable", text, text, function, flags)
+    return compile(tree, filename, "exec", flags, dont_inherit=True)
 
 
 def conditions_of(test: ast.expr) -> list[ast.expr]:
@@ -38,28 +60,26 @@ def conditions_of(test: ast.expr) -> list[ast.expr]:
     return [test]
 
 
-def _asserts_in(node: ast.AST) -> Iterator[ast.Assert]:
-    # Much faster than `ast.walk`, which visits every expression.
-    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-        for child in getattr(node, block, ()):
-            if isinstance(child, ast.Assert):
-                yield child
-            else:
-                yield from _asserts_in(child)
-
-
-def _with_waiver(test: ast.expr, line: int) -> ast.expr:
+def _hook(method: str, place: ast.expr, *arguments: ast.expr | int) -> ast.expr:
     # A method call takes the position of its name if that ends on a later line, so the name gets no extent.
-    start = ast.copy_location(ast.Pass(), test)
-    start.end_lineno, start.end_col_offset = test.lineno, test.col_offset
+    start = ast.copy_location(ast.Pass(), place)
+    start.end_lineno, start.end_col_offset = place.lineno, place.col_offset
+    hook = ast.copy_location(ast.Name(HOOK, ast.Load()), start)
+    function = ast.copy_location(ast.Attribute(hook, method, ast.Load()), start)
+    values = [ast.copy_location(ast.Constant(each), start) if isinstance(each, int) else each for each in arguments]
+    return ast.copy_location(ast.Call(function, values, []), place)
 
-    def call(method: str, argument: ast.expr, number: int) -> ast.expr:
-        hook = ast.copy_location(ast.Name(HOOK, ast.Load()), start)
-        function = ast.copy_location(ast.Attribute(hook, method, ast.Load()), start)
-        return ast.copy_location(
-            ast.Call(function, [argument, ast.copy_location(ast.Constant(number), start)], []), test
-        )
 
-    failures = [call("failure", condition, index) for index, condition in enumerate(conditions_of(test))]
+def _passes(test: ast.expr, failures: list[ast.expr], line: int) -> ast.expr:
     first_failure = ast.copy_location(ast.BoolOp(ast.Or(), failures), test) if len(failures) > 1 else failures[0]
-    return call("passes", first_failure, line)
+    return _hook("passes", test, first_failure, line)
+
+
+def _branch_with_waiver(branch: Branch) -> ast.expr:
+    test = branch.test
+    failures = [
+        _hook("branch", node, node, wanted, *start_of(test), index)
+        for index, (node, wanted) in enumerate(branch.conditions)
+    ]
+    passes = _passes(test, failures, branch.holder.lineno)
+    return passes if branch.wanted else ast.copy_location(ast.UnaryOp(ast.Not(), passes), test)

@@ -13,6 +13,8 @@ from drydock.schema.torch_releases import outside_range
 def describe_failure(error: BaseException, script: str, with_traceback: bool) -> str:
     if isinstance(error, SyntaxError) and error.filename and not error.filename.startswith("<"):
         return _describe_syntax_error(error, error.filename)
+    if isinstance(error, SystemExit) and isinstance(error.code, int) and _is_runners_exit(error):
+        return f"{script} exited with status {int(error.code)}. Its report is above."
     if not with_traceback:
         message = _as_diagnostics(error, script)
     else:
@@ -23,11 +25,18 @@ def describe_failure(error: BaseException, script: str, with_traceback: bool) ->
         message += (
             f"\n{journal.last_read}: note: the script had read data here that no kernel computed, since kernels do not"
             " run during a build. If this is a check of results, write it with `assert` or"
-            " `torch.testing.assert_close`, whose failures are waived; otherwise compute the value without the kernel."
+            " `if ...: raise`, whose failures are waived; otherwise compute the value without the kernel."
         )
+    if journal.interpreted:
+        message += f"\n{journal.interpreted}"
     if unsupported := outside_range():
         message += f"\nnote: {unsupported}"
     return message
+
+
+def _is_runners_exit(error: BaseException) -> bool:
+    """pytest or unittest has ended the run, and no line of the user's has."""
+    return not any(is_user_code(frame.filename) for frame in traceback.extract_tb(error.__traceback__))
 
 
 def _as_diagnostics(error: BaseException, script: str) -> str:
@@ -57,10 +66,6 @@ def _describe_syntax_error(error: SyntaxError, filename: str) -> str:
 
 def _describe_exit(error: SystemExit, script: str) -> str:
     reason = f"with status {int(error.code)}" if isinstance(error.code, int) else "with an error"
-    frames = traceback.extract_tb(error.__traceback__)
-    # A test runner has reported its failures already.
-    if isinstance(error.code, int) and not any(is_user_code(frame.filename) for frame in frames):
-        return f"{script} exited {reason}"
     return f"{script} exited {reason}\n{_format_traceback(error)}"
 
 

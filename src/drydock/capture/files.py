@@ -14,6 +14,9 @@ _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(os._
 _FRAMEWORKS: tuple[str, ...] = ("torch", "torchgen", "triton", "numpy", "sympy", "mpmath", "networkx")
 _FRAMEWORKS += ("pytest", "_pytest", "pluggy", "xdist", "execnet")
 
+# The source that the script gave to `exec`, by the name that it is compiled under.
+executed_texts: dict[str, str] = {}
+
 
 def is_drydock(filename: str) -> bool:
     return filename.startswith(_DRYDOCK)
@@ -35,7 +38,9 @@ def is_standard(filename: str) -> bool:
 @functools.cache
 def is_user_code(filename: str) -> bool:
     """Is this the script, one of its modules or a library, and not Python, Drydock or a framework?"""
-    if filename.startswith("<") or is_drydock(filename) or is_standard(filename):
+    if filename.startswith("<"):
+        return filename in executed_texts
+    if is_drydock(filename) or is_standard(filename):
         return False
     specs = (getattr(sys.modules.get(name), "__spec__", None) for name in _FRAMEWORKS)
     folders = (folder for spec in specs if spec for folder in spec.submodule_search_locations or ())

@@ -17,6 +17,7 @@ class Journal:
     # The last location where data that no kernel computed was read for more than printing or a check.
     last_read: str | None = None
     last_left_out: str | None = None  # the last location where the script read data that --no-data left out
+    interpreted: str | None = None  # a note of where Triton's interpreter was first given a kernel
 
     def restart(self) -> None:
         vars(self).update(vars(Journal()))

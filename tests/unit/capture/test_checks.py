@@ -230,6 +230,102 @@ WAIVED = {
         assert (plain.long() // out.long()).dtype == torch.int64
         torch._assert_async(out[0] == 2)  # waived
     """,
+    "branches that fail": """
+        import unittest
+        if not torch.allclose(out, ref):  # waived
+            print(out.tolist())
+            raise ValueError(f"off by {(out - ref).abs().max()}")
+        if (out != ref).any() or out.shape != (4,):  # waived
+            sys.exit(1)
+        error = (out - ref).abs().max().item()
+        if error > 1e-3:  # waived
+            unittest.TestCase().fail("differs")
+        if error < 1e-3:  # waived
+            launch(plain)
+        else:
+            raise SystemExit("differs")
+        found = [i for i, value in enumerate(out.tolist()) if value]
+        if not found or found[0] != 0:  # waived
+            raise RuntimeError
+        assert plain[0] == 5  # waived
+        sys.exit(0 if error == 0 else 1)  # waived
+    """,
+    "helpers that raise": """
+        def close(a, b):
+            wrong = torch.nonzero(a != b)
+            if (count := (a != b).sum().item()) >= 1:  # waived
+                lines = [str(count)]
+                for index in wrong[:3]:
+                    lines.append(f"{a[index]} is not {b[index]}")
+                raise AssertionError(lines)
+        def or_else(a, b):
+            if torch.equal(a, b):  # waived
+                return a
+            message = f"{a} differs"
+            raise ValueError(message)
+        def lenient(a, b, strict=True):
+            if not torch.equal(a, b):
+                if strict:  # waived
+                    raise ValueError
+                print("differs")
+        def main():
+            try:
+                close(out, ref), lenient(out, ref)
+                assert or_else(out, ref) is out
+            except Exception as error:
+                sys.exit(str(error))
+            for tolerance in (1e-5, 1e-3):
+                if torch.allclose(out, ref, atol=tolerance):  # waived  # warns
+                    break
+            else:
+                raise ValueError
+            if out.sum() != 8:  # waived
+                return 1
+            return int(not torch.equal(out, ref))  # waived
+        sys.exit(main())
+    """,
+    "exceptions that steer": """
+        class Done(Exception): ...
+        def step():
+            if not out.any():  # warns
+                raise Done
+        try:
+            while True:
+                step()
+        except Done:
+            pass
+        class Items:
+            def __getitem__(self, index):
+                if out[0] == 0:  # warns
+                    raise IndexError
+        assert list(Items()) == []
+    """,
+    "failures that a test expects": """
+        import pytest, unittest
+        def validate(tensor):
+            if not tensor.all():
+                raise ValueError("a zero")
+            sys.exit(3)
+        with pytest.raises(ValueError, match="a zero"):
+            validate(out)
+        with pytest.raises(AssertionError):
+            torch.testing.assert_close(out, ref)
+        with pytest.raises(AssertionError):  # waived
+            torch.testing.assert_close(out, out * 2)
+        with unittest.TestCase().assertRaises(AssertionError):  # waived
+            assert out.sum() == 0
+    """,
+    "dispatch modes off": """
+        from torch.utils._mode_utils import no_dispatch
+        from torch.utils._python_dispatch import _disable_current_modes
+        for off in (_disable_current_modes, no_dispatch):
+            with off():
+                fresh = torch.zeros(4, device="cuda")
+                launch(fresh)
+                assert fresh.is_cuda and (fresh + 1).sum().item() == 8  # waived
+                is_fast = torch.equal(fresh, ref)  # warns
+            launch(is_fast)
+    """,
     "printing": """
         print(out, out.sum().item(), f"{out[0]:.2f}", "{}".format(out.tolist()))
         error = (out - ref).abs().max().item()
@@ -324,6 +420,33 @@ FAILING = {
         check(out[0].item(), 4)
     """,
     "unittest": "import unittest\nout.tolist()\nunittest.TestCase().assertEqual(out.shape, (5,))  # fails",
+    "branch on a shape": "out.tolist()\nif out.shape != (5,):\n    raise AssertionError  # fails",
+    "branch on unseen tensors": "out.tolist()\nif (plain != ref).any():\n    raise AssertionError  # fails",
+    "branch on two sizes": "if not torch.equal(out, ref[:3]):\n    raise AssertionError  # fails",
+    "branch on two lists": "if out.tolist() != [2.0] * 5:\n    raise AssertionError  # fails",
+    "branch after a waived condition": "if (out != ref).any() or out.ndim != 2:\n    raise AssertionError  # fails",
+    "branch in a branch": "if out[0] == 0:\n    if out.ndim != 2:\n        raise AssertionError  # fails",
+    "both branches": "if out[0] == 0:\n    raise ValueError\nelse:\n    raise AssertionError  # fails",
+    "branch after a waived one": """
+        def check(is_odd):
+            if not out.any():
+                raise ValueError
+            elif is_odd:
+                raise AssertionError  # fails
+        check(len(out) != 5)
+    """,
+    "branch in a later iteration": """
+        for tensor in (out, plain):
+            if tensor.sum().item() != 0:
+                raise AssertionError  # fails
+    """,
+    "raise after a read": "out.tolist()\nraise AssertionError(out[0].item())  # fails",
+    "no exception where one is due": """
+        import unittest
+        with unittest.TestCase().assertRaises(AssertionError):  # fails
+            print(out.tolist())
+            assert out.ndim == 1
+    """,
     "other condition": "assert out.sum().item() == 0 and out.numel() == 5  # fails",
 }
 
@@ -333,7 +456,7 @@ def script_of(body):
 
 
 def places_marked(source, mark, name="script.py"):
-    return [f"{name}:{number}" for number, line in enumerate(source.splitlines(), 1) if line.endswith(f"# {mark}")]
+    return [f"{name}:{number}" for number, line in enumerate(source.splitlines(), 1) if f"  # {mark}" in line]
 
 
 @pytest.mark.parametrize("name", WAIVED)
@@ -389,9 +512,23 @@ def test_asserts_in_imported_modules_are_waived(run_with_torch, tmp_path):
     assert (outcome.waived, outcome.warnings) == (["site-packages/library.py:3", "sibling.py:2"], [])
 
 
-@pytest.mark.parametrize("ending", ["raise ValueError('wrong')", "sys.exit(1)"])
-def test_hand_written_check_fails_with_the_remedy(run_with_torch, ending):
-    source = script_of(f"if not torch.allclose(out, ref):  # read\n    {ending}")
+def test_checks_are_waived_however_their_code_is_loaded(run_with_torch, tmp_path):
+    for name in ("by_path", "by_code", "by_loader"):
+        (tmp_path / f"{name}.py").write_text("error = out.sum().item() - 8\nif error:\n    raise ValueError\n")
+    body = """
+        import importlib.machinery, runpy
+        runpy.run_path("by_path.py", {"out": out})
+        exec(compile(open("by_code.py").read(), "by_code.py", "exec"))
+        exec(open("by_code.py").read())
+        class Loader(importlib.machinery.SourceFileLoader): ...
+        exec(Loader("by_loader", "by_loader.py").get_code("by_loader"))
+    """
+    outcome = run_with_torch(script_of(body)).succeeded()
+    assert outcome.waived == ["by_path.py:2", "by_code.py:2", "<string 1>:2", "by_loader.py:2"]
+
+
+def test_a_check_that_cannot_be_followed_fails_with_the_remedy(run_with_torch):
+    source = script_of("ok = torch.allclose(out, ref)  # read\nsys.exit({True: 0, False: 1}[ok])")
     note = run_with_torch(source).error.splitlines()[-1]
     assert note.startswith(f"{places_marked(source, 'read')[0]}: note: the script had read data here that no kernel")
     assert "`assert`" in note

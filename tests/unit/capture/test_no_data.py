@@ -125,7 +125,7 @@ def test_very_many_small_tensors_lose_their_data_too(run):
         "result = len(torch.ones(100)[x[:100] > 0])",
         "result = torch.ones(1).copy_(x[:1]).item()",
         "torch.save(x[:4].clone(), 'x.pt')",
-        "if not torch.allclose(x, x + 1): raise ValueError",
+        "if not torch.allclose(x, x + 1): result = 1",
     ],
 )
 def test_a_read_of_left_out_values_warns(run, read):
@@ -140,6 +140,11 @@ def test_a_read_of_a_whole_large_tensor_is_refused(run, read):
     error = run(f"x = torch.rand(N)\n{read}").error
     assert error.startswith("script.py:5: error: ")
     assert "32768 MiB, and this run keeps no data in large tensors" in error
+
+
+def test_a_branch_that_checks_left_out_values_is_listed(run):
+    outcome = run("x = torch.rand(N)\nif not torch.allclose(x, x + 1): raise ValueError").succeeded()
+    assert (outcome.waived, outcome.warnings) == (["script.py:5"], [])
 
 
 def test_mistakes_still_fail(run):

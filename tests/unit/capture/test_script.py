@@ -102,6 +102,12 @@ def test_failure_names_its_cause(run, tmp_path, source, start):
     assert run(source).error.startswith(start)
 
 
+def test_tritons_interpreter_is_named_once(run):
+    source = "import os, triton\nos.environ['TRITON_INTERPRET'] = '1'\n" + "@triton.jit\ndef put(x): pass\n" * 2
+    (warning,) = run(source).succeeded().warnings
+    assert warning.startswith("script.py:3: warning: TRITON_INTERPRET is set")
+
+
 def test_exit_message_is_kept(run):
     assert run("raise SystemExit('no ' + 'luck')").error.endswith("no luck")
 

@@ -1,9 +1,10 @@
-"""Judges the conditions of an `assert` that has failed."""
+"""Judges the conditions of an `assert` or a branch that has failed."""
 
 import ast
 from collections.abc import Sequence
 from types import FrameType
 
+from drydock.capture.checks.branches import Condition
 from drydock.capture.checks.frame_records import FrameRecord
 from drydock.capture.checks.origin import SIZE, Origins
 from drydock.capture.checks.reads import checking
@@ -29,7 +30,7 @@ _CONVERSIONS = {
 
 
 class Conditions:
-    def __init__(self, frames: dict[FrameRecord, FrameType], statement: ast.Assert) -> None:
+    def __init__(self, frames: dict[FrameRecord, FrameType], statement: ast.AST) -> None:
         self._frames, self._statement = frames, statement
         self._record, self._frame = next(iter(frames.items()))
 
@@ -37,10 +38,10 @@ class Conditions:
         code = compile(ast.Expression(node), self._frame.f_code.co_filename, "eval", dont_inherit=True)
         return eval(code.replace(co_name="<lambda>"), {**self._frame.f_globals, **self._frame.f_locals})
 
-    def _compares_other_sizes(self, condition: ast.expr) -> bool:
+    def _compares_other_sizes(self, condition: Condition) -> bool:
         match condition:
-            case ast.Compare(left, [ast.Eq()], [right]):
-                calls = (node for node in ast.walk(condition) if isinstance(node, ast.Call))
+            case (ast.Compare(left, [ast.Eq()], [right]), True) | (ast.Compare(left, [ast.NotEq()], [right]), False):
+                calls = (node for node in ast.walk(condition.node) if isinstance(node, ast.Call))
                 if all(called_name(call) in _CONVERSIONS for call in calls):
                     try:
                         with checking.active():
@@ -49,25 +50,25 @@ class Conditions:
                         return False
         return False
 
-    def is_derived(self, condition: ast.expr) -> bool:
-        """Did uncomputed data make this condition false?"""
-        if isinstance(condition, ast.Constant):
+    def is_derived(self, condition: Condition) -> bool:
+        """Did uncomputed data decide this condition?"""
+        if isinstance(condition.node, ast.Constant):
             return Origins(self._frames).is_controlled(self._record, self._statement)
-        return Origins(self._frames).is_derived(self._record, condition) and not self._fails_by_size(condition)
+        return Origins(self._frames).is_derived(self._record, condition.node) and not self._fails_by_size(condition)
 
-    def _fails_by_size(self, condition: ast.expr) -> bool:
+    def _fails_by_size(self, condition: Condition) -> bool:
         is_derived = Origins(self._frames).is_derived
-        return self._compares_other_sizes(condition) and not is_derived(self._record, condition, (SIZE,))
+        return self._compares_other_sizes(condition) and not is_derived(self._record, condition.node, (SIZE,))
 
-    def would_pass(self, skipped: Sequence[ast.expr]) -> bool:
+    def would_pass(self, skipped: Sequence[Condition]) -> bool:
         """Evaluate the conditions after a waived one, as a GPU would. Only what no data explains fails them."""
-        for condition in skipped:
+        for condition, wanted in skipped:
             if Origins(self._frames).is_derived(self._record, condition) or "super()" in ast.unparse(condition):
                 continue
             try:
                 with checking.active():
                     value = self._evaluate(condition)
-                    if not (value or checking.reads or holds_uncomputed(value)):
+                    if not (bool(value) == wanted or checking.reads or holds_uncomputed(value)):
                         return False
             except (RuntimeError, ValueError):  # as for dtypes, devices and shapes
                 if not checking.reads:

@@ -5,8 +5,8 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
+from drydock.capture.checks.branches import check_around
 from drydock.capture.checks.frame_records import FrameRecord, add_read, current_records
-from drydock.capture.checks.syntax import enclosing_in_scope
 from drydock.capture.checks.usage import Use, Uses
 from drydock.capture.journal import journal
 from drydock.capture.storage import note_host_has_uncomputed
@@ -63,11 +63,16 @@ def note_uncomputed_read(*, decides_shape: bool = False, left_out: bool = False)
         journal.warn(_WARNING)
 
 
+def warn_of_steering() -> None:
+    """What was read for a check has turned out to choose the program's way."""
+    journal.last_read = journal.current_location()
+    journal.warn(_WARNING)
+
+
 def _report_left_out(records: list[FrameRecord]) -> None:
     """Report every read of made-up values. A check of them proves nothing, and printing them misleads."""
-    around = (outer for site in (records[0].sites if records else ()) for outer in enclosing_in_scope(site))
-    if statement := next((outer for outer in around if isinstance(outer, ast.Assert)), None):
-        journal.waive(statement.lineno)
+    if line := next(filter(None, map(check_around, records[0].sites if records else ())), None):
+        journal.waive(line)
     else:
         journal.last_left_out = journal.current_location()
         journal.warn(_LEFT_OUT)

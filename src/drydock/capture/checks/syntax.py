@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
 
+from drydock.capture.files import executed_texts
+
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Scope = Function | ast.ClassDef | ast.Module
 Loop = ast.For | ast.AsyncFor | ast.While
@@ -19,7 +21,7 @@ _parents: dict[ast.AST, ast.AST] = {}
 @functools.cache
 def tree_of(filename: str) -> ast.Module | None:
     try:
-        tree = ast.parse(Path(filename).read_bytes())
+        tree = ast.parse(executed_texts.get(filename) or Path(filename).read_bytes())
     except (OSError, SyntaxError, ValueError):
         return None
     _parents.update((child, node) for node in ast.walk(tree) for child in ast.iter_child_nodes(node))

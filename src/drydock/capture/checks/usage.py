@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from types import FrameType
 
 from drydock.capture.checks.bindings import COLLECTING_METHODS, bind, locals_of, reaching
+from drydock.capture.checks.branches import check_around
 from drydock.capture.checks.frame_records import FrameRecord
 from drydock.capture.checks.syntax import (
     Function,
     Scope,
     arguments_for,
     called_name,
-    enclosing_in_scope,
     nodes_in,
     parameters_of,
     parent_of,
@@ -50,8 +50,7 @@ class Uses:
         return _worst(Use.OTHER if _is_launch(site) else self._of_value(site) for site in sites)
 
     def _of_value(self, node: ast.AST) -> Use:
-        is_in_assert = any(isinstance(outer, ast.Assert) for outer in enclosing_in_scope(node))
-        if node in self._seen or _is_report(node) or is_in_assert:
+        if node in self._seen or _is_report(node) or check_around(node):
             return Use.REPORTED
         self._seen.add(node)
         match parent := parent_of(node):

@@ -1,4 +1,4 @@
-"""Decides whether a failed `assert`, or a failed call of a checking function, is waived."""
+"""Decides whether a failed call of a checking function is waived."""
 
 import ast
 import builtins
@@ -6,18 +6,18 @@ import functools
 import numbers
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from drydock.capture.assert_rewrite import HOOK, conditions_of
+from drydock.capture.assert_rewrite import HOOK
 from drydock.capture.checks.bindings import Path
-from drydock.capture.checks.conditions import Conditions
-from drydock.capture.checks.frame_records import add_check, current_records, latest_records
+from drydock.capture.checks.frame_records import current_records
+from drydock.capture.checks.handlers import expectations, meets_expectation
 from drydock.capture.checks.origin import SIZE, Origins
 from drydock.capture.checks.reads import checking
 from drydock.capture.checks.sizes import differ_in_size, watch_array_equal
-from drydock.capture.checks.syntax import ancestors, called_name
+from drydock.capture.checks.statements import Statements, note_check
+from drydock.capture.checks.syntax import called_name
 from drydock.capture.imports import after_import
 from drydock.capture.journal import journal
 from drydock.capture.storage import holds_uncomputed, is_tensor
@@ -27,6 +27,7 @@ Check = Callable[..., Any]
 # These compare two values, and their shapes or dtypes too.
 _COMPARISONS = {
     "torch.testing": "assert_close assert_allclose",
+    "torch.testing._comparison": "assert_close assert_allclose",
     "triton.testing": "assert_close",
     "numpy.testing": """
         assert_allclose assert_almost_equal assert_approx_equal assert_array_almost_equal assert_array_almost_equal_nulp
@@ -43,50 +44,17 @@ _OPERAND_NAMES = ("actual", "x", "a", "first", "expr", "val", "expected", "desir
 
 @functools.cache
 def install_waivers() -> None:
-    setattr(builtins, HOOK, _Asserts())
+    setattr(builtins, HOOK, Statements())
     for module_name, names in _COMPARISONS.items():
         after_import(module_name, functools.partial(_wrap, names=names, is_waivable=_differs_only_in_values))
     after_import("numpy.testing", lambda module: _wrap(module, "assert_", _depends_on_uncomputed))
     after_import("unittest", lambda module: _wrap(module.TestCase, _TEST_CASE_METHODS, _is_test_waivable))
+    after_import(
+        "torch.testing._internal.common_utils",
+        lambda module: _wrap(module.TestCase, "assertEqual", _is_torch_test_waivable),
+    )
     after_import("numpy", watch_array_equal)
     after_import("torch", _wrap_gradient_checks)
-
-
-@dataclass
-class _Failure:
-    is_waived: bool
-
-
-class _Asserts:
-    """What rewritten `assert` statements call."""
-
-    def failure(self, condition: object, index: int) -> _Failure | None:
-        holds = bool(condition)
-        _note_check()
-        if holds:
-            return None
-        return _Failure(_is_assert_waived(index, is_tensor(condition) and holds_uncomputed(condition)))
-
-    def passes(self, failure: _Failure | None, line: int) -> bool:
-        if failure and failure.is_waived:
-            journal.waive(line)
-        return not failure or failure.is_waived
-
-
-def _note_check() -> None:
-    if latest_records:
-        add_check(list(current_records()))
-
-
-def _is_assert_waived(index: int, is_uncomputed: bool) -> bool:
-    frames = current_records()
-    sites = next(iter(frames)).sites if frames else ()
-    statement = next((node for site in sites for node in ancestors(site) if isinstance(node, ast.Assert)), None)
-    if statement is None:
-        return is_uncomputed
-    failed, *skipped = conditions_of(statement.test)[index:]
-    conditions = Conditions(frames, statement)
-    return (is_uncomputed or conditions.is_derived(failed)) and conditions.would_pass(skipped)
 
 
 def _are_operands_derived(path: Path = ()) -> bool:
@@ -112,17 +80,21 @@ def _wrap(
     def waiving(check: Check) -> Check:
         @functools.wraps(check)
         def check_or_waive(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True  # pytest then shows the test's line
             if checking.is_active:
                 return check(*args, **kwargs)
-            _note_check()
+            note_check()
             with checking.active():
                 try:
-                    return check(*args, **kwargs)
+                    result = check(*args, **kwargs)
                 except failure:
-                    if not is_waivable(check, args, kwargs):
+                    if not is_waivable(check, args, kwargs) or meets_expectation([failure]):
                         raise
                     journal.waive()
                     return waived_result
+                if expectations and _depends_on_uncomputed():
+                    meets_expectation([failure])
+                return result
 
         return check_or_waive
 
@@ -147,6 +119,11 @@ def _is_test_waivable(check: Check, args: tuple[Any, ...], kwargs: dict[str, Any
     if check.__name__ in _EQUALITIES.split() and len(operands) == 2 and differ_in_size(*operands):
         return _are_operands_derived((SIZE,))
     return _depends_on_uncomputed()
+
+
+def _is_torch_test_waivable(check: Check, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """torch's own `TestCase` compares as `assert_close` does."""
+    return _differs_only_in_values(check.__get__(args[0]), args[1:], kwargs)
 
 
 def _differs_only_in_values(check: Check, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from drydock.capture.checks.reads import note_uncomputed_read
-from drydock.capture.fake_gpu import no_data
+from drydock.capture.fake_gpu import no_data, unseen
 from drydock.capture.fake_gpu.patching import GPU, names_gpu, replace
 from drydock.capture.storage import state_of, state_of_storage
 
@@ -40,6 +40,7 @@ def _restore(storage: Any, location: str) -> Any:
 
 
 def install() -> None:
+    unseen.install()
     for kind in _KINDS:
         name = f"{kind}Tensor"
         attributes = {"__module__": "torch.cuda", "dtype": getattr(torch, name).dtype}

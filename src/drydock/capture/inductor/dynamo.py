@@ -153,7 +153,7 @@ def _warn_of_breaks_in_fakes() -> None:
 
 
 class _TraceableAsserts:
-    """Dynamo sees a plain `assert` where the script's was rewritten to be waivable."""
+    """Dynamo sees a plain `assert` or `if` where the script's was rewritten to be waivable."""
 
     def __init__(self, stock: Any) -> None:
         self._stock = stock
@@ -167,5 +167,15 @@ class _TraceableAsserts:
             return None
         return self._stock.failure(condition, index)
 
+    def branch(self, condition: object, wanted: bool, *place: int) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            if condition:
+                return None if wanted else True
+            return True if wanted else None
+        return self._stock.branch(condition, wanted, *place)
+
     def passes(self, failure: object, line: int) -> Any:
-        return failure is None or self._stock.passes(failure, line)
+        return failure is None or (failure is not True and self._stock.passes(failure, line))
+
+    def executable(self, source: object, function: object, flags: int) -> Any:
+        return self._stock.executable(source, function, flags)
