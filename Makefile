@@ -10,7 +10,7 @@ WORKERS := $(shell echo $$(($$(nproc) + 1)))
 NATIVE := pyproject.toml CMakeLists.txt runtime/CMakeLists.txt $(shell find runtime -name '*.[ch]')
 
 # pyproject.toml says what each mark needs. A test with none of them is in `make test`.
-NEEDS := browser or cluster or cmake or cxx or install or lengthy or releases or rust or sanitizer or workload
+NEEDS := browser or cluster or cmake or cxx or go or install or lengthy or releases or rust or sanitizer or workload
 
 .PHONY: demo test test-rest test-matrix test-gpu test-all test-workloads test-installs lint bench
 
