@@ -8,7 +8,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 add_subdirectory(runtime)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/python/*.c)
-Python_add_library(_native MODULE WITH_SOABI ${sources} runtime/src/with_tools.c)
+Python_add_library(_native MODULE WITH_SOABI ${sources} runtime/src/drydock.c runtime/src/tools.c)
 set_target_properties(_native PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 target_include_directories(_native PRIVATE runtime/include)
 target_compile_options(_native PRIVATE -Wall -Wextra $<$<BOOL:${DRYDOCK_WERROR}>:-Werror>)

@@ -176,6 +176,7 @@ static PyObject *read_notes(drydock_bundle *bundle, PyObject *args) {
   X(read_model_tables, "model_tables", METH_VARARGS)       \
   X(needs_weights, "needs_weights", METH_VARARGS)          \
   X(read_pattern, "pattern", METH_VARARGS)                 \
+  X(measure_symbols, "measure_symbols", METH_VARARGS)      \
   X(dry_run_function, "dry_run", METH_VARARGS)
 
 BUNDLE_METHODS(WHILE_OPEN)

@@ -188,6 +188,7 @@ PyObject *call_helper(const char *module, const char *function, const char *form
 int launch_kernel(KernelObject *kernel, PyObject *grid, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
                   uint64_t skipped);
 PyObject *dry_run_function(drydock_bundle *bundle, PyObject *args);
+PyObject *measure_symbols(drydock_bundle *bundle, PyObject *args);
 
 /* A call of a function whose outputs and workspace have been allocated. */
 typedef struct {

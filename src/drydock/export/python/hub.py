@@ -37,7 +37,7 @@ def _extension(sources: Files, flags: Sequence[str], build_id: str) -> bytes:
         raise DrydockError(f"--to python needs Python's headers, and {headers} has none. Install them, as python3-dev.")
     # A cache may store equal files once. The loader would then give two packages one library, and so one state.
     own = ("-shared", "-fPIC", f"-I{headers}", f"-Wl,--build-id=0x{build_id}")
-    inputs = [path for path in sources if path == "src/with_tools.c" or re.fullmatch(r"python/.*\.c", path)]
+    inputs = [path for path in sources if re.fullmatch(r"(src/\w+|python/.*)\.c", path)]
     return compile_library(sources, inputs, (*flags, "-Iinclude", *own), "python")
 
 
