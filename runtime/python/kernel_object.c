@@ -12,9 +12,20 @@ static LauncherObject *spare_launcher; /* each launch makes one and drops it */
 
 static size_t argument_count(const python_call *call) { return (size_t)PyTuple_GET_SIZE(call->kernel->names); }
 
+/* Triton takes anything with a length and items, and reads no more than three. */
+static COLD PyObject *axes_of(const KernelObject *kernel, PyObject *object) {
+  Py_ssize_t count = PySequence_Check(object) ? PySequence_Size(object) : -1;
+  if (count < 0 || (count > 3 && !(kernel->flags & DRYDOCK_LITERAL_CALL))) return NULL;
+  count = count < 3 ? count : 3;
+  PyObject *axes = PyTuple_New(count);
+  for (Py_ssize_t axis = 0; axes && axis < count; axis++)
+    set_item(&axes, (size_t)axis, PySequence_GetItem(object, axis));
+  return axes;
+}
+
 static HOT int read_grid(const KernelObject *kernel, PyObject *object, drydock_grid *grid) {
   int64_t programs[3] = {1, 1, 1};
-  PyObject *axes = PyTuple_Check(object) ? Py_NewRef(object) : PyList_Check(object) ? PyList_AsTuple(object) : NULL;
+  PyObject *axes = PyTuple_Check(object) && PyTuple_GET_SIZE(object) <= 3 ? Py_NewRef(object) : axes_of(kernel, object);
   Py_ssize_t count = axes ? PyTuple_GET_SIZE(axes) : 0;
   bool valid = count >= 1 && count <= 3;
   for (Py_ssize_t axis = 0; valid && axis < count; axis++) {
@@ -198,6 +209,25 @@ static PyObject *kernel_preload(KernelObject *self, PyObject *args) {
   return result;
 }
 
+/* The driver's module and function of a variant on the current device. Unless `loads`, None if it is not loaded. */
+static PyObject *kernel_handles(KernelObject *self, PyObject *args) {
+  unsigned index;
+  int loads;
+  if (!PyArg_ParseTuple(args, "Ip", &index, &loads) || hold_bundle(self->owner)) return NULL;
+  const drydock_variant *variant;
+  void *module = NULL, *function = NULL;
+  drydock_status status;
+  Py_BEGIN_ALLOW_THREADS;
+  status = drydock_variant_at(self->kernel, index, &variant);
+  if (!status && (loads || drydock_is_loaded(variant))) status = drydock_load_variant(variant, -1, &module, &function);
+  Py_END_ALLOW_THREADS;
+  PyObject *result = status     ? raise_for(status)
+                     : function ? Py_BuildValue("NN", PyLong_FromVoidPtr(module), PyLong_FromVoidPtr(function))
+                                : Py_NewRef(Py_None);
+  release_bundle(self->owner);
+  return result;
+}
+
 static int name_arguments(KernelObject *self, unsigned position) {
   drydock_kernel_info info;
   if (drydock_kernel_at(self->owner->bundle, position, &self->kernel) || drydock_describe_kernel(self->kernel, &info))
@@ -274,6 +304,7 @@ static PyMethodDef kernel_methods[] = {
     {"_dry_run", (PyCFunction)(void (*)(void))kernel_dry_run, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_select", (PyCFunction)(void (*)(void))kernel_select, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"_preload", (PyCFunction)kernel_preload, METH_VARARGS, NULL},
+    {"_handles", (PyCFunction)kernel_handles, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL}};
 
 static PyType_Slot kernel_slots[] = {{Py_tp_new, kernel_new},
