@@ -27,6 +27,37 @@ SCRIPTS = {
         assert x.is_cuda and x.to("meta").is_meta and x.to(torch.half).dtype == torch.half
         assert repr(torch.ones(1, device="cuda").half()) == "tensor([1.], device='cuda:0', dtype=torch.float16)"
     """,
+    "fake tensors": """
+        from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+        with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+            fake = torch.empty(4, 8, device=x.device)
+            made = [torch.empty_like(fake), fake + x, mode.from_tensor(x), torch.ones(2).cuda(), fake.new_zeros(2)]
+            made += [torch.tensor([1.0], device="cuda"), nn.Linear(8, 2, device="cuda")(fake), torch.ones(2).to(fake)]
+            assert fake.cpu().device.type == torch.ones(2).device.type == "cpu"
+        for index, tensor in enumerate([*made, fake * 2, fake.cpu().to("cuda")]):
+            assert isinstance(tensor, FakeTensor) and tensor.device == GPU and tensor.is_cuda, index
+        assert type(x + 1) is torch.Tensor and (x + 1).is_cuda
+    """,
+    "overridden operators": """
+        seen = []
+        def noting(name, result):
+            return lambda *args, **kwargs: seen.append((name, str(kwargs.get("device") or args[-1].device))) or result
+        library = torch.library.Library("aten", "IMPL")
+        library.impl("tanh", noting("tanh", x + 1), "CUDA")
+        library.impl("aten::linear", noting("linear", x + 2), "CUDA")  # autograd would split it
+        library.impl(torch.ops.aten.ones.default, noting("ones", x + 3), "CUDA")
+        library.impl("sub.Tensor", noting("sub", x + 4), "CUDA", with_keyset=True)
+        def use(y):
+            with torch.inference_mode():
+                F.linear(y, y)
+            return y.tanh(), F.linear(y, y), torch.ones(2, device=y.device), y - y
+        assert all(torch.equal(result, x + step) for step, result in enumerate(use(x), 1))
+        weight = x.cpu().requires_grad_()
+        use(weight)[1].sum().backward()
+        library._destroy()
+        assert weight.grad.any() and torch.equal(use(x)[0].cpu(), x.cpu().tanh())
+        assert seen == [(name, "cuda:0") for name in ("linear", "tanh", "linear", "ones", "sub")], seen
+    """,
     "alignment": """
         assert x.cuda() is x and x.to(GPU) is x
         host = torch.arange(9.0)[1:]

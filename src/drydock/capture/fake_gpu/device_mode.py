@@ -2,15 +2,16 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 
 from drydock.capture.checks.reads import note_uncomputed_read
-from drydock.capture.fake_gpu import no_data, recipes
+from drydock.capture.fake_gpu import no_data, recipes, unseen
 from drydock.capture.fake_gpu.patching import GPU, names_gpu, native
 from drydock.capture.storage import set_device, state_of, storage_of, tensors_in
 
@@ -39,6 +40,11 @@ def output_device(on_gpu: bool | None, *, without_inputs: bool = False) -> Itera
         destination.on_gpu, destination.on_gpu_without_inputs = previous
 
 
+def is_faking(types: Iterable[type]) -> bool:
+    """Whether the call is on FakeTensors, which need no help to be on "cuda"."""
+    return FakeTensor in types or native._get_dispatch_mode(native._TorchDispatchModeKey.FAKE) is not None
+
+
 class DeviceMode(TorchFunctionMode):
     """Sees each call of torch's Python interface. torch pops the mode meanwhile, so callees see CPU tensors."""
 
@@ -46,7 +52,7 @@ class DeviceMode(TorchFunctionMode):
         kwargs = kwargs or {}
         if func in _ANSWERS_ON_GPU:
             return _ANSWERS_ON_GPU[func] if state_of(args[0]).on_gpu else func(*args, **kwargs)
-        if func in _UNAFFECTED:
+        if func in _UNAFFECTED or is_faking(map(type, args[:1])):
             return func(*args, **kwargs)
         if func in (Tensor.numpy, Tensor.__array__) and state_of(args[0]).on_gpu and not kwargs.get("force"):
             raise TypeError(f"can't convert {GPU} device type tensor to numpy. Use Tensor.cpu() first.")
@@ -85,6 +91,7 @@ def _call(func: Function, /, *args: Any, **kwargs: Any) -> Any:
         kwargs["pin_memory"] = False
     with output_device(on_gpu):
         result = func(*args, **kwargs)
+    unseen.follow(func, (*args, *kwargs.values()), result, on_gpu)
     if pinned:
         state_of(result).pinned = True
     return result

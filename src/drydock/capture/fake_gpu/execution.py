@@ -3,17 +3,20 @@
 import ctypes
 import mmap
 import re
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_map_only
 
-from drydock.capture.fake_gpu.patching import native
-from drydock.capture.storage import state_of, storage_of, tensors_in
+from drydock.capture.fake_gpu.patching import GPU, native
+from drydock.capture.storage import holds_uncomputed, state_of, storage_of, tensors_in
 
 # The kernels of custom operators that are Python functions, and so can run here, by full name and dispatch key.
 python_kernels: dict[tuple[str, str], Callable[..., Any]] = {}
+# The Python kernels that libraries have put in the place of torch's own for CUDA, by the operator's full name.
+overrides: dict[str, list[tuple[weakref.ref[Any], Callable[..., Any]]]] = {}
 
 # Most CPUs take a hundred times longer over these in 16 bits. A GPU too accumulates them in float32.
 _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "addbmm", "convolution", "convolution_backward"}
@@ -23,8 +26,17 @@ _LAZY_ZEROING_SIZE = 2**24
 _MOST_DRAWN = 1_048_573  # for one parameter. It is prime, so that a matrix's rows still differ
 
 
+def override_of(name: str) -> Callable[..., Any] | None:
+    """The newest one whose library has been neither destroyed nor collected."""
+    living = (kernel for library, kernel in reversed(overrides.get(name, ())) if getattr(library(), "m", None))
+    return next(living, None)
+
+
 def execute(operator: Any, args: Any, kwargs: dict[str, Any], *, on_gpu: bool, uncomputed: bool) -> tuple[Any, bool]:
     """Return the operator's result, and whether its values were really computed."""
+    if on_gpu and (override := override_of(operator.name())):
+        result = override(*args, **kwargs | ({"device": GPU} if kwargs.get("device") is not None else {}))
+        return result, not holds_uncomputed(result)
     if operator.namespace != "aten":
         return _execute_custom(operator, args, kwargs, on_gpu)
     try:

@@ -1,21 +1,24 @@
 """Keeps our two modes in force wherever a script's code runs: in threads, backward passes and custom operators."""
 
 import builtins
+import dataclasses
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+from torch._subclasses import fake_tensor, meta_utils
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from drydock.capture import threads
 from drydock.capture.fake_gpu import autocast
-from drydock.capture.fake_gpu.device_mode import DeviceMode, destination, output_device
-from drydock.capture.fake_gpu.execution import python_kernels
+from drydock.capture.fake_gpu.device_mode import DeviceMode, destination, is_faking, output_device
+from drydock.capture.fake_gpu.execution import override_of, overrides, python_kernels
 from drydock.capture.fake_gpu.operators import run_higher_order, run_operator
-from drydock.capture.fake_gpu.patching import GPU, names_gpu, native, replace
+from drydock.capture.fake_gpu.patching import GPU, do_nothing, names_gpu, native, replace
 from drydock.capture.storage import set_device, state_of, tensors_in
 
 
@@ -25,6 +28,9 @@ class _OperatorMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 def _dispatch(_mode: object, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
     kwargs = kwargs or {}
+    if is_faking(types):
+        with native.DisableTorchFunction():
+            return operator(*args, **kwargs)
     if subclass := next(filter(_is_library_subclass, types), None):
         if destination.on_gpu and kwargs.get("device") is not None:
             kwargs["device"] = GPU
@@ -33,7 +39,7 @@ def _dispatch(_mode: object, operator: Any, types: Any, args: Any = (), kwargs: 
     with native.DisableTorchFunction():
         if not hasattr(operator, "_schema"):
             return run_higher_order(operator, args, kwargs)
-        if types or not _is_composite(operator):
+        if types or not _is_composite(operator) or (overrides and _is_overridden(operator.name(), args, kwargs)):
             return run_operator(operator, args, kwargs)
         # Autograd splits these into their parts, but it is skipped in inference mode and inside custom operators.
         native._push_on_torch_dispatch_stack(_OPERATOR_MODE)
@@ -45,6 +51,10 @@ def _dispatch(_mode: object, operator: Any, types: Any, args: Any = (), kwargs: 
 
 def _is_library_subclass(kind: type) -> bool:
     return not kind.__module__.startswith("torch.")
+
+
+def _is_overridden(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+    return bool(override_of(name)) and any(state_of(one).on_gpu for one in tensors_in((*args, *kwargs.values())))
 
 
 @functools.cache
@@ -75,6 +85,7 @@ def install() -> None:
     _wrap_custom_kernels()
     _wrap_saved_tensor_hooks()
     _patch_wrapper_subclasses()
+    _fake_as_gpu_tensors()
 
 
 def _push_missing_modes() -> list[Callable[[], object]]:
@@ -178,6 +189,24 @@ class _Engine:
             return self._engine.run_backward(*args, **kwargs)
 
 
+def _override(register: Callable[..., None], library: Any, name: str, fn: Any, with_keyset: bool) -> None:
+    """The dispatcher sees only CPU tensors, and so would never choose a kernel that is registered for CUDA."""
+    keys = (native.DispatchKeySet(native.DispatchKey.CUDA),) if with_keyset else ()
+    kernel = _on_fake_gpu()(functools.partial(fn, *keys))
+    packet, _, overload = name.removeprefix("aten::").partition(".")
+    operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+    is_split_early = _is_composite(operator) and not override_of(name)
+    overrides.setdefault(name, []).append((weakref.ref(library), kernel))
+
+    def before_splitting(*args: Any, **kwargs: Any) -> Any:
+        if _is_overridden(name, args, kwargs) and (override := override_of(name)):
+            return override(*args, **kwargs)
+        return operator._op_dk(native.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+    if is_split_early:  # autograd splits a composite operator into its parts before any mode sees it
+        register(library, operator, before_splitting, "AutogradCPU")
+
+
 def _wrap_custom_kernels() -> None:
     register: Callable[..., None] = torch.library.Library.impl
 
@@ -186,6 +215,8 @@ def _wrap_custom_kernels() -> None:
         key = dispatch_key or library.dispatch_key
         name = op_name if isinstance(op_name, str) else op_name.name()
         name = name if "::" in name else f"{library.ns}::{name}"
+        if name.startswith("aten::") and key == "CUDA" and fn is not torch.library.fallthrough_kernel:
+            _override(register, library, name.removesuffix(".default"), fn, options.get("with_keyset", False))
         if name.startswith(("aten::", "prims::")) or key == "Meta" or fn is torch.library.fallthrough_kernel:
             register(library, op_name, fn, dispatch_key, **options)
             return
@@ -203,6 +234,20 @@ def _wrap_saved_tensor_hooks() -> None:
         push(*(_on_fake_gpu()(hook) for hook in hooks))
 
     replace(native._autograd, _push_saved_tensors_default_hooks=push_wrapped)
+
+
+def _fake_as_gpu_tensors() -> None:
+    """A FakeTensor can be on "cuda" with no GPU, so the one that stands for a tensor of ours is put there."""
+    describe = meta_utils.MetaTensorDescriber.describe_tensor
+
+    def describe_tensor(describer: Any, tensor: Any, **options: Any) -> Any:
+        description = describe(describer, tensor, **options)
+        is_ours = description.device.type == "cpu" and state_of(tensor).on_gpu
+        return dataclasses.replace(description, device=GPU) if is_ours else description
+
+    replace(meta_utils.MetaTensorDescriber, describe_tensor=describe_tensor)
+    replace(fake_tensor, init_gpu_context=do_nothing)
+    replace(fake_tensor.FakeTensorMode, avoid_device_init=True)
 
 
 def _patch_wrapper_subclasses() -> None:

@@ -15,9 +15,10 @@ import torch
 import torch._compile
 from torch.utils._pytree import tree_map_only
 
+from drydock.capture.fake_gpu.execution import override_of
 from drydock.capture.fake_gpu.patching import add, by_name, native
 from drydock.capture.journal import journal
-from drydock.capture.storage import state_of_storage, storage_of, tensors_in
+from drydock.capture.storage import state_of, state_of_storage, storage_of, tensors_in
 from drydock.schema.errors import DrydockError
 from drydock.schema.target import KIB, MIB
 
@@ -117,6 +118,8 @@ def leave_out(operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any
 def _touches_data(operator: Any, kwargs: dict[str, Any], inputs: list[Any]) -> bool:
     # A custom operator may launch kernels, and the operators inside it come here one by one.
     if operator.namespace != "aten" or operator.is_view or operator._opname == "_local_scalar_dense":
+        return False
+    if override_of(operator.name()) and (not inputs or any(state_of(tensor).on_gpu for tensor in inputs)):
         return False
     if torch.Tag.inplace_view in operator.tags and operator._opname not in _RESIZES:
         return False

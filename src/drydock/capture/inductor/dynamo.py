@@ -1,7 +1,6 @@
 """Lets Dynamo compile a script's frames without noticing that the GPU is fake."""
 
 import builtins
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
@@ -10,13 +9,12 @@ import torch
 from torch._dynamo import convert_frame, guards, symbolic_convert, utils
 from torch._dynamo.exc import Unsupported
 from torch._dynamo.types import ConvertFrameReturn
-from torch._subclasses import fake_tensor, meta_utils
 from torch.fx.experimental import proxy_tensor
 
 from drydock.capture.assert_rewrite import HOOK
 from drydock.capture.fake_gpu import modes
 from drydock.capture.fake_gpu.device_mode import DeviceMode
-from drydock.capture.fake_gpu.patching import GPU, do_nothing, native, replace
+from drydock.capture.fake_gpu.patching import native, replace
 from drydock.capture.files import is_drydock, is_user_code
 from drydock.capture.inductor import attention
 from drydock.capture.inductor.backward import tracing_backward
@@ -28,7 +26,6 @@ _frames = native._dynamo.eval_frame
 
 
 def install() -> None:
-    _trace_as_gpu_tensors()
     _keep_constants_off_gpu()
     _convert_without_modes()
     _guard_device()
@@ -40,19 +37,6 @@ def install() -> None:
     utils.common_constant_types.add(properties)
     # Dynamo would break the graph where this notes who reads the count.
     torch.compiler.assume_constant_result(properties.multi_processor_count.fget)  # type: ignore[no-untyped-call]
-
-
-def _trace_as_gpu_tensors() -> None:
-    describe = meta_utils.MetaTensorDescriber.describe_tensor
-
-    def describe_tensor(describer: Any, tensor: Any, **options: Any) -> Any:
-        description = describe(describer, tensor, **options)
-        is_traced = modes.are_lifted() and description.device.type == "cpu"
-        return dataclasses.replace(description, device=GPU) if is_traced and state_of(tensor).on_gpu else description
-
-    replace(meta_utils.MetaTensorDescriber, describe_tensor=describe_tensor)
-    replace(fake_tensor, init_gpu_context=do_nothing)
-    replace(fake_tensor.FakeTensorMode, avoid_device_init=True)
 
 
 def _keep_constants_off_gpu() -> None:
