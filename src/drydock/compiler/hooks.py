@@ -1,7 +1,9 @@
 """What a launch consults in Triton besides its kernel: hooks, the allocator, and winners on disk."""
 
 import glob
+import inspect
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -48,11 +50,27 @@ def global_hooks() -> tuple[tuple[Any, str], ...]:
     )
 
 
-def hooks_set(hooks: Sequence[tuple[Any, str]]) -> list[str]:
+def is_set(hook: Any) -> bool:
     """A hook that is not set is None, or a chain with no `calls`."""
-    return [
-        name for owner, name in hooks if (hook := getattr(owner, name)) is not None and getattr(hook, "calls", 0) != []
-    ]
+    return hook is not None and getattr(hook, "calls", None) != []
+
+
+def hooks_set(hooks: Sequence[tuple[Any, str]]) -> list[str]:
+    return [name for owner, name in hooks if is_set(getattr(owner, name))]
+
+
+def async_mode() -> Any:
+    """The `triton.AsyncCompileMode` that is in force, if one is."""
+    module = sys.modules.get("triton.runtime._async_compile")
+    return module.active_mode.get() if module else None
+
+
+def compiled_as_asked(compile_: Callable[[], Any]) -> Any:
+    """The kernel, or under `triton.AsyncCompileMode` a future of it."""
+    if not (mode := async_mode()):
+        return compile_()
+    callbacks = [lambda _: None] * (len(inspect.signature(mode.submit).parameters) - 2)
+    return mode.submit(object(), compile_, *callbacks)
 
 
 def snapshot_of(hooks: Sequence[tuple[Any, str]]) -> _native.Snapshot:

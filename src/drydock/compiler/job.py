@@ -95,6 +95,8 @@ class Failure:
     message: str
     located: bool = False
     recurs: bool = False  # the job itself is at fault, and would fail in the same way on any machine
+    raised: Mapping[str, Any] | None = None  # what the JIT would raise, as `outcomes.errors` describes it
+    compiled: Compiled | None = None  # of a kernel that compiles and does not fit
 
 
 Result = Compiled | Failure

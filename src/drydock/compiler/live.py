@@ -1,6 +1,7 @@
 """Access to the Triton that this process imports, and patches of it that can be undone."""
 
 import importlib
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -23,6 +24,16 @@ def running_release() -> str:
     import triton
 
     return str(triton.__version__)
+
+
+def current_architecture() -> int | str:
+    """The current device's, as a target has it. Triton too asks torch."""
+    torch = sys.modules["torch"]
+    device = torch.cuda.current_device()
+    if torch.version.hip:
+        return str(torch.cuda.get_device_properties(device).gcnArchName.partition(":")[0])
+    major, minor = torch.cuda.get_device_capability(device)
+    return int(10 * major + minor)
 
 
 def patch(undo: ExitStack, owner: object, name: str, value: object) -> None:

@@ -4,13 +4,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from drydock.compiler.adapters import Request
 from drydock.compiler.jit.calls import TIERS, Call, Unsupported
-from drydock.compiler.job import Compiled, Failure, Job, Parsed, Result, compiler_environment
+from drydock.compiler.job import Compiled, Failure, Fault, Job, Parsed, Result, compiler_environment
+from drydock.compiler.outcomes.errors import back_end_error
 from drydock.compiler.stages.locations import at_definition, located
 from drydock.jobs.front_ends import FrontEnds
 from drydock.schema.errors import DrydockError
@@ -33,6 +34,7 @@ class Pending:
 
     name: str
     definition: tuple[str, int]
+    source: Any = None  # Triton's ASTSource
     result: "Future[tuple[Any, Compiled] | Failure]" = field(default_factory=Future)
 
 
@@ -80,7 +82,7 @@ class Pipeline:
                 break
             key = (kernel.id, task.key, environment)
             if not (pending := self.pending.get(key) or new.get(key)):
-                pending = new[key] = Pending(kernel.name, definition)
+                pending = new[key] = Pending(kernel.name, definition, task.request.native)
                 task.prepare()
                 requests.append(task.request)
                 receivers.append(partial(self._parsed, pending, task.finish))
@@ -114,7 +116,10 @@ class Pipeline:
 
         def compiled(future: "Future[Result]") -> None:
             with _forwarding_errors(pending):
-                settle(future.result())
+                result = future.result()
+                if isinstance(result, Failure) and result.fault in (Fault.ERROR, Fault.UNFIT):
+                    result = replace(result, raised=back_end_error(result.message, result.fault == Fault.UNFIT))
+                settle(result)
 
         with _forwarding_errors(pending):
             if isinstance(parsed, Failure):

@@ -6,16 +6,18 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import wait
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from drydock.capture import hand_to_kernel
 from drydock.compiler.adapters import Adapter
 from drydock.compiler.basis import basis_of
 from drydock.compiler.jit.calls import TIERS, Call, without_tensors
+from drydock.compiler.jit.compiled import Parts
 from drydock.compiler.jit.handle import Handle
-from drydock.compiler.job import Compiled, Failure, Fault, Ones, compiler_environment
+from drydock.compiler.job import Failure, Fault, Ones, compiler_environment
 from drydock.compiler.stages.locations import definition_of, package_relative
+from drydock.jobs.errors import Errors
 from drydock.jobs.limits import Tally
 from drydock.jobs.ones import ConstantVariants, ones_in
 from drydock.jobs.pipeline import Pending, Pipeline
@@ -39,12 +41,19 @@ class _KernelRecord:
     computed: set[str] = field(default_factory=set)  # the arguments that heuristics supplied
     literals: dict[str, bool] = field(default_factory=dict)
     uses: dict[tuple[Pending, Config | None], str] = field(default_factory=dict)  # each variant's most exact tier
+    # For each of those, the exact variants of the calls that it serves.
+    users: dict[tuple[Pending, Config | None], set[Pending]] = field(default_factory=dict)
     tried: list[tuple[dict[str, Pending], Config | None]] = field(default_factory=list)  # used if they fit
     extra: list[tuple[dict[str, Pending], Config | None, str]] = field(default_factory=list)  # see `try_extra`
 
     def use(self, by_tier: dict[str, Pending], config: Config | None) -> None:
         for tier, pending in by_tier.items():
             self.uses[pending, config] = min(self.uses.get((pending, config), tier), tier, key=TIERS.index)
+            self.users.setdefault((pending, config), set()).add(by_tier[TIERS[0]])
+
+    def drop(self, failed: set[Pending]) -> None:
+        """A fallback that compiles goes too, or serving would launch it where the JIT raises."""
+        self.uses = {use: tier for use, tier in self.uses.items() if not self.users[use] <= failed}
 
 
 def _arguments_of(function: Any) -> Iterator[Argument]:
@@ -71,6 +80,8 @@ class Recorder:
         self._fallbacks: dict[Pending, tuple[Call, str, object]] = {}  # the call, tier and state that each came from
         self._seen_ones: dict[Pending, set[Ones]] = {}
         self._tally = Tally()
+        self._errors = Errors(adapter)
+        self._handles: dict[Pending, Handle] = {}
         self._lock = threading.RLock()
         self.warnings: list[str] = []
 
@@ -108,31 +119,45 @@ class Recorder:
             return self._pipeline.key_of(call)
 
     def launch(self, call: Call, is_warmup: bool) -> object:
-        if not is_warmup:
-            hand_to_kernel(call.values.values())
+        """A kernel that is only warmed up need not fit the target."""
         with self._started(call, self._tiers) as (record, by_tier):
             record.use(by_tier, call.config)
-        return self._handle(by_tier, hand_to_kernel)
+            if not (exact := by_tier.get(TIERS[0])):
+                return None
+            on_launch = partial(self._launched, exact)
+            handle = self._handles.setdefault(exact, self._handle(call, exact, on_launch))
+        self._errors.after_compile(exact, call)
+        if not is_warmup:
+            on_launch(call.values.values())
+        return handle
+
+    def _launched(self, exact: Pending, arguments: Iterable[object]) -> None:
+        self._errors.before_launch(exact)
+        hand_to_kernel(arguments)
 
     def compile(self, call: Call, *, keep: bool) -> object:
         """Do as `triton.compile` does: a kernel that does not fit the target fails the build only if it is launched."""
         with self._started(call, self._tiers if keep else TIERS[:1]) as (record, by_tier):
             record.tried += [(by_tier, None)] if keep else []
+        if not (exact := by_tier.get(TIERS[0])):
+            return None
+        if keep:
+            self._errors.after_compile(exact, call, is_optional=True)
+        use = cache(lambda: self.launch(call, is_warmup=True))
 
         def on_launch(arguments: Iterable[object]) -> None:
-            hand_to_kernel(arguments)
-            self.launch(call, is_warmup=True)
+            use()
+            self._launched(exact, arguments)
 
-        return self._handle(by_tier, on_launch)
+        return self._handle(call, exact, on_launch)
 
-    def _handle(self, by_tier: dict[str, Pending], on_launch: Callable[[Iterable[object]], None]) -> Handle | None:
-        def outcome() -> tuple[Compiled, int, int]:
-            if isinstance(result := by_tier[TIERS[0]].result.result(), Failure):
-                raise DrydockError(result.message)
-            return result[1], *registers_and_spills(result[1])
+    def _handle(self, call: Call, exact: Pending, on_launch: Callable[[Iterable[object]], None]) -> Handle:
+        def parts(must_fit: bool) -> Parts:
+            product, compiled = self._errors.result_of(exact, must_fit)
+            stages = product.stages if product else compiled.stages
+            return Parts(compiled.metadata, stages, compiled.binary, *registers_and_spills(compiled))
 
-        binary_stage = "cubin" if self._adapter.target.backend == "cuda" else "hsaco"
-        return Handle(outcome, binary_stage, on_launch) if by_tier else None
+        return Handle(self._adapter, call.function, exact.source, parts, on_launch)
 
     def try_config(self, call: Call) -> None:
         with self._started(call, self._tiers) as (record, by_tier):
@@ -165,14 +190,18 @@ class Recorder:
         tiers = tuple(tier for tier in self._tiers if tier != "aligned") if may_be_unaligned else TIERS[:1]
         with self._started(call, tiers) as (record, by_tier):
             record.use(by_tier, call.config)
+            self._errors.insist_on(by_tier.values())
 
     def fits(self, call: Call) -> bool:
-        return self._config_fits(self.begin(call))
+        exact = self.begin(call)
+        if exact and isinstance(result := exact.result.result(), Failure) and result.fault == Fault.ERROR:
+            self._errors.after_compile(exact, call)  # the autotuner lets this one through
+        return self._config_fits(exact)
 
     def _config_fits(self, exact: Pending | None) -> bool:
         if not exact or not isinstance(result := exact.result.result(), Failure) or result.fault == Fault.UNSOUND:
             return True
-        if result.fault in (Fault.ERROR, *_FATAL):
+        if result.fault in (Fault.ERROR, *_FATAL) and not self._errors.is_excused(exact):
             raise DrydockError(result.message)
         if result.fault == Fault.CRASH:
             self._warn(result, f"an autotune config of {exact.name} is skipped")
@@ -223,8 +252,9 @@ class Recorder:
 
     def finish(self) -> list[Kernel]:
         """Wait for the compiler. An exact variant that failed fails the build; a fallback only warns."""
-        kernels, errors = [], []
+        kernels, errors, excused = [], [], self._errors.settle(self.warnings)
         for record in self._records.values():
+            record.drop(excused)
             for by_tier, config in record.tried:
                 if self._config_fits(by_tier.get(TIERS[0])):
                     record.use(by_tier, config)

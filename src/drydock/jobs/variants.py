@@ -11,6 +11,7 @@ from drydock.compiler.basis import basis_of
 from drydock.compiler.jit.calls import Call, Slot, foldable_integers, specialise
 from drydock.compiler.job import Compiled, Failure, Fault, Job, Parsed
 from drydock.compiler.mlir import Module
+from drydock.compiler.outcomes.errors import out_of_resources
 from drydock.compiler.releases import Release
 from drydock.jobs.contract import check_rules_are_known, drivers_needed, make_contract
 from drydock.jobs.limits import check_call
@@ -20,6 +21,12 @@ from drydock.jobs.pool.results import facts_of
 from drydock.schema.errors import DrydockError
 from drydock.schema.kernel import Blob, Guard, GuardFlag, Option, Source, Variant
 from drydock.schema.target import Target
+
+_UNITS = {
+    "shared memory": "bytes of shared memory",
+    "tensor memory": "columns of tensor memory",
+    "threads": "threads a block",
+}
 
 
 @dataclass(frozen=True)
@@ -106,22 +113,25 @@ def _unguarded_hint(variant: Variant) -> str | None:
     return None
 
 
+def _lacking_resource(variant: Variant, compiled: Compiled, target: Target) -> tuple[int, int, str] | None:
+    """As Triton's OutOfResources has it."""
+    contract = variant.contract
+    needs = (
+        (contract.shared + contract.static_shared, target.shared_per_block, "shared memory"),
+        (compiled.metadata.get("tmem_size") or 0, target.tensor_memory_columns, "tensor memory"),
+        (contract.threads, 1024, "threads"),
+    )
+    return next((need for need in needs if need[0] > need[1]), None)
+
+
 def shortfall(variant: Variant, compiled: Compiled, target: Target) -> str | None:
     """Why the variant cannot run on its target, if it cannot."""
-    contract = variant.contract
-    if fault := cluster_fault(math.prod(contract.cluster), target):
+    if fault := cluster_fault(math.prod(variant.contract.cluster), target):
         return fault
-    needs = (
-        (contract.shared + contract.static_shared, target.shared_per_block, "bytes of shared memory"),
-        (compiled.metadata.get("tmem_size") or 0, target.tensor_memory_columns, "columns of tensor memory"),
-        (contract.threads, 1024, "threads a block"),
-    )
-    for needed, limit, what in needs:
-        if needed > limit:
-            return (
-                f"it needs {needed} {what}, and {target.name} has {limit}. Use smaller blocks, or fewer stages or warps"
-            )
-    return None
+    if not (lack := _lacking_resource(variant, compiled, target)):
+        return None
+    needed, limit, what = *lack[:2], _UNITS[lack[2]]
+    return f"it needs {needed} {what}, and {target.name} has {limit}. Use smaller blocks, or fewer stages or warps"
 
 
 def variant_task(adapter: Adapter, trust_release: bool, call: Call, tier: str) -> Task | None:
@@ -145,7 +155,8 @@ def variant_task(adapter: Adapter, trust_release: bool, call: Call, tier: str) -
         if param := _unguarded_hint(variant):
             return Failure(Fault.UNSOUND, f"Triton {variant.triton} moves another argument's hint onto {param}.")
         if reason := shortfall(variant, compiled, target):
-            return Failure(Fault.UNFIT, f"{name} cannot run: {reason}.")
+            raised = out_of_resources(*lack) if (lack := _lacking_resource(variant, compiled, target)) else None
+            return Failure(Fault.UNFIT, f"{name} cannot run: {reason}.", raised=raised, compiled=compiled)
         return replace(variant, guards=guarded_against(variant.guards, parsed.doubts), basis=basis)
 
     return Task((wanted.guards, wanted.options, wanted.slots, basis), wanted.request, finish, prepare)

@@ -17,7 +17,9 @@ from drydock.compiler.jit.calls import TIERS, Call
 from drydock.compiler.jit.direct import call_from, intercept_compile
 from drydock.compiler.jit.fakes import driver_parts
 from drydock.compiler.jit.intercept import Interceptor
+from drydock.compiler.jit.libraries import fake_libraries
 from drydock.compiler.jit.signature import call_from_signature
+from drydock.compiler.outcomes import choices, recorded
 from drydock.jobs.front_ends import FrontEnds
 from drydock.jobs.pipeline import Pipeline
 from drydock.jobs.pool.relay import Relay
@@ -61,6 +63,7 @@ class Capture:
         if not self._request.gpu:
             intercept_compile(adapter, self._compile)
             fake_benchmarks(journal.warn)
+            fake_libraries(hand_to_kernel)
 
     def _foreign_launch(self, name: str, arguments: Iterable[object]) -> None:
         hand_to_kernel(arguments)
@@ -128,6 +131,8 @@ class Capture:
         import_legacy_triton(after_import)
         if self._request.gpu:
             watch_inductor(self._launch_for_inductor)
+            after_import(choices.PADDING, choices.record_padding)
+            after_import(choices.SELECTION, choices.record_selections)
 
     def run(self) -> Captured:
         """Call this once, after `prepare`, in the same process or in a fork of it."""
@@ -149,7 +154,7 @@ class Capture:
                 interceptor, script.namespace, str(options.program), options.kernel or "", signature
             )
             try:
-                recorder.launch(call, is_warmup=True)
+                recorder.launch(call, is_warmup=False)
                 self._add_variations(call)
             except (AssertionError, ValueError) as error:  # Triton's checks of the options
                 raise DrydockError(f"{options.kernel}: {error}") from None
@@ -170,4 +175,4 @@ class Capture:
             )
         sources = (script, recorder, self._replay, self._functions)
         warnings = dict.fromkeys([*(warning for source in sources for warning in source.warnings), *self._warnings])
-        return Captured(tuple(kernels), tuple(warnings), script.waived_checks, files, functions)
+        return Captured(tuple(kernels), tuple(warnings), script.waived_checks, files, functions, dict(recorded))

@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch._functorch import config as autograd_config
@@ -18,6 +18,8 @@ from drydock.capture.fake_gpu import modes
 from drydock.capture.fake_gpu.patching import do_nothing, names_gpu, replace, returning
 from drydock.capture.inductor.eager import EagerGraph
 from drydock.capture.inductor.reports import compiling_at, is_on_trial, may_differ, not_captured, on_trial
+from drydock.capture.journal import journal
+from drydock.compiler.outcomes.choices import note_padding, note_selection
 from drydock.schema.errors import DrydockError
 from drydock.schema.torch_releases import is_at_least
 
@@ -51,8 +53,16 @@ def install() -> None:
     uniform = joint_graph.UniformValueConstantFolder
     replace(uniform, _add_peephole_patterns=_on_cpu(uniform._add_peephole_patterns))
     _choose_without_timing()
+    replace(compile_fx, compile_fx_aot=_refuse_aot_inductor)
     if not _triton_is_beside_torch():  # torch's ptxas may be too new for another release, which brings its own
         replace(async_compile, _set_triton_ptxas_path=do_nothing)
+
+
+def _refuse_aot_inductor(*_args: Any, **_kwargs: Any) -> NoReturn:
+    raise DrydockError(
+        f"{journal.current_location()}: error: AOTInductor cannot run in a build, since it launches its kernels and "
+        "links against CUDA. Declare the model with drydock.function, which needs no GPU."
+    )
 
 
 def _triton_is_beside_torch() -> bool:
@@ -109,8 +119,9 @@ def _fits(compile_kernel: Callable[[], object]) -> bool:
     return True
 
 
-def _without_padding(_key: str) -> bool:
+def _without_padding(key: str) -> bool:
     may_differ("Inductor decides by timing whether to pad a matrix product, and this build does not pad")
+    note_padding(key, False)
     return False
 
 
@@ -134,7 +145,9 @@ def _on_cpu(fold: Callable[..., Any]) -> Callable[..., Any]:
 def _choose_without_timing() -> None:
     select: Callable[..., Any] = select_algorithm.AlgorithmSelectorCache.__call__
 
-    def first_that_fits(selector: Any, name: str, choices: list[Any], *args: Any, **kwargs: Any) -> Any:
+    def first_that_fits(
+        selector: Any, name: str, choices: list[Any], input_nodes: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         for narrow in selector.preprocessing_fns:
             choices = narrow(choices)
         if len(choices) > 1:
@@ -142,6 +155,7 @@ def _choose_without_timing() -> None:
             with on_trial():
                 choices = [next((each for each in templates if _fits(each.precompile)), choices[0])]
             may_differ(f"Inductor times several ways to run {name}, and this build takes the first template that fits")
-        return select(selector, name, choices, *args, **kwargs)
+            note_selection(select_algorithm, name, input_nodes, choices[0])
+        return select(selector, name, choices, input_nodes, *args, **kwargs)
 
     replace(select_algorithm.AlgorithmSelectorCache, __call__=first_that_fits)

@@ -1,16 +1,21 @@
 """What every adapter does, and the part that is the same on all releases."""
 
+import contextvars
+import copy
+import functools
 import threading
 import warnings
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from drydock.compiler.adapters.compiles import compiling_by
 from drydock.compiler.job import Compiled
-from drydock.compiler.live import patched
 from drydock.compiler.releases import Release
 from drydock.compiler.settings import current_settings, for_backend, unsupported_setting
+from drydock.schema.identity.watch import Watched, watched
 from drydock.schema.target import Target
 
 Path = tuple[int, ...]  # an argument's index, then an index into each nested tuple
@@ -35,6 +40,20 @@ class _CompileCalled(BaseException):
 
 def _stop_at_compile(*args: Any, **kwargs: Any) -> NoReturn:
     raise _CompileCalled(args, kwargs)
+
+
+@functools.lru_cache(maxsize=4096)
+def _probe_of(function: Watched) -> Any:
+    """A copy to ask the JIT with. A hit in the function's own caches would hide the answer, and hooks would see it."""
+    probe = copy.copy(function.value)
+    has_devices = "device_caches" in vars(probe)
+    vars(probe).update(
+        {"device_caches": defaultdict(probe.create_binder)} if has_devices else {"cache": defaultdict(dict)},
+        binder=None,
+        pre_run_hooks=[],
+        _call_hook=lambda *args, **kwargs: None,
+    )
+    return probe
 
 
 def path_of(function: Any, key: int | str | Path) -> Path:
@@ -105,20 +124,21 @@ class Adapter(ABC):
         return unsupported_setting(for_backend(current_settings()[0], self.target.backend))
 
     def ask(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Request | None:
-        """Let the stock JIT specialise the call, and stop it where it would compile. None if a hook stopped it."""
-        import triton.compiler
+        """Let the stock JIT specialise the call, and stop it where it would compile."""
 
-        with (
-            self._asking,
-            warnings.catch_warnings(),
-            patched(triton.compiler, "compile", _stop_at_compile),
-            patched(function, "pre_run_hooks", []),
-        ):
+        def run() -> None:
+            with compiling_by(_stop_at_compile):
+                self.stock_run(_probe_of(watched(function)), *args, grid=(1,), warmup=True, **kwargs)
+
+        with self._asking, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             try:
-                self.stock_run(function, *args, grid=(1,), warmup=True, **kwargs)
+                contextvars.Context().run(run)  # outside any AsyncCompileMode
             except _CompileCalled as stopped:
-                return self.read_request(function, *stopped.args)
+                request = self.read_request(function, *stopped.args)
+                if hasattr(request.native, "fn"):
+                    request.native.fn = function
+                return request
         return None
 
     def pin_type(self, request: Request, index: int, type_name: str) -> None:

@@ -1,70 +1,41 @@
-"""The fake CompiledKernel that a launch returns to the script."""
+"""The CompiledKernel that a script gets during a build."""
 
-from collections import namedtuple
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from drydock.compiler.job import Compiled
+from drydock.compiler.adapters import Adapter
+from drydock.compiler.jit.compiled import CompiledStandIn, Parts
 
 
-class Handle:
+class Handle(CompiledStandIn):
     """Most scripts ignore a launch's result, so this waits for the compiler only when an attribute is read."""
-
-    module = function = 1  # the driver's handles
-    packed_metadata = ()
-    n_max_threads = 1024
 
     def __init__(
         self,
-        wait: Callable[[], tuple[Compiled, int, int]],
-        binary_stage: str,
+        adapter: Adapter,
+        function: Any,
+        source: Any,
+        wait: Callable[[bool], Parts],
         on_launch: Callable[[Iterable[object]], None],
     ) -> None:
-        self._wait = wait  # gives the result, its registers and its spilled bytes
-        self._binary_stage = binary_stage
-        self._on_launch = on_launch
+        """`wait` raises if the kernel does not compile, and when it is given true, also if the kernel does not fit."""
+        super().__init__(adapter, function)
+        self._native, self._wait, self._on_launch = source, wait, on_launch
+        self.hash = f"{id(self):064x}"  # Inductor reads it at once
 
-    @cached_property
-    def metadata(self) -> Any:
-        fields = dict(sorted(self._wait()[0].metadata.items()))
-        return namedtuple("KernelMetadata", fields, rename=True)(*fields.values())
+    def _read(self) -> Parts:
+        return self._wait(False)
 
-    @cached_property
-    def asm(self) -> dict[str, str | bytes]:
-        return {**self._wait()[0].stages, self._binary_stage: self.kernel}
+    def _source(self) -> Any:
+        return self._native
 
-    @property
-    def kernel(self) -> bytes:
-        return self._wait()[0].binary
+    def _load(self) -> tuple[int, int]:
+        self._wait(True)
+        return 1, 1
 
-    @property
-    def n_regs(self) -> int:
-        return self._wait()[1]
-
-    @property
-    def n_spills(self) -> int:
-        return self._wait()[2] // 4
-
-    @property
-    def hash(self) -> str:
-        return f"{id(self):064x}"
-
-    def run(self, *args: object) -> None:
-        """The launcher itself, which takes the grid, the stream and the handles before the kernel's arguments."""
+    def _launch(self, grid: tuple[int, int, int], stream: int | None, args: Sequence[Any]) -> None:
         self._on_launch(args)
 
-    def launch_metadata(self, *_: object) -> None:
-        return None
-
-    def _init_handles(self) -> None:
-        self._wait()
-
-    def __getattr__(self, name: str) -> Any:
-        """`name`, and the fields that 2.x keeps on the kernel itself."""
-        if name.startswith("_") or name not in self._wait()[0].metadata:
-            raise AttributeError(f"a compiled kernel has no attribute {name!r} while it is built without a GPU")
-        return self._wait()[0].metadata[name]
-
-    def __getitem__(self, grid: object) -> Callable[..., None]:
-        return lambda *args, stream=None: self._on_launch(args)
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        """Unlike Triton's, this does not load the kernel, which would make the script wait."""
+        return lambda *args, stream=None: self._launch_with_hooks(grid, (grid[0], grid[1], grid[2]), stream, args)

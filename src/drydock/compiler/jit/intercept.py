@@ -1,6 +1,5 @@
 """Replaces Triton's launch with a report of the call. It is for the capture process only."""
 
-import copy
 import functools
 import threading
 from collections import defaultdict
@@ -10,9 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from drydock.compiler.adapters import Adapter
-from drydock.compiler.hooks import cache_key
+from drydock.compiler.adapters.compiles import compiling_by
+from drydock.compiler.adapters.options import option_fault
+from drydock.compiler.hooks import cache_key, global_hooks, hooks_set
+from drydock.compiler.import_stubs import stubbed_imports
 from drydock.compiler.jit.calls import Call, with_config
+from drydock.compiler.jit.keys import key_of
 from drydock.compiler.jit.launch_sites import passed_literals
+from drydock.compiler.stages.locations import at_definition, definition_of
 from drydock.compiler.wrappers import config_kwargs, depends_on_call, innermost, tuning_key
 from drydock.schema.constants import to_value
 from drydock.schema.errors import DrydockError, suggestion
@@ -22,7 +26,7 @@ from drydock.schema.tensors import is_descriptor, is_tensor
 
 class Listener(Protocol):
     def launch(self, call: Call, is_warmup: bool) -> object:
-        """Record the call, and return a fake compiled kernel."""
+        """Record the call, and return a fake compiled kernel. That reports its own launches."""
 
     def fits(self, call: Call) -> bool:
         """Whether the call's autotune config can run on the target."""
@@ -73,12 +77,6 @@ def _traits(value: Any) -> object:
     return to_value(value)
 
 
-def _check_grid(name: str, grid: Any, values: Mapping[str, Any]) -> None:
-    axes = grid(dict(values)) if callable(grid) else grid
-    if not (hasattr(axes, "__len__") and len(axes) >= 1 and all(hasattr(axis, "__index__") for axis in axes)):
-        raise TypeError(f"the grid of {name} is {axes!r}; it must be a tuple of integers")
-
-
 class Interceptor:
     def __init__(
         self,
@@ -92,12 +90,13 @@ class Interceptor:
         self._gpu = gpu
         self._tuned_calls: set[object] = set()
         self._chosen: dict[Any, dict[Any, Any]] = defaultdict(dict)  # configs, by autotuner and key
-        self._copies: dict[int, tuple[Any, Any]] = {}
+        self._handles: dict[object, tuple[Any, Any]] = {}  # with the function, so that its id is never another's
         self._all_configs = all_configs
         self._adapter = adapter
         self._listener = listener
         self._wrappers = _Wrappers()
-        self._option_names = list(adapter.parse_options({}))
+        self._defaults = adapter.parse_options({})
+        self._option_names = list(self._defaults)
         self._options = options
         self.overruled: dict[str, str] = {}  # an option from the command line, and a kernel whose launch set another
         for name in options.keys() - self._option_names:
@@ -199,17 +198,6 @@ class Interceptor:
         call = Call(function, dict(bound.arguments), {**self._options, **given}, forced_options=forced)
         return replace(call, default_options=self._options, literals=passed_literals(function, args, kwargs))
 
-    def _copy_of(self, function: Any) -> Any:
-        """A copy with empty caches, to ask the JIT with. A hit in the function's own caches would hide the answer."""
-        if id(function) not in self._copies:
-            copied = copy.copy(function)
-            fresh: dict[str, Any] = {"cache": defaultdict(dict), "binder": None}
-            vars(copied).update(
-                {"device_caches": defaultdict(copied.create_binder)} if "device_caches" in vars(copied) else fresh
-            )
-            self._copies[id(function)] = (function, copied)
-        return self._copies[id(function)][1]
-
     def _record_real(self, call: Call, trials: Sequence[_Wrapper]) -> None:
         if not trials:
             self._listener.launch(call, is_warmup=True)
@@ -232,14 +220,49 @@ class Interceptor:
             else:
                 call = replace(call, computed=call.computed | frozenset(wrapper.owner.values))
         if self._gpu:
-            self._record_real(replace(call, function=self._copy_of(function)), trials)
+            self._record_real(call, trials)
             return self._adapter.stock_run(function, *args, grid=grid, warmup=is_warmup, **{**kwargs, **call.options})
         if trials:
             if self._all_configs:
                 self._listener.try_config(call)
             raise _TrialEnded(trials[-1].found_fit or self._listener.fits(call))
-        for hook in getattr(function, "pre_run_hooks", None) or ():
-            hook(*args, **kwargs)
-        if not is_warmup:
-            _check_grid(function.__name__, grid, call.values)
-        return self._listener.launch(call, is_warmup)
+        return self._through_jit(call, args, kwargs, grid, is_warmup)
+
+    def _handle_for(self, call: Call) -> Any:
+        """A benchmark may repeat a launch a million times, and only the first has anything to record."""
+        known = key_of(call)
+        key = (id(call.function), known, call.config, call.config_options, call.computed, *call.literals.items())
+        if known and key in self._handles:
+            return self._handles[key][1]
+        handle = self._listener.launch(call, is_warmup=True)
+        if known and handle is not None:
+            self._handles[key] = call.function, handle
+        return handle
+
+    def _through_jit(
+        self, call: Call, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any, is_warmup: bool
+    ) -> object:
+        """The stock JIT runs its hooks, fills its caches and makes its futures, with a handle for what it compiles."""
+        function, adapter, handles = call.function, self._adapter, []
+
+        def compile_(*_args: object, **_kwargs: object) -> Any:
+            handles.append(self._handle_for(call))
+            return handles[0]
+
+        if fault := option_fault(call.options, self._defaults, adapter.target):  # Triton's own message is worse
+            raise DrydockError(at_definition(definition_of(function), f"{function.__name__}: {fault}."))
+        keywords = adapter.jit_options({name: value for name, value in call.options.items() if name in kwargs})
+        keywords |= {name: value for name, value in kwargs.items() if name in call.values}
+        keywords |= {"device_type": "cuda"} if adapter.release.number == (2, 2) else {}
+        with compiling_by(compile_), stubbed_imports():
+            kernel = adapter.stock_run(function, *args, grid=(1,), warmup=True, **keywords)
+        if type(kernel).__name__ == "FutureKernel":
+            if is_warmup:
+                return kernel
+            kernel.result()
+        if kernel is None and not handles and hooks_set(global_hooks()):  # one of them has stopped it
+            return None
+        handle = handles[0] if handles else self._handle_for(call)
+        if handle is not None and not is_warmup:
+            handle.launch_as_jit(grid, call.values)
+        return handle

@@ -11,6 +11,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from drydock.compiler.job import Failure, Fault
@@ -41,27 +42,49 @@ def with_portable_paths(text: str, *, keep_plain: bool = False) -> tuple[str, di
     """Return the IR with its paths replaced, and each name's real path. `keep_plain` keeps plain absolute paths."""
     names: dict[str, str] = {}
 
-    def replace(found: re.Match[str]) -> str:
+    def renamed(found: re.Match[str]) -> str:
         literal, position = found[1], found[2] or ""
         if literal not in names:
             path = os.fsdecode(unescape(literal))
             # Asserts hold a path without a position.
-            if not (position or (path.endswith(".py") and os.path.isabs(path))) or not os.path.isfile(path):
+            is_source = position or (path.endswith(".py") and os.path.isabs(path))
+            if not is_source or not (os.path.isfile(path) or (position and os.path.isabs(path))):  # it may be deleted
                 return found[0]
             name = path if keep_plain and path == literal and os.path.isabs(path) else _portable_name(path)
             names[literal] = f"{_ROOT}{len(names)}/{name.removeprefix(_ROOT)}" if name in names.values() else name
         return f'"{names[literal]}"{position}'
 
-    return _LITERAL.sub(replace, text), {name: os.fsdecode(unescape(literal)) for literal, name in names.items()}
+    return _LITERAL.sub(renamed, text), {name: os.fsdecode(unescape(literal)) for literal, name in names.items()}
 
 
 def _shown_path(path: str) -> str:
     return os.path.relpath(path, _START_FOLDER) if path.startswith(_START_FOLDER + os.sep) else path
 
 
+def _lines_of(function: Any) -> tuple[list[str], int]:
+    """From its first decorator on, as Triton read them. A generated kernel's file may be gone or rewritten by now."""
+    if lines := getattr(function, "raw_src", None):
+        return lines, function.starting_line_number
+    try:
+        return inspect.getsourcelines(function.fn)
+    except OSError:
+        return ["@triton.jit\n", *function.src.splitlines(keepends=True)], function.fn.__code__.co_firstlineno
+
+
+def source_in(path: str, kernel: Any) -> bytes | None:
+    """The file's contents. Of one that is gone, only the kernel's own lines are known."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            return file.read()
+    if path != kernel.fn.__code__.co_filename:
+        return None
+    lines, first = _lines_of(kernel)
+    return ("\n" * (first - 1) + "".join(lines)).encode(errors="replace")
+
+
 def definition_of(function: Any) -> tuple[str, int]:
     """The file and line of a kernel's `def`."""
-    lines, first = inspect.getsourcelines(function.fn)
+    lines, first = _lines_of(function)
     offset = next((index for index, line in enumerate(lines) if re.match(r"\s*def\s", line)), 0)
     return function.fn.__code__.co_filename, first + offset
 
@@ -146,6 +169,7 @@ def located(failure: Failure, definition: tuple[str, int], paths: Mapping[str, s
         return failure
     blamed = [found for found in _DIAGNOSTIC.finditer(failure.message) if found[4] == "error" and found[1] in paths]
     if not blamed:
-        return Failure(failure.fault, at_definition(definition, failure.message), located=True)
+        return replace(failure, message=at_definition(definition, failure.message), located=True, recurs=False)
     name, line, column, _, message = blamed[0].groups()
-    return Failure(failure.fault, _excerpt(paths[name], int(line), int(column), "error", message), located=True)
+    excerpt = _excerpt(paths[name], int(line), int(column), "error", message)
+    return replace(failure, message=excerpt, located=True, recurs=False)
