@@ -62,6 +62,11 @@ class Distributions:
         command = ["build", "--wheel", self.sdist(), "--python", _interpreter(python)]
         return next(self._once(f"wheel-{python}", lambda out: uv(*command, "-o", out)).glob("*.whl"))
 
+    def runtime_wheel(self):
+        """Of the small install, through its sdist too. It is not optimised, which would take seconds more."""
+        command = ["build", self.repository() / "runtime", "--python", sys.executable, "-Ccmake.build-type=Debug"]
+        return next(self._once("runtime", lambda out: uv(*command, "-o", out)).glob("*.whl"))
+
     def requirement(self, form, python):
         if form == "git":
             return f"git+{self.repository().as_uri()}"

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import z3
-
-from drydock.schema.errors import DrydockError
+from drydock.schema.errors import DrydockError, needing_dependencies
 from drydock.schema.expressions import Applied, Expression, Variable, apply, is_truth
 from drydock.schema.function import Dimension, Opcode
+
+with needing_dependencies():  # the capture process is the first to need it
+    import z3
 
 # Each theory is quick where the other is slow, so they take turns. A plan is the same whichever answers.
 _TIMEOUTS_MS = (250, 2_000, 30_000)

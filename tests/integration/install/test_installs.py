@@ -106,9 +106,16 @@ def test_builds_inspects_exports_and_loads(form, python, distributions, install,
     assert cmake.is_relative_to(tmp_path) and (cmake / "drydockConfig.cmake").is_file()
 
 
-@pytest.mark.parametrize("python", pythons(*PYTHONS))
-def test_the_wheel_alone_launches_with_no_compiler(python, distributions, install, built, drivers, tmp_path):
-    installed = install(python, "--no-deps", distributions.wheel(python))
+@pytest.mark.parametrize("python", [*pythons(*PYTHONS), "runtime"])
+def test_the_runtime_or_the_wheel_alone_launches_with_no_compiler(
+    python, distributions, install, built, drivers, tmp_path
+):
+    is_small = python == "runtime"
+    installed = (
+        install(THIS_PYTHON, distributions.runtime_wheel())
+        if is_small
+        else install(python, "--no-deps", distributions.wheel(python))
+    )
     assert len(list(tmp_path.glob("venv/lib/*/site-packages/*.dist-info"))) == 1
     env = drivers.environment(log=tmp_path / "log") | {"PATH": "", "CC": "/bin/false"}
     installed.run("python", PROGRAMS / "python_host.py", built(ADD), env=env)
@@ -116,6 +123,24 @@ def test_the_wheel_alone_launches_with_no_compiler(python, distributions, instal
     assert launched(tmp_path / "log") == [("add", 8, X, 1001), *[("axpy", 4, X, 1001)] * 2]
     refused = installed.run("drydock", "inspect", built(ADD), status=1).stderr
     assert "without --no-deps" in refused and "Traceback" not in refused
+    code = "from drydock import *\ntry: build('script.py')\nexcept DrydockError as error: print(error)"
+    assert "Install triton-drydock" in installed.run("python", "-c", code).stdout
+
+
+def test_the_runtime_is_the_wheel_without_its_dependencies(distributions):
+    def facts(path):
+        with zipfile.ZipFile(path) as wheel:
+            info = next(name for name in wheel.namelist() if name.endswith("/METADATA")).removesuffix("METADATA")
+            files = {name for name in wheel.namelist() if name.startswith("drydock/") and not name.endswith("/")}
+            return path.name.split("-")[1], files, wheel.read(f"{info}entry_points.txt")
+
+    assert facts(distributions.runtime_wheel()) == facts(distributions.wheel(THIS_PYTHON))
+
+
+def test_the_runtime_installs_from_a_checkout(distributions, install):
+    installed = install(THIS_PYTHON, "-Ccmake.build-type=Debug", distributions.repository() / "runtime")
+    version = installed.run("python", "-c", "import drydock; print(drydock.__version__)").stdout
+    assert version.strip() == importlib.metadata.version("triton-drydock")
 
 
 @pytest.mark.parametrize("python", pythons(PYTHONS[0], PYTHONS[-1]))
@@ -127,7 +152,7 @@ def test_declares_a_function_beside_torch(python, distributions, install, driver
 
 
 def test_install_needs_only_triton(distributions, install, built, drivers, tmp_path):
-    installed = install(THIS_PYTHON, "--no-deps", distributions.wheel(THIS_PYTHON), pinned("triton"))
+    installed = install(THIS_PYTHON, distributions.runtime_wheel(), pinned("triton"))
     start = "import runpy, sys, drydock, recording.stock_jit; recording.stock_jit.install()"
     code = f"{start}; drydock.install(sys.argv[1], strict=True); runpy.run_path(sys.argv[2])"
     env = drivers.environment(log=tmp_path / "log") | {"PATH": "", "CC": "/bin/false"}
@@ -140,7 +165,11 @@ def test_the_wheel_and_the_sdist_hold_every_source(distributions):
     repository = distributions.repository()
     tracked = harness.run(["git", "ls-files"], cwd=repository).stdout.splitlines()
     package = {name.removeprefix("src/") for name in tracked if name.startswith("src/")}
-    carried = {f"drydock/{name}" for name in tracked if name.startswith(("runtime/src", "runtime/include", "rust/src"))}
+    carried = {
+        f"drydock/{name}"
+        for name in tracked
+        if name.startswith(("runtime/src", "runtime/include", "runtime/python", "rust/src"))
+    }
     with zipfile.ZipFile(distributions.wheel(THIS_PYTHON)) as wheel:
         assert package and carried and (package | carried) - set(wheel.namelist()) == set()
     with tarfile.open(distributions.sdist()) as sdist:
