@@ -23,6 +23,8 @@ def test_a_tuned_model_is_still_right(decoder, tmp_path):
     assert re.search(r"squared_relu +count=224 +BLOCK=\d+", report)
     variants = (variant for kernel in read_bundle(tuned).kernels for variant in kernel.variants)
     assert sum(len(variant.config.wins) for variant in variants if variant.config) > 5
+    (region,) = read_bundle(tuned).functions[1].plans[0].regions
+    assert len(region.profiles) > 3 and all(0.5 < time < 1000 for one in region.profiles for time in one.microseconds)
     report = harness.drydock("verify", tuned, SCRIPT).stdout
     assert all(re.search(rf"prefill +tokens={size} +result .* passes", report) for size in (7, 2, 9, 40))
 

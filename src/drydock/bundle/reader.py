@@ -15,6 +15,7 @@ from drydock.bundle.bases import with_bases
 from drydock.bundle.decode import KernelDecoder
 from drydock.bundle.decode_function import FunctionDecoder
 from drydock.bundle.models import ModelDecoder
+from drydock.bundle.plan_notes import with_plan_note
 from drydock.bundle.records import Piece
 from drydock.schema.errors import DrydockError
 from drydock.schema.function import Function
@@ -82,6 +83,10 @@ class BundleReader:
     @functools.cached_property
     def other_ids(self) -> dict[str, dict[str, str]]:
         return self._nested_note("other_ids", str)
+
+    @functools.cached_property
+    def outcomes(self) -> dict[str, dict[str, Any]]:
+        return self._note("outcomes", dict)
 
     @functools.cached_property
     def _literals(self) -> dict[str, dict[str, bool]]:
@@ -159,13 +164,22 @@ class BundleReader:
             return function
         return replace(function, model=self.model(position, budget, with_patterns=with_regions))
 
+    def _noted(self, function: Function, budget: limits.Budget) -> Function:
+        if (piece := self._note("plans", list).get(function.name)) is None:
+            return function
+        try:
+            return with_plan_note(function, self.unpack_object(self.native.stage(*piece)), budget.spend)
+        except (KeyError, OverflowError, TypeError, ValueError):
+            raise self.damaged(f"its note on the plans of {function.name} is malformed") from None
+
     def contents(self) -> Contents:
         budget = limits.table_budget(self.label)
         kernels = tuple(self.kernel(index, budget) for index in range(len(self._entries)))
-        functions = tuple(self.function(index, budget) for index in range(len(self._function_entries)))
+        indices = range(len(self._function_entries))
+        functions = tuple(self._noted(self.function(index, budget), budget) for index in indices)
         if len({name for name, _, _ in self._model_entries}) < len(self._model_entries):
             raise self.damaged("two of its models have one name")
-        return Contents(kernels, self._note("profiles", dict), functions)
+        return Contents(kernels, self._note("profiles", dict), functions, self.outcomes)
 
 
 class _Stages(Mapping[str, bytes]):

@@ -35,7 +35,7 @@ def _lines_of(source: bytes) -> list[str]:
     return text.split("\n")
 
 
-def _statements(lines: list[str]) -> Iterator[tuple[int, int]]:
+def statements(lines: list[str]) -> Iterator[tuple[int, int]]:
     """The first and last line of each logical line. A file that is already cut has no valid indentation to parse."""
     first = 0
     with contextlib.suppress(tokenize.TokenError, SyntaxError, ValueError):
@@ -53,7 +53,7 @@ def _outline(source: bytes) -> tuple[list[str], dict[int, _Function]]:
     lines, owners = _lines_of(source), dict[int, _Function]()
     enclosing: list[_Function] = []
     decorators: list[int] = []
-    for first, last in _statements(lines):
+    for first, last in statements(lines):
         text = lines[first - 1].lstrip()
         indent = len(lines[first - 1].lstrip("\f")) - len(text)
         while enclosing and enclosing[-1].indent >= indent:

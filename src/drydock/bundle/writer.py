@@ -18,6 +18,7 @@ from drydock.bundle.cards import card_sections
 from drydock.bundle.encode import encode_kernel
 from drydock.bundle.encode_function import encode_function
 from drydock.bundle.models import encode_model, models_of
+from drydock.bundle.plan_notes import plan_note
 from drydock.bundle.records import Piece
 from drydock.schema.errors import DrydockError
 from drydock.schema.function import Function
@@ -132,7 +133,11 @@ def encode_bundle(contents: Contents, *, strip: bool = False) -> list[bytes | by
     other_ids = {kernel.id: dict(kernel.other_ids) for kernel in contents.kernels if kernel.other_ids}
     literals = {kernel.id: dict(kernel.literals) for kernel in contents.kernels if kernel.literals}
     always = {"docs": docs, "other_ids": other_ids, "profiles": dict(contents.profiles)}
-    always |= bases_note(contents.kernels, strip)
+    always |= bases_note(contents.kernels, strip) | ({"outcomes": dict(contents.outcomes)} if contents.outcomes else {})
+    # These lie among the stages, so that loading a bundle to launch it does not read them.
+    noted = () if strip else sorted(contents.functions, key=lambda function: function.name)
+    plans = {one.name: stages.add(_json(note)) for one in noted if (note := plan_note(one))}
+    always |= {"plans": plans} if plans else {}
     notes = zlib.compress(_json({**always, "literals": literals} if literals else always))
     sections: list[tuple[bytes, bytes | bytearray, int, int]] = [
         (b"index", index, records.REQUIRED, zlib.crc32(index)),

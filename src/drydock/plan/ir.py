@@ -16,6 +16,7 @@ from drydock.schema.values import Value
 
 Point = tuple[int, ...]  # a value for each dimension; for a float, its bits
 Bounds = tuple[tuple[int, int], ...]  # of each dimension, both ends included
+Stack = tuple[tuple[str, int, str], ...]  # the path, line and function of each of the user's frames, innermost first
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ class Launch:
     location: str
     # The front end keeps the live kernel in a side table, as Dynamo does. This is its index there.
     call: int = field(default=0, compare=False)
+    stacks: tuple[Stack, ...] = field(default=(), compare=False)  # of each line that was fused into it
 
     @property
     def pointers(self) -> list[Pointer]:

@@ -5,9 +5,9 @@ one. Memory is numbered too: the function's inputs, its outputs, the workspace, 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, IntFlag
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from drydock.schema.input_checks import InputCheck
 from drydock.schema.model import Model
@@ -110,6 +110,20 @@ class Operand:
     layout: str = ""
 
 
+class Frame(NamedTuple):
+    """A line of the user's Python, or of a library's, on the way to a launch."""
+
+    file: str
+    line: int
+    function: str
+    start: int  # the line at which `statement` starts
+    statement: str
+    is_installed: bool
+
+
+Stack = tuple[Frame, ...]  # innermost first, and no further out than the declared function
+
+
 @dataclass(frozen=True)
 class Launch:
     kernel: str  # "name@id"
@@ -117,11 +131,31 @@ class Launch:
     options: tuple[tuple[str, Value], ...]
     grid: tuple[int, int, int]
     location: str  # "package/file.py:12"
+    # Only views read the fields that are not compared, here and below. A stripped bundle lacks them.
+    stacks: tuple[Stack, ...] = field(default=(), compare=False)  # one for each line that was fused into it
 
 
 # A step is a choice among autotune configs. Each choice is launches in order, of which the last is the kernel's own
 # and any others are the work of the config's pre_hook.
 Step = tuple[tuple[Launch, ...], ...]
+
+
+class Temporary(NamedTuple):
+    """A part of the workspace, and the steps from the first that is given it to the last."""
+
+    offset: int  # a register, as is the size
+    size: int
+    first: int
+    last: int
+
+
+class Profile(NamedTuple):
+    """What `tune` measured of each step of one call: its fastest config, and that config's time."""
+
+    device: str
+    point: tuple[int, ...]  # the value of each dimension
+    choices: tuple[int, ...]
+    microseconds: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -134,6 +168,8 @@ class Region:
     outputs: tuple[IOSpec, ...] = ()
     workspace: int = 0  # the register that holds the workspace's size in bytes
     rejection: str = ""  # the location and the reason, if the wrapper raises here or the plan cannot follow it
+    temporaries: tuple[Temporary, ...] = field(default=(), compare=False)
+    profiles: tuple[Profile, ...] = field(default=(), compare=False)
 
     def with_launches(self, change: Callable[[Launch], Launch]) -> "Region":
         return replace(self, steps=tuple(tuple(tuple(map(change, choice)) for choice in step) for step in self.steps))
@@ -150,6 +186,7 @@ class Plan:
     regions: tuple[Region, ...]
     multiprocessors: int = 0  # the SM count that the plan relies on, or 0
     arch_specific: bool = False
+    example: tuple[int, ...] = field(default=(), compare=False)  # the value of each dimension in the declaration
 
     @property
     def written_inputs(self) -> list[int]:

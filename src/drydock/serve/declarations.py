@@ -1,15 +1,15 @@
 """Meets a script's calls of `drydock.function`, for `verify` and `tune`. Only a whole model makes it import torch."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from drydock.schema import declaration
 from drydock.schema.errors import DrydockError
-from drydock.schema.function import PLAN_KERNEL_PREFIX, Function
+from drydock.schema.function import PLAN_KERNEL_PREFIX, Function, ValueKind
 from drydock.schema.kernel import Contents
-from drydock.serve.findings import Findings, Timing
+from drydock.serve.findings import Findings, Measured
 
 if TYPE_CHECKING:
     from drydock.serve.models.declared import Declared
@@ -23,6 +23,12 @@ def is_whole_model(function: Function) -> bool:
     return bool(function.model) or any(
         kernel.startswith(PLAN_KERNEL_PREFIX) and not kernel.startswith(_COPY_KERNEL) for kernel in kernels
     )
+
+
+def _may_hold_indices(function: Function) -> bool:
+    """A build never runs a wrapper's example, so it may be `torch.empty`, and a wild index would end the script."""
+    inputs = (spec for plan in function.plans for spec in plan.inputs if spec.kind == ValueKind.TENSOR)
+    return any(spec.dtype in ("i16", "u16", "i32", "u32", "i64", "u64") for spec in inputs)
 
 
 class Meeting:
@@ -57,50 +63,78 @@ class Meeting:
         return Declarations(self._path, self._contents, self._launcher)
 
     @contextmanager
-    def _listening(self, meet: Callable[["Declared"], None], needs_all: bool) -> Iterator[None]:
-        unmet = dict(self._numbers)
+    def _listening(
+        self, numbers: Mapping[str, int], meet: Callable[["Declared"], None], refuse: Callable[[str, str], None]
+    ) -> Iterator[dict[str, int]]:
+        """It yields the functions that have not been met yet."""
+        unmet = dict(numbers)
 
         def listen(fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, name: Any, weights: Any) -> None:
-            if name not in self._numbers or self._is_busy:
+            if name not in numbers or self._is_busy:
                 return
             unmet.pop(name, None)
             self._is_busy = True
             try:
                 with self._aside():
-                    meet(self._declarations.join(self._numbers[name], (fn, args, kwargs, dynamic_shapes), weights))
+                    meet(self._declarations.join(numbers[name], (fn, args, kwargs, dynamic_shapes), weights))
             except DrydockError as error:  # the script might catch it
-                self.findings.faults.append(f"{name}: {error}")
+                refuse(name, str(error))
             finally:
                 self._is_busy = False
 
         declaration.listeners.append(listen)
         try:
-            yield
+            yield unmet
         finally:
             declaration.listeners.remove(listen)
-        for name in unmet if needs_all else ():
-            self.findings.faults.append(f"{name} was not checked, since the script did not declare it.")
 
-    def checking(self, with_eager: bool = True) -> AbstractContextManager[None]:
+    @contextmanager
+    def checking(self, with_eager: bool = True) -> Iterator[None]:
         @functools.cache
         def checker() -> Any:
             from drydock.serve.models.check import Checker
 
             return Checker(self._launcher, self.findings, with_eager)
 
-        return self._listening(lambda declared: checker().check(declared), needs_all=True)
+        def refuse(name: str, reason: str) -> None:
+            self.findings.faults.append(f"{name}: {reason}")
+
+        with self._listening(self._numbers, lambda declared: checker().check(declared), refuse) as unmet:
+            yield
+        self.findings.faults += (f"{name} was not checked, since the script did not declare it." for name in unmet)
 
     @contextmanager
-    def timing(self) -> Iterator[Sequence[Timing]]:
-        """The list is filled when the block ends."""
-        timers, timings = list[Any](), list[Timing]()
+    def timing(self) -> Iterator[Measured]:
+        """The result is whole when the block ends. A wrapper that cannot be timed is no fault."""
+        timers, times = list[Any](), Measured()
+        models = {one.name for one in self._contents.functions if is_whole_model(one)}
 
         def meet(declared: "Declared") -> None:
             from drydock.serve.models.timing import StepTimer
 
             timers[:] = timers or [StepTimer(self._launcher)]
-            timers[0].time(declared)
+            function = declared.stored.function
+            try:
+                timed = list(timers[0].time(declared, function.name in models))
+            except RuntimeError as error:  # such as too little memory
+                raise error if function.name in models else DrydockError(str(error).partition("\n")[0]) from None
+            for call, profile in timed:
+                number = next(at for at, plan in enumerate(function.plans) if plan is call.plan)
+                found = times.profiles.setdefault((function.name, number, call.region), [])
+                found += [profile] * all(other.point != profile.point for other in found)
 
-        with self._listening(meet, needs_all=False):
-            yield timings
-        timings += (timing for timer in timers for timing in timer.timings())
+        def refuse(name: str, reason: str) -> None:
+            if name in models:
+                self.findings.faults.append(f"{name}: {reason}")
+            else:
+                times.notes.append(f"{name} was not timed: {reason}")
+
+        numbers = {}
+        for number, function in enumerate(self._contents.functions):
+            if function.name in models or not _may_hold_indices(function):
+                numbers[function.name] = number
+            else:
+                refuse(function.name, "it takes a tensor of integers, and its example's may be no valid indices.")
+        with self._listening(numbers, meet, refuse):
+            yield times
+        times.timings += (timing for timer in timers for timing in timer.timings())

@@ -1,8 +1,9 @@
 """What `verify` and `tune` measure, as plain data."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from drydock.schema.function import Function, Plan, Profile, Region
 from drydock.schema.kernel import Kernel, Variant, Win
 
 
@@ -35,3 +36,26 @@ class Timing:
     win: Win
     milliseconds: tuple[float, ...]  # of each config that was timed, fastest first
     is_of_step: bool = False  # the key is then not the autotuner's, and says nothing of what pruning allows
+
+
+@dataclass
+class Measured:
+    """What `tune` found."""
+
+    timings: list[Timing] = field(default_factory=list)
+    profiles: dict[tuple[str, int, int], list[Profile]] = field(default_factory=dict)  # by function, plan and region
+    notes: list[str] = field(default_factory=list)  # why a wrapper was not timed
+
+    def added_to(self, function: Function) -> Function:
+        """Earlier times stay if they are of another GPU model."""
+
+        def region_with(region: Region, key: tuple[str, int, int]) -> Region:
+            new = self.profiles.get(key, [])
+            kept = [one for one in region.profiles if all(one.device != other.device for other in new)]
+            return replace(region, profiles=(*new, *kept))
+
+        def plan_with(number: int, plan: Plan) -> Plan:
+            regions = (region_with(one, (function.name, number, at)) for at, one in enumerate(plan.regions))
+            return replace(plan, regions=tuple(regions))
+
+        return replace(function, plans=tuple(plan_with(*pair) for pair in enumerate(function.plans)))

@@ -21,7 +21,7 @@ from drydock.schema.errors import DrydockError
 from drydock.schema.function import Step
 from drydock.schema.kernel import Config, Contents, GuardKind, Kernel, Variant, Win
 from drydock.serve.declarations import Meeting
-from drydock.serve.findings import Timing
+from drydock.serve.findings import Measured, Timing
 from drydock.serve.install import Installation, Selection, Server
 from drydock.serve.scripts import require_gpu, run_script
 
@@ -163,25 +163,25 @@ def _write_unless_changed(output: Path, digest: bytes | None, parts: Sequence[by
     )
 
 
-def tune(bundle: Path, script: Program, arguments: Sequence[str], output: Path, drop_losers: bool) -> list[Timing]:
+def tune(bundle: Path, script: Program, arguments: Sequence[str], output: Path, drop_losers: bool) -> Measured:
     output = output.absolute()  # the script may change folder
     digest = _digest_of(output)
     contents = with_used_source(read_bundle(bundle))
     require_gpu("tune")
     server = _Tuner(bundle)
     meeting = Meeting(server.path, contents, server.standing_aside)
-    with Installation(server), meeting.timing() as of_steps:
+    with Installation(server), meeting.timing() as measured:
         status = run_script(script, arguments)
-    server.timings += of_steps
+    measured.timings[:0] = server.timings
     if meeting.findings.faults:
         raise DrydockError(
             "\n".join([f"{bundle} is unchanged, since a model cannot be run:", *meeting.findings.faults])
         )
     if status:
         raise DrydockError(f"{script} ended with status {status}, so {bundle} is unchanged.")
-    if not server.timings:
-        raise DrydockError(
-            f"{script} launched no kernel that has several autotune configs, so there is nothing to tune."
-        )
-    _write_unless_changed(output, digest, encode_bundle(_with_winners(contents, server.timings, drop_losers)))
-    return server.timings
+    if not measured.timings and not measured.profiles:
+        problem = f"{script} launched no kernel that has several autotune configs, so there is nothing to tune."
+        raise DrydockError("\n".join([problem, *measured.notes]))
+    contents = replace(contents, functions=tuple(map(measured.added_to, contents.functions)))
+    _write_unless_changed(output, digest, encode_bundle(_with_winners(contents, measured.timings, drop_losers)))
+    return measured

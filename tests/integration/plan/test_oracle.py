@@ -106,6 +106,9 @@ def test_tune_stores_winners_that_the_runtime_takes(bundle, drivers, tmp_path):
     report = oracle.on_driver(drivers, "tune", bundle, SCRIPT, "-o", tuned, "--drop-losers").stdout
     assert re.search(r"squared_relu +count=224 +BLOCK=256", report)
     assert re.search(r"squared_relu +count=32 +BLOCK=64", report)
+    (region,) = read_bundle(tuned).functions[1].plans[0].regions
+    own = {one.point: (one.choices[own_step(region)], one.microseconds[own_step(region)]) for one in region.profiles}
+    assert own[7,] == (1, 1.0) and own[9,] == (1, 2.0)
     code = """
         import sys, drydock
         from recording.arrays import ExchangeArray

@@ -17,6 +17,7 @@ from drydock.compiler.releases import Release
 from drydock.jobs.variants import Outline, make_variant, shortfall
 from drydock.plan.passes.writes import mark_written, written_memories
 from drydock.schema.errors import DrydockError, UsageError
+from drydock.schema.function import Plan
 from drydock.schema.kernel import Contents, Guard, Kernel, Source, Variant
 from drydock.schema.stages import EDITED_TIER, MLIR_STAGES
 from drydock.schema.target import Target, any_target, architecture_of
@@ -163,8 +164,11 @@ def resume(contents: Contents, kernel: Kernel, edits: Edits, note: Note) -> Cont
         note(f"Left out {dropped} unedited variant{'s' * (dropped > 1)} of {kernel.name}; calls for those are refused.")
     edited = replace(kernel, variants=tuple(variants[number] for number in sorted(variants)))
     kernels = {one.qualified_name: edited if one is kernel else one for one in contents.kernels}
-    functions = (
-        replace(function, plans=tuple(mark_written(plan, written_memories(plan, kernels)) for plan in function.plans))
-        for function in contents.functions
-    )
+
+    def plan_with(plan: Plan) -> Plan:
+        if any(launch.kernel == kernel.qualified_name for launch in plan.launches):  # the times are the old code's
+            plan = replace(plan, regions=tuple(replace(region, profiles=()) for region in plan.regions))
+        return mark_written(plan, written_memories(plan, kernels))
+
+    functions = (replace(function, plans=tuple(map(plan_with, function.plans))) for function in contents.functions)
     return replace(contents, kernels=tuple(kernels.values()), functions=tuple(functions))

@@ -1,7 +1,7 @@
 """The nodes of our own that a graph holds, and what passes ask of its nodes."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,8 @@ from torch.utils._pytree import tree_leaves
 
 from drydock.capture.fake_gpu.patching import GPU, native
 from drydock.capture.files import user_frames
+from drydock.plan import ir
+from drydock.plan.stacks import calling_stack
 
 aten: Any = torch.ops.aten
 
@@ -50,26 +52,57 @@ Line = tuple[str, int]  # a file and a line in it
 REPORTED: Line = ("<reported>", 0)  # for a node that cannot be built, and all that torch makes of it, once that is said
 
 
+class _CalledLine(tuple[str, int]):
+    """A line that also knows how it was reached, and which others were fused with it."""
+
+    stacks: tuple[ir.Stack, ...] = ()
+
+
+_lines: dict[str, Line] = {}  # by the text that stands for each in a node's stack trace
+_texts: dict[object, str] = {}
+
+
+def _with_stacks(line: Line, stacks: Iterable[ir.Stack]) -> Line:
+    called = _CalledLine(line)
+    called.stacks = tuple(dict.fromkeys(stacks))
+    return called
+
+
+def stacks_of(lines: Iterable[Line | None]) -> tuple[ir.Stack, ...]:
+    return tuple(dict.fromkeys(stack for line in lines for stack in getattr(line, "stacks", ())))
+
+
 def current_line() -> Line:
     frame = next(user_frames(), None)
-    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("<unknown>", 0)
+    return _with_stacks((frame.f_code.co_filename, frame.f_lineno), [calling_stack()]) if frame else ("<unknown>", 0)
+
+
+def _stack_trace(line: Line) -> str:
+    text = _texts.setdefault((line, stacks_of([line])), f"{line[0]}:{line[1]} ({len(_texts)})")
+    _lines[text] = line
+    return text
 
 
 @contextmanager
 def at_line(line: Line) -> Iterator[None]:
     """Nodes that are traced here get the line as their stack trace, which torch's passes carry along."""
     with traceback.preserve_node_meta():
-        traceback.set_stack_trace([f"{line[0]}:{line[1]}"])
+        traceback.set_stack_trace([_stack_trace(line)])
         yield
 
 
 def mark_reported(node: Node) -> None:
-    node.meta["stack_trace"] = f"{REPORTED[0]}:{REPORTED[1]}"
+    node.meta["stack_trace"] = _stack_trace(REPORTED)
+
+
+def mark_fused(node: Node, parts: Sequence[Node]) -> None:
+    """The node gets the line of the first part, and the stacks of all."""
+    if lines := list(filter(None, map(line_of, parts))):
+        node.meta["stack_trace"] = _stack_trace(_with_stacks(lines[0], stacks_of(lines)))
 
 
 def line_of(node: Node | None) -> Line | None:
-    path, _, line = (node.meta.get("stack_trace") or "" if node else "").rpartition(":")
-    return (path, int(line)) if line.isdigit() else None
+    return _lines.get(node.meta.get("stack_trace") or "") if node else None
 
 
 def _aliased_input(node: Node) -> Node | None:

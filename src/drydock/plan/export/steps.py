@@ -14,9 +14,10 @@ from drydock.compiler.jit.calls import Call
 from drydock.jobs.recorder import Recorder
 from drydock.plan import ir
 from drydock.plan.export.dependent_launch import as_it_will_likely_be
-from drydock.plan.export.nodes import STEP, base_of
+from drydock.plan.export.nodes import STEP, base_of, line_of, stacks_of
 from drydock.plan.export.values import terms
 from drydock.plan.passes.writes import written_names
+from drydock.plan.stacks import located
 from drydock.plan.tracer.listener import Listener
 from drydock.plan.tracer.memory import Memory
 from drydock.plan.tracer.pytree import tuple_like
@@ -122,6 +123,8 @@ class Steps(Listener):
         for node, opaque in zip(nodes, steps, strict=True):
             bases, written = list(map(base_of, node.args[1])), sorted(self._written_buffers(opaque))
             read = [at for at in range(len(bases)) if at not in written]
+            if line := line_of(node):  # our own kernels are launched later, when no frame of the user's is left
+                opaque.step = located(opaque.step, line, stacks_of([line]))
             opaque.order = [*read, *written]
             opaque.strides = [bases[at].meta["val"].stride() for at in opaque.order]
             node.args = ([bases[at] for at in read], [bases[at] for at in written], node.args[2])

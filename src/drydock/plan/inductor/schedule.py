@@ -21,7 +21,7 @@ from drydock.compiler.jit.intercept import Interceptor
 from drydock.compiler.stages.locations import package_relative
 from drydock.compiler.wrappers import config_kwargs
 from drydock.plan import ir
-from drydock.plan.export.nodes import Line, line_of
+from drydock.plan.export.nodes import Line, line_of, stacks_of
 from drydock.plan.export.steps import Steps
 from drydock.plan.export.values.models import HOST_FAULT_ROOT
 from drydock.plan.inductor.joined_launches import (
@@ -227,20 +227,21 @@ class Schedule:
         return f"{where}: an index is outside " + (f"an axis of {found[1]} elements" if found else "its tensor")
 
     def _add_products(self, group: Sequence[tuple[Any, Any]]) -> None:
-        members, tools = [], self._tools
+        members, lines, tools = [], list[Line | None](), self._tools
         for line, node in group:
             kernel = self._definitions[line.kernel_name]
             values = dict(zip(kernel.arguments, map(self._argument, line.call_args), strict=False))
             origins = sorted({origin for inner in node.get_nodes() for origin in inner.node.get_origins()})
             members.append(Member(kernel, values | self._fault_arguments(kernel.checks, origins), product_in(node)))
+            lines += map(line_of, (members[-1].product.source, *origins))
+        stacks = stacks_of(lines)
         for kernel, choices in ProductSteps(members, self, self._expression, tools.kernels) if members else ():
             launches, location = [], self._location(members[0].product.source)
             for choice in choices:
                 call = tools.interceptor.bind(kernel.function, (), choice.values | config_kwargs(choice.config))
                 call = with_config(call, kernel.tuner, choice.config, keys=()) if len(choices) > 1 else call
-                launches.append(
-                    replace(tools.side_table.add(call, self._opaque.memory, location), grid=(choice.grid, 1, 1))
-                )
+                launch = tools.side_table.add(call, self._opaque.memory, location)
+                launches.append(replace(launch, grid=(choice.grid, 1, 1), stacks=stacks))
             written = {buffer for one in members for buffer in _written(one.kernel, one.values)}
             self._add(tuple((launch,) for launch in launches), written, [])
 
@@ -251,13 +252,15 @@ class Schedule:
         origins = sorted({origin for inner in node.get_nodes() for origin in inner.node.get_origins()})
         values |= self._fault_arguments(kernel.checks, origins)
         location = self._location(next(filter(line_of, reversed(origins)), None))
-        choices = []
+        choices, stacks = [], stacks_of(map(line_of, reversed(origins)))
         for config in kernel.configs:
             call = tools.interceptor.bind(kernel.function, (), values | config_kwargs(config))
             call = with_config(call, kernel.tuner, config, keys=()) if len(kernel.configs) > 1 else call
             axes = GridExpr.from_meta(kernel.meta, config).eval_slow(sizes)  # type: ignore[arg-type]
             grid = tuple(getattr(axis, "expression", axis) for axis in axes)
-            choices.append((replace(tools.side_table.add(call, self._opaque.memory, location), grid=grid),))
+            choices.append(
+                (replace(tools.side_table.add(call, self._opaque.memory, location), grid=grid, stacks=stacks),)
+            )
         counts = [size.expression for name, size in sizes.items() if name.endswith("numel")]
         is_small = math.prod(evaluate(count, self._opaque.point) for count in counts) <= MOST_ELEMENTS
         part = Part(kernel, values, tuple(choices))
@@ -268,13 +271,13 @@ class Schedule:
         values = {f"{name}_{at}": value for at, part in enumerate(parts) for name, value in part.values.items()}
         forms = [joined_choice(parts, number) for number in range(max(len(part.step) for part in parts))]
         tuner = SimpleNamespace(configs=[config for config, _, _ in forms], early_config_prune=None, fn=function)
-        choices = []
+        choices, stacks = [], tuple(stack for part in parts for stack in part.step[0][0].stacks)
         for config, sizes, grid in forms:
             given = values | {name: self._scalar(size) for name, size in sizes.items()} | config_kwargs(config)
             call = tools.interceptor.bind(function, (), given)
             call = with_config(call, tuner, config, keys=()) if len(forms) > 1 else call
             launch = tools.side_table.add(call, self._opaque.memory, parts[0].step[0][0].location)
-            choices.append((replace(launch, grid=(grid, 1, 1)),))
+            choices.append((replace(launch, grid=(grid, 1, 1), stacks=stacks),))
         return tuple(choices)
 
     def _add_own(self, function: Any, args: Sequence[Any], grid: Expression) -> None:

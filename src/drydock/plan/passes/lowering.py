@@ -1,18 +1,21 @@
 """Lowers traces to the plan that a bundle stores: buffers become memories and offsets, and expressions registers."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from drydock.compiler.stages.locations import package_relative
 from drydock.plan import ir
 from drydock.plan.passes.memory import MemoryPlan
+from drydock.plan.stacks import stored_stacks
 from drydock.schema.errors import DrydockError
 from drydock.schema.expressions import Emitter, Expression, add
-from drydock.schema.function import IOFlag, IOSpec, Launch, Operand, Plan, Region, ValueKind
+from drydock.schema.function import IOFlag, IOSpec, Launch, Operand, Plan, Region, Temporary, ValueKind
 
 
 class _RegionWriter:
-    def __init__(self, trace: ir.Trace, memory: MemoryPlan) -> None:
+    def __init__(self, trace: ir.Trace, memory: MemoryPlan, input_count: int) -> None:
+        self._input_count = input_count
         self._trace = trace
         self._memory = memory
         self._emitter = Emitter(len(trace.bounds))
@@ -40,7 +43,7 @@ class _RegionWriter:
     def _launch(self, launch: ir.Launch) -> Launch:
         x, y, z = self._registers(launch.grid)
         operands = tuple(self._operand(argument.operand) for argument in launch.arguments)
-        return Launch(launch.kernel, operands, launch.options, (x, y, z), launch.location)
+        return Launch(launch.kernel, operands, launch.options, (x, y, z), launch.location, stored_stacks(launch.stacks))
 
     def _output(self, output: ir.View | ir.Scalar) -> IOSpec:
         if isinstance(output, ir.Scalar):
@@ -62,7 +65,19 @@ class _RegionWriter:
             return Region(trace.bounds, tuple(self._emitter.operations), rejection=rejection)
         steps = tuple(tuple(tuple(map(self._launch, choice)) for choice in step) for step in trace.steps)
         outputs, workspace = tuple(map(self._output, outcome.outputs)), self._emitter.register(self._memory.workspace)
-        return Region(trace.bounds, tuple(self._emitter.operations), steps, outputs, workspace)
+        temporaries = tuple(self._temporaries(self._input_count + len(outputs)))
+        return Region(trace.bounds, tuple(self._emitter.operations), steps, outputs, workspace, "", temporaries)
+
+    def _temporaries(self, workspace: int) -> Iterator[Temporary]:
+        uses: dict[int, list[int]] = defaultdict(list)
+        for at, step in enumerate(self._trace.steps):
+            for buffer in dict.fromkeys(one.buffer for choice in step for launch in choice for one in launch.pointers):
+                uses[buffer].append(at)
+        for buffer, steps in uses.items():
+            memory, start = self._memory.allocations[buffer]
+            if memory == workspace:
+                offset, size = self._registers((start, self._trace.buffers[buffer].size))
+                yield Temporary(offset, size, steps[0], steps[-1])
 
 
 def _rejecting_region(trace: ir.Trace, rejection: ir.Rejection) -> Region:
@@ -108,7 +123,8 @@ def lower(signature: ir.Signature, traces: Sequence[ir.Trace], memories: Sequenc
         return IOSpec(ValueKind.TENSOR, given.dtype, shape, strides, IOFlag(IOFlag.ALIGNED * (index in aligned)))
 
     try:
-        regions = [_RegionWriter(trace, memory).region() for trace, memory in zip(traces, memories, strict=True)]
+        pairs = zip(traces, memories, strict=True)
+        regions = [_RegionWriter(trace, memory, len(signature.inputs)).region() for trace, memory in pairs]
         # These lie within the others, and so must be tried first.
         rejecting = [
             _rejecting_region(trace, rejection)
@@ -120,4 +136,4 @@ def lower(signature: ir.Signature, traces: Sequence[ir.Trace], memories: Sequenc
     except OverflowError as error:
         raise DrydockError(f"it computes with {error}, which does not fit 64 bits.") from None
     merged = (*_merge_neighbours(rejecting), *_merge_neighbours(regions))
-    return Plan(target, signature.dimensions, tuple(emitter.operations), inputs, merged)
+    return Plan(target, signature.dimensions, tuple(emitter.operations), inputs, merged, example=signature.example)

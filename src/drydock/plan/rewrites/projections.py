@@ -14,7 +14,7 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from drydock.plan.export.nodes import ROOT, aten, base_of
+from drydock.plan.export.nodes import ROOT, aten, base_of, mark_fused
 from drydock.plan.operators import tiling
 from drydock.plan.operators.table import upper_bound
 from drydock.plan.rewrites.editing import Writes, add, value_of
@@ -159,7 +159,7 @@ def _fuse(launch: _Launch, norm: Norm | None) -> None:
     norm = norm or Norm(products[0].args[-2], "", 0.0)  # type: ignore[arg-type]
     operands = (norm.x, weights, biases, norm.gain, norm.shift, launch.residual)
     node = add(place, PROJECT, *operands, norm.kind, norm.epsilon, norm.offset, launch.activation, launch.is_gated)
-    node.meta["stack_trace"] = products[0].meta.get("stack_trace")
+    mark_fused(node, [*products, *launch.results])
     for at, old in enumerate(launch.results):
         old.replace_all_uses_with(_shaped_like(place, add(place, operator.getitem, node, at), old))
 

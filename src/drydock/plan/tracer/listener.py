@@ -12,6 +12,7 @@ from drydock.compiler.jit.calls import Call
 from drydock.compiler.jit.tracing import hinted_divisors
 from drydock.jobs.recorder import Recorder
 from drydock.plan import ir
+from drydock.plan.stacks import calling_stack
 from drydock.plan.tracer.memory import Memory
 from drydock.plan.tracer.side_table import SideTable
 from drydock.plan.tracer.symbols import calling_location, specialised
@@ -82,7 +83,7 @@ class Listener:
         if not 1 <= len(axes) <= 3:
             raise TypeError(f"the grid of {call.function.__name__} must have one to three integers")
         sizes = [axis if isinstance(axis, torch.SymInt) else operator.index(axis) for axis in (*axes, 1, 1)[:3]]
-        launch = replace(launch, grid=self.memory.symbols.expressions(sizes))
+        launch = replace(launch, grid=self.memory.symbols.expressions(sizes), stacks=(calling_stack(),))
         self._launch_count += 0 not in launch.grid and not self._choice_number
         if self._launch_count > _native.MAX_LAUNCHES:
             self.memory.refuse(

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 
 from drydock.schema.expressions import LARGEST, MEANINGS
-from drydock.schema.function import Opcode, Plan, Region
+from drydock.schema.function import Opcode, Operation, Plan, Region
 
 
 def launch_count(region: Region) -> int:
@@ -12,10 +12,10 @@ def launch_count(region: Region) -> int:
     return sum(max(map(len, step)) for step in region.steps)
 
 
-def _workspace_at(region: Region, point: Sequence[int]) -> int:
-    """Raises ArithmeticError unless the region takes these sizes."""
+def registers_at(operations: Sequence[Operation], point: Sequence[int]) -> list[int]:
+    """Raises ArithmeticError unless these sizes pass the guards."""
     registers = list(point)
-    for operation in region.operations:
+    for operation in operations:
         if operation.code in (Opcode.CONSTANT, Opcode.ADDRESS):
             value = operation.constant if operation.code == Opcode.CONSTANT else 0
         elif operation.code == Opcode.REQUIRE:
@@ -25,7 +25,7 @@ def _workspace_at(region: Region, point: Sequence[int]) -> int:
         if not -LARGEST - 1 <= value <= LARGEST or (operation.code == Opcode.REQUIRE and not value):
             raise ArithmeticError
         registers.append(value)
-    return registers[region.workspace]
+    return registers
 
 
 def workspace_range(plans: Iterable[Plan]) -> tuple[int, int] | None:
@@ -34,5 +34,5 @@ def workspace_range(plans: Iterable[Plan]) -> tuple[int, int] | None:
     for region in (region for plan in plans for region in plan.served_regions):
         for end in (0, 1):
             with contextlib.suppress(ArithmeticError):
-                sizes.append(_workspace_at(region, [bound[end] for bound in region.bounds]))
+                sizes.append(registers_at(region.operations, [bound[end] for bound in region.bounds])[region.workspace])
     return (min(sizes), max(sizes)) if sizes else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from drydock.schema.expressions import float_of
@@ -84,7 +85,7 @@ def _ranges(plan: Plan, bounds: Sequence[tuple[int, int]], *, all_of_them: bool)
     ]
 
 
-def _condition_text(plan: Plan, region: Region) -> str:
+def condition_text(plan: Plan, region: Region) -> str:
     texts = formulas(plan, region.operations)[len(plan.dimensions) :]
     guards = [text for text, one in zip(texts, region.operations, strict=True) if one.code == Opcode.REQUIRE]
     return ", ".join([*_ranges(plan, region.bounds, all_of_them=False), *guards]) or "any size"
@@ -125,7 +126,7 @@ def function_lines(contents: Contents) -> Iterator[str]:
             rejected: dict[str, list[str]] = {}
             for region in plan.regions:
                 if region.rejection:
-                    rejected.setdefault(region.rejection, []).append(_condition_text(plan, region))
+                    rejected.setdefault(region.rejection, []).append(condition_text(plan, region))
             for reason, sizes in rejected.items():
                 shown = sizes[: 4 if sum(map(len, sizes[:4])) <= _MAX_FORMULA_LENGTH else 1]
                 yield f"  rejects {'; or '.join(shown)}{'; and more' * (shown != sizes)}: {reason}"
@@ -133,36 +134,35 @@ def function_lines(contents: Contents) -> Iterator[str]:
         yield model_summary(model, functions)
 
 
-def _operand_text(operand: Operand, texts: Sequence[str], name_of: Callable[[int], str]) -> str:
+def operand_text(operand: Operand, texts: Sequence[str], name_of: Callable[[int], str]) -> str:
     if operand.kind == ValueKind.CONSTANT:
         return str(operand.value)
     if operand.kind in (ValueKind.TUPLE, ValueKind.DESCRIPTOR):
-        items = ", ".join(_operand_text(item, texts, name_of) for item in operand.items)
+        items = ", ".join(operand_text(item, texts, name_of) for item in operand.items)
         return f"{'descriptor' * (operand.kind == ValueKind.DESCRIPTOR)}({items})"
     if operand.kind != ValueKind.POINTER:
         return texts[operand.register]
     return name_of(operand.memory) + f" + {texts[operand.register]} bytes" * (texts[operand.register] != "0")
 
 
+def memory_name(function: Function, memory: int) -> str:
+    memories = (*function.inputs, *function.outputs, "workspace")
+    if function.model and memory >= len(memories):
+        return short_name(function.model.tensors[memory - len(memories)])
+    return memories[memory]
+
+
 def _region_facts(function: Function, plan: Plan, region: Region) -> dict[str, Any]:
-    when = _condition_text(plan, region)
+    when = condition_text(plan, region)
     if region.rejection:
         return {"when": when, "rejection": region.rejection}
-    texts, memories = formulas(plan, region.operations), (*function.inputs, *function.outputs, "workspace")
-
-    def name_of(memory: int) -> str:
-        is_tensor = memory >= len(memories)
-        return (
-            short_name(function.model.tensors[memory - len(memories)])
-            if function.model and is_tensor
-            else memories[memory]
-        )
+    texts, name_of = formulas(plan, region.operations), partial(memory_name, function)
 
     def launch_facts(launch: Launch) -> dict[str, Any]:
         return {
             "kernel": launch.kernel.partition("@")[0],
             "grid": [texts[axis] for axis in launch.grid],
-            "arguments": [_operand_text(operand, texts, name_of) for operand in launch.operands],
+            "arguments": [operand_text(operand, texts, name_of) for operand in launch.operands],
             "options": {name: str(value) for name, value in launch.options},
             "place": launch.location,
         }
@@ -201,7 +201,7 @@ def plan_lines(function: Function, plan: Plan) -> Iterator[str]:
     if is_brief := _is_long(function, plan):
         yield f"  {_costs_text(plan)}"
     for region in plan.regions:
-        when = _condition_text(plan, region)
+        when = condition_text(plan, region)
         if region.rejection:
             yield f"  {when}: rejected at {region.rejection}"
             continue

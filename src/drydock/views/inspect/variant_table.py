@@ -100,7 +100,7 @@ def table_lines(kernel: Kernel, facts: Sequence[dict[str, Any]], width: int, sor
     ]
     headings = line({heading: heading for heading in widths})
     is_beside = len(headings) + 2 + max(len("differs"), *map(len, terms)) <= width
-    yield f"{headings}  differs" if is_beside and any(terms) else headings
+    yield f"{headings}  differs" if is_beside and any(terms) else headings.rstrip()
     for number in _in_order(kernel, rows, sort):
         yield f"{line(rows[number])}  {terms[number] if is_beside else ''}".rstrip()
         yield from wrapped(_INDENT + terms[number], width) if terms[number] and not is_beside else ()
