@@ -1,6 +1,8 @@
 /* `kernel[grid](*args)`: the kernel, the launcher that indexing it gives, and the dry run. */
 #include "native.h"
 
+#include "drydock_tools.h"
+
 typedef struct {
   PyObject_HEAD
   vectorcallfunc vectorcall;

@@ -19,7 +19,9 @@ from drydock.schema.values import OMITTED
 
 # The stub needs these built-in names, and has helpers that start with `_` and a capital.
 _BUILT_IN = "Exception bool dict float int list object property slice staticmethod str tuple"
-PYTHON = Language(re.compile("|".join(keyword.kwlist + _BUILT_IN.split())), re.compile("__|_[A-Z]|_drydock"), is_name)
+PYTHON = Language(
+    re.compile("|".join((*keyword.kwlist, *_BUILT_IN.split()))), re.compile("__|_[A-Z]|_drydock"), is_name
+)
 _OWN_NAMES = ("DrydockError", "Loaded", "close", "install", "load", "preload", "reset", "synchronize")
 _SCALARS = {"BOOL": "bool", "INT": "int", "UINT": "int", "FLOAT": "float", "NONE": "None"}
 _KERNEL_TYPES = {**_SCALARS, "POINTER": "_Array", "DESCRIPTOR": "_Descriptor"}
