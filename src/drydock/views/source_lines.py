@@ -28,7 +28,8 @@ def _origin(locations: Iterable[Location]) -> Origin:
     return tuple(dict.fromkeys(location for location in locations if location[1]))[:_MAX_DEPTH]
 
 
-def _mlir(lines: Sequence[str]) -> list[Origin]:
+def location_reader(lines: Sequence[str]) -> Callable[[str], Origin]:
+    """For a module of MLIR, a function that reads the location with which one of its lines ends."""
     aliases = {found[1]: found[2] for line in lines if (found := _ALIAS.match(line))}
     resolved: dict[str, Origin] = {}
 
@@ -41,12 +42,20 @@ def _mlir(lines: Sequence[str]) -> list[Origin]:
             locations += resolved.get(alias, ()) if alias else [(file, int(line))] if line else []
         return _origin(locations)
 
+    def read(code: str) -> Origin:
+        spans = [] if code.startswith(("#", "//")) else list(location_spans(code))
+        return resolve(code[spans[-1][0] :]) if spans and spans[-1][1] == len(code) else ()
+
+    return read
+
+
+def _mlir(lines: Sequence[str]) -> list[Origin]:
+    read = location_reader(lines)
     origins: list[Origin] = []
     unclosed: list[list[int]] = []  # an operation with regions has its location after the last of them
     for index, line in enumerate(lines):
         code = line.strip()
-        spans = [] if code.startswith(("#", "//")) else list(location_spans(code))
-        origins.append(resolve(code[spans[-1][0] :]) if spans and spans[-1][1] == len(code) else ())
+        origins.append(read(code))
         openers = unclosed.pop() if code.startswith("}") and unclosed else []
         if code.endswith("{"):
             openers.append(index)
@@ -141,6 +150,10 @@ def source_lines(stage: str, text: str) -> list[Origin]:
     """
     lines = text.splitlines()
     return _READERS[stage](lines) if stage in _READERS else [()] * len(lines)
+
+
+def ptx_lines(text: str) -> list[tuple[str, Origin]]:
+    return list(zip(text.splitlines(), source_lines("ptx", text), strict=True))
 
 
 def with_call_sites(origins: Sequence[Origin], earlier: Sequence[Origin]) -> list[Origin]:

@@ -13,7 +13,7 @@ from drydock.schema.kernel import Kernel, Variant
 from drydock.schema.stages import MLIR_STAGES, TEXT_STAGES, Location, Origin, Pass
 from drydock.schema.target import backend_of
 from drydock.views.selection import listed
-from drydock.views.source_lines import source_lines, with_call_sites
+from drydock.views.source_lines import ptx_lines, source_lines, with_call_sites
 
 BINARY_STAGES = ("cubin", "hsaco")
 _STAGES = ("python", *TEXT_STAGES, *BINARY_STAGES, "json")
@@ -87,17 +87,17 @@ def origins_of(variant: Variant, stage: str, text: str) -> list[Origin]:
 def sass_of(variants: Sequence[Variant], tools: Tools) -> list[str]:
     """Disassemble with one nvdisasm if it can read every cubin, since releases differ in spelling."""
     cubins = [variant.binary.read() for variant in variants]
-    ptx = [variant.stages.get("ptx") or (variant.ptx.read() if variant.ptx else b"") for variant in variants]
-    origins = [source_lines("ptx", text.decode(errors="replace")) for text in ptx]
+    contents = [variant.stages.get("ptx") or (variant.ptx.read() if variant.ptx else b"") for variant in variants]
+    ptx = [ptx_lines(content.decode(errors="replace")) for content in contents]
     try:
-        return disassemble(cubins, ptx_origins=origins)
+        return disassemble(cubins, ptx=ptx)
     except DrydockError as error:
         if "nvdisasm" not in str(error):
             raise
     texts: dict[int, str] = {}
     for release in dict.fromkeys(variant.triton for variant in variants):
         own = [at for at, variant in enumerate(variants) if variant.triton == release]
-        made = disassemble([cubins[at] for at in own], tools(release), ptx_origins=[origins[at] for at in own])
+        made = disassemble([cubins[at] for at in own], tools(release), ptx=[ptx[at] for at in own])
         texts.update(zip(own, made, strict=True))
     return [texts[at] for at in range(len(variants))]
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from drydock.bundle.binary.cubin import read_architecture
 from drydock.bundle.binary.elf import Elf, MalformedError
-from drydock.bundle.binary.line_table import line_table
+from drydock.bundle.binary.sass_lines import PtxLines, sass_origins
 from drydock.schema.errors import DrydockError
 from drydock.schema.stages import Origin
 
@@ -53,15 +53,6 @@ def _read(cubin: bytes) -> _Code:
         )
     except MalformedError as error:
         raise DrydockError(f"cannot read the cubin: {error}.") from None
-
-
-def _origins(code: _Code, of_ptx_lines: Sequence[Origin]) -> dict[int, Origin]:
-    ptx_lines = line_table(code.ptx_table) if any(of_ptx_lines) else {}
-    if not ptx_lines:
-        return line_table(code.source_table)
-    numbers = {address: origin[0][1] for address, origin in ptx_lines.items() if origin}
-    found = {address: of_ptx_lines[number - 1] for address, number in numbers.items() if number <= len(of_ptx_lines)}
-    return {0: line_table(code.source_table).get(0, ())} | {address: one for address, one in found.items() if one}
 
 
 def _find_nvdisasm(triton_folder: Path | None) -> str:
@@ -101,9 +92,10 @@ def _origin_comment(origin: Origin) -> str:
     return f"\t//## File {locations}" if origin else "\t//## No source line"
 
 
-def _listing(code: _Code, origins: dict[int, Origin], instructions: dict[int, str], start: int) -> Iterator[str]:
+def _listing(code: _Code, ptx: PtxLines, instructions: dict[int, str], start: int) -> Iterator[str]:
     addresses = range(0, len(code.text), _INSTRUCTION_BYTES)
     texts = {address: instructions[start + address] for address in addresses if start + address in instructions}
+    origins = sass_origins(texts, code.source_table, code.ptx_table, ptx)
     jumps = {address: found for address, text in texts.items() if (found := _JUMP.match(text))}
     targets = sorted({int(found[2], 16) - start for found in jumps.values()} & texts.keys())
     labels = {address: f".L_x_{index}" for index, address in enumerate(targets)}
@@ -112,7 +104,7 @@ def _listing(code: _Code, origins: dict[int, Origin], instructions: dict[int, st
     for address, text in texts.items():
         if address in labels:
             yield f"{labels[address]}:"
-        if origins.get(address, origin) != origin:
+        if origins[address] != origin:
             yield _origin_comment(origin := origins[address])
         if jump := jumps.get(address):
             target = int(jump[2], 16) - start
@@ -121,15 +113,15 @@ def _listing(code: _Code, origins: dict[int, Origin], instructions: dict[int, st
 
 
 def disassemble(
-    cubins: Sequence[bytes], triton_folder: Path | None = None, *, ptx_origins: Sequence[Sequence[Origin]] = ()
+    cubins: Sequence[bytes], triton_folder: Path | None = None, *, ptx: Sequence[PtxLines] = ()
 ) -> list[str]:
     """Each cubin's SASS, with `//## File "PATH", line N` comments that `views.source_lines` reads.
 
     nvdisasm starts once for each architecture, and a cubin's text does not depend on the others. `triton_folder` is
     the folder that holds a fetched `triton` package (`Toolchain.folder`); by default the installed Triton's tool runs.
 
-    Pass `ptx_origins`, which is `source_lines("ptx", ...)` for each cubin, where the PTX is at hand. The cubin's own
-    table lacks call sites on most releases, and on 3.9 it puts loads some lines too low.
+    Pass `ptx`, which is `ptx_lines` for each cubin, where the PTX is at hand. The cubin's own table lacks call sites on
+    most releases, lacks `wgmma` on all, and on 3.9 puts loads some lines too low.
     """
     codes = {cubin: _read(cubin) for cubin in dict.fromkeys(cubins)}
     joined: dict[str, bytearray] = defaultdict(bytearray)
@@ -139,8 +131,7 @@ def disassemble(
         joined[code.architecture] += code.text
     batches = {name: _instructions(_find_nvdisasm(triton_folder), name, bytes(text)) for name, text in joined.items()}
     listings = []
-    for cubin, of_ptx_lines in zip(cubins, ptx_origins or [()] * len(cubins), strict=True):
+    for cubin, own_ptx in zip(cubins, ptx or [()] * len(cubins), strict=True):
         code = codes[cubin]
-        lines = _listing(code, _origins(code, of_ptx_lines), batches[code.architecture], starts[cubin])
-        listings.append("\n".join(lines) + "\n")
+        listings.append("\n".join(_listing(code, own_ptx, batches[code.architecture], starts[cubin])) + "\n")
     return listings

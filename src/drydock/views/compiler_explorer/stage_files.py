@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from drydock.bundle.binary.sass import disassemble
 from drydock.schema.errors import DrydockError
+from drydock.schema.stages import Origin
 from drydock.views.compiler_explorer.labels import labels_of
 from drydock.views.compiler_explorer.listing import Listing
 from drydock.views.source_lines import source_lines, with_call_sites
@@ -50,17 +51,21 @@ def _linked_sass(sass: str, script: str) -> Iterator[str]:
 
 
 def _sass_of(listings: Sequence[Listing], script: str, warn: Callable[[str], None]) -> dict[bytes, str]:
-    origins = {
-        listing.binary: with_call_sites(source_lines("ptx", ptx), source_lines("llir", listing.stages.get("llir", "")))
+    def located(ptx: str, llir: str) -> list[tuple[str, Origin]]:
+        origins = with_call_sites(source_lines("ptx", ptx), source_lines("llir", llir))
+        return list(zip(ptx.splitlines(), origins, strict=True))
+
+    lines = {
+        listing.binary: located(ptx, listing.stages.get("llir", ""))
         for listing in listings
         if listing.binary and (ptx := listing.stages.get("ptx"))
     }
     try:
-        texts = disassemble(list(origins), ptx_origins=list(origins.values()))
+        texts = disassemble(list(lines), ptx=list(lines.values()))
     except DrydockError as error:
         warn(f"warning: there is no SASS: {error}")
         return {}
-    return {cubin: "\n".join(_linked_sass(text, script)) + "\n" for cubin, text in zip(origins, texts, strict=True)}
+    return {cubin: "\n".join(_linked_sass(text, script)) + "\n" for cubin, text in zip(lines, texts, strict=True)}
 
 
 def stage_files(listings: Sequence[Listing], script: str, warn: Callable[[str], None]) -> dict[str, str]:

@@ -41,7 +41,11 @@ def test_one_run_for_each_architecture_gives_what_a_run_for_each_cubin_does(cubi
     for cubin, listing in list(zip(cubins, listings, strict=True))[::3]:
         (tmp_path / "cubin").write_bytes(cubin)
         alone = harness.run([NVDISASM, "--print-code", "--print-line-info", tmp_path / "cubin"]).stdout
-        assert instructions(listing) == instructions(alone)
+        ours, theirs = instructions(listing), instructions(alone)
+        assert [code for code, _ in ours] == [code for code, _ in theirs]
+        # nvdisasm gives an instruction that has no line that of the one before it.
+        known = [(one[1], other[1]) for one, other in zip(ours, theirs, strict=True) if one[1]]
+        assert len(known) > len(ours) / 4 and all(one == other for one, other in known)
     assert "CALL.REL" in listings[0]
 
 
