@@ -8,6 +8,7 @@ MLIR_STAGES = ("source", "ttir", "glir", "ttgir")
 TEXT_STAGES = (*MLIR_STAGES, "llir", "ptx", "sass", "amdgcn")
 EDITABLE_STAGES = ("ttir", "glir", "ttgir", "llir", "ptx", "amdgcn")
 EDITED_TIER = "edited"
+PTXAS_WARNINGS = "ptxas_warnings"  # a key that Drydock adds to the `json` stage
 
 Location = tuple[str, int]  # a file, as the IR names it, and a line
 Origin = tuple[Location, ...]  # innermost first, then the calls that it was inlined through

@@ -14,6 +14,7 @@ from triton.backends import compiler as backend_interface
 from triton.compiler import compiler
 
 from drydock.compiler.adapters.base import Adapter, Request, run_stage_table
+from drydock.compiler.adapters.ptxas_log import noting_warnings
 from drydock.compiler.job import LATE_SHORT_POINTERS, Compiled
 
 
@@ -82,6 +83,8 @@ class Triton3Adapter(Adapter):
         table: dict[str, Callable[[Any, dict[str, Any]], Any]] = {}
         language = getattr(getattr(backend_interface, "Language", None), "GLUON" if is_gluon else "TRITON", None)
         _call_by_name(self.backend.add_stages, stages=table, options=parsed, language=language)
+        if "cubin" in table:
+            table["cubin"] = noting_warnings(table["cubin"])
 
         def read(stage: str, file: str) -> Any:
             if stage in ("cubin", "hsaco"):
