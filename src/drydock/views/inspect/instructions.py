@@ -24,46 +24,56 @@ class Instructions:
 
     widest_load: int
     widest_store: int
+    narrowest_load: int
+    narrowest_store: int
     matrix: Mapping[str, int]
     tma: Mapping[str, int]
 
 
-def _widest_ptx(mnemonics: Iterable[str]) -> int:
-    def bits(mnemonic: str) -> int:
-        vector = re.search(r"\.v([248])\b", mnemonic)
-        element = re.search(r"\.[bsuf](8|16|32|64|128)\b", mnemonic)
-        return int(element[1]) * (int(vector[1]) if vector else 1) if element else 0
+def ptx_bits(mnemonic: str) -> int:
+    vector = re.search(r"\.v([248])\b", mnemonic)
+    element = re.search(r"\.[bsuf](8|16|32|64|128)\b", mnemonic)
+    return int(element[1]) * (int(vector[1]) if vector else 1) if element else 0
 
-    return max((bits(mnemonic) for mnemonic in set(mnemonics) if ".global" in mnemonic), default=0)
+
+def amd_bits(mnemonic: str) -> int:
+    if named := re.search(r"(byte|short|dword)(?:x(\d))?", mnemonic):
+        return _AMD_BITS[named[1]] * int(named[2] or 1)
+    numbered = re.search(r"_[biu](\d{1,3})(?:_d16|_hi|_tr_b\d+)*$", mnemonic)
+    return int(numbered[1]) if numbered else 0
+
+
+def _widths(loads: Iterable[int], stores: Iterable[int]) -> tuple[int, int, int, int]:
+    loaded, stored = (set(widths) - {0} or {0} for widths in (loads, stores))
+    return max(loaded), max(stored), min(loaded), min(stored)
 
 
 def _of_ptx(text: str) -> Instructions:
     code = re.sub(r"//.*", "", re.sub(r"\.file\s.*", "", text))
-    copied = max((8 * int(size, 0) for size in set(_PTX_COPY.findall(code))), default=0)
+    copied = [8 * int(size, 0) for size in set(_PTX_COPY.findall(code))]
     prefixes = {"g": "wg", ".": "tcgen05."}
     matrix = Counter(prefixes.get(code[found.start() - 1], "") + found[0] for found in _PTX_MATRIX.finditer(code))
-    loaded, stored = _widest_ptx(_PTX_LOAD.findall(code)), _widest_ptx(_PTX_STORE.findall(code))
-    return Instructions(max(loaded, copied), stored, dict(matrix), dict(Counter(_PTX_TMA.findall(code))))
-
-
-def _widest_amd(mnemonics: Iterable[str], verb: str) -> int:
-    def bits(mnemonic: str) -> int:
-        if named := re.search(r"(byte|short|dword)(?:x(\d))?", mnemonic):
-            return _AMD_BITS[named[1]] * int(named[2] or 1)
-        numbered = re.search(r"_[biu](\d{1,3})$", mnemonic)
-        return int(numbered[1]) if numbered else 0
-
-    return max((bits(mnemonic) for mnemonic in mnemonics if verb in mnemonic), default=0)
+    loaded, stored = (
+        [ptx_bits(mnemonic) for mnemonic in set(pattern.findall(code)) if ".global" in mnemonic]
+        for pattern in (_PTX_LOAD, _PTX_STORE)
+    )
+    return Instructions(*_widths(loaded + copied, stored), dict(matrix), dict(Counter(_PTX_TMA.findall(code))))
 
 
 def _of_amdgcn(text: str) -> Instructions:
     counts = Counter(_AMD.findall(text))
     matrix, tma = ({name: n for name, n in counts.items() if name.startswith(start)} for start in ("v_", "tensor_"))
-    return Instructions(_widest_amd(counts, "_load_"), _widest_amd(counts, "_store_"), matrix, tma)
+    loaded, stored = ([amd_bits(name) for name in counts if verb in name] for verb in ("_load_", "_store_"))
+    return Instructions(*_widths(loaded, stored), matrix, tma)
+
+
+def assembly_text(variant: Variant) -> str | None:
+    """The PTX or AMDGCN, or None if the bundle was stripped of it."""
+    stage = "ptx" if backend_of(variant.target) == "cuda" else "amdgcn"
+    data = variant.stages[stage] if stage in variant.stages else variant.ptx.read() if variant.ptx else None
+    return None if data is None else data.decode(errors="replace")
 
 
 def instructions_of(variant: Variant) -> Instructions | None:
-    """Return None if the bundle was stripped of the assembly."""
-    stage, read = ("ptx", _of_ptx) if backend_of(variant.target) == "cuda" else ("amdgcn", _of_amdgcn)
-    data = variant.stages[stage] if stage in variant.stages else variant.ptx.read() if variant.ptx else None
-    return None if data is None else read(data.decode(errors="replace"))
+    text = assembly_text(variant)
+    return None if text is None else _of_ptx(text) if backend_of(variant.target) == "cuda" else _of_amdgcn(text)

@@ -47,6 +47,9 @@ class Occupancy:
     blocks: int  # 0 if the variant cannot run
     fraction: float  # of the warps that the multiprocessor can hold
     limit: str  # "warps", "blocks", "registers" or "shared"
+    warps_per_scheduler: float
+    next_registers: int  # with at most this many registers and bytes of shared memory, one more block fits
+    next_shared: int
 
 
 def _rounded_up(amount: int, step: int) -> int:
@@ -75,4 +78,9 @@ def occupancy_of(variant: Variant) -> Occupancy | None:
         "shared": by_shared if shared <= target.shared_per_block else 0,
     }
     limit = min(limits, key=limits.__getitem__)
-    return Occupancy(limits[limit], limits[limit] * warps / (unit.warps * _PARTITIONS), limit)
+    blocks = limits[limit]
+    next_warps = -(-(blocks + 1) * warps // _PARTITIONS)
+    next_registers = unit.registers // next_warps // unit.register_granularity * unit.register_granularity
+    next_shared = unit.shared // (blocks + 1) // unit.shared_granularity * unit.shared_granularity
+    resident = blocks * warps / _PARTITIONS
+    return Occupancy(blocks, resident / unit.warps, limit, resident, next_registers, next_shared - unit.reserved_shared)

@@ -36,6 +36,12 @@ def _warnings(variant: Variant, occupancy: Occupancy | None) -> Iterator[str]:
         yield f"{unfit} {columns} columns of tensor memory, and there are {target.tensor_memory_columns}"
 
 
+def _next_step(occupancy: Occupancy | None) -> dict[str, int] | None:
+    if not occupancy or occupancy.limit not in ("registers", "shared"):
+        return None
+    return {"registers": occupancy.next_registers, "shared": occupancy.next_shared}
+
+
 def resource_facts(variant: Variant) -> dict[str, Any]:
     """The resources' keys of `inspect --json`. None means unknown."""
     occupancy, instructions = occupancy_of(variant), instructions_of(variant)
@@ -43,8 +49,11 @@ def resource_facts(variant: Variant) -> dict[str, Any]:
         "occupancy": occupancy and round(occupancy.fraction, 4),
         "blocks_per_multiprocessor": occupancy and occupancy.blocks,
         "occupancy_limit": occupancy and occupancy.limit,
+        "occupancy_next": _next_step(occupancy),
         "widest_load_bits": instructions and instructions.widest_load,
         "widest_store_bits": instructions and instructions.widest_store,
+        "narrowest_load_bits": instructions and instructions.narrowest_load,
+        "narrowest_store_bits": instructions and instructions.narrowest_store,
         "matrix_instructions": instructions and instructions.matrix,
         "tma_instructions": instructions and instructions.tma,
         "warnings": list(_warnings(variant, occupancy)),
@@ -54,8 +63,9 @@ def resource_facts(variant: Variant) -> dict[str, Any]:
 def resource_texts(facts: dict[str, Any]) -> dict[str, str]:
     """`resource_facts` in a few characters each."""
 
-    def width(bits: int | None) -> str:
-        return "unknown" if bits is None else f"{bits}b" if bits else "-"
+    def width(verb: str) -> str:
+        least, most = facts[f"narrowest_{verb}_bits"], facts[f"widest_{verb}_bits"]
+        return "unknown" if most is None else f"{least}-" * (least != most) + f"{most}b" if most else "-"
 
     def families(counts: dict[str, int] | None) -> str:
         if counts is None:
@@ -66,8 +76,8 @@ def resource_texts(facts: dict[str, Any]) -> dict[str, str]:
     fraction, tma = facts["occupancy"], facts["tma_instructions"]
     return {
         "occupancy": "unknown" if fraction is None else f"{fraction:.0%}",
-        "load": width(facts["widest_load_bits"]),
-        "store": width(facts["widest_store_bits"]),
+        "load": width("load"),
+        "store": width("store"),
         "matrix": families(facts["matrix_instructions"]),
         "tma": "unknown" if tma is None else str(sum(tma.values()) or "-"),
     }

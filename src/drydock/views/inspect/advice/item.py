@@ -1,15 +1,29 @@
 """One piece of advice."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from drydock.schema.stages import Origin
 
+_MOST_WORDS = 8
+
+
+def joined(words: Sequence[str]) -> str:
+    words = [*words[:_MOST_WORDS], f"{len(words) - _MOST_WORDS} more"] if len(words) > _MOST_WORDS + 1 else words
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def own_lines(origin: Origin) -> Origin:
+    """Without the lines of Triton's library, which users cannot change."""
+    return tuple(one for one in origin if not re.search(r"/triton/(language|experimental|tools)/", one[0]))
+
 
 @dataclass(frozen=True)
 class Advice:
     kind: str
-    origin: Origin  # without the lines of Triton's own library; empty if no line is known
+    origin: Origin  # empty if it is about the whole kernel, or the line is unknown
     cost: str
     remedy: str
 

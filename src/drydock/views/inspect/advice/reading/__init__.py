@@ -1,0 +1,1 @@
+"""What advice needs to know of a variant's IR and assembly."""
