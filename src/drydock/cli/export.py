@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE")],
-    host: Annotated[str, Option("--to", metavar="c|python|rust|tvm-ffi", help="What will call the kernels.")],
+    host: Annotated[str, Option("--to", metavar="c|go|python|rust|tvm-ffi", help="What will call the kernels.")],
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder; it is made if need be.")],
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="Names the files and functions. [default: BUNDLE's name]")
@@ -17,11 +17,14 @@ def command(
     version: Annotated[
         str | None, Option("--package-version", metavar="VERSION", help="Of a Python package. [default: 0.1.0]")
     ] = None,
+    module: Annotated[
+        str | None, Option("--module", metavar="PATH", help="The import path of a Go module. [default: NAME]")
+    ] = None,
 ) -> None:
     """Write a bundle as typed functions that need no Triton and no Drydock."""
     from drydock.export.api import export
 
-    print(export(bundle, host, output, name=name, keep_stages=keep_stages, version=version))
+    print(export(bundle, host, output, name=name, keep_stages=keep_stages, version=version, module=module))
 
 
 def cmake_dir() -> None:

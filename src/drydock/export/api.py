@@ -12,7 +12,7 @@ from drydock.export.names import C_HEADERS, export_name, package_name
 from drydock.schema.errors import DrydockError, UsageError, suggestion
 
 # Each is a package here whose `api` has `export_MODULE(contents, name, bundle_bytes) -> Files`.
-_MODULES = {"c": "c", "python": "python", "rust": "rust", "tvm-ffi": "tvm_ffi"}
+_MODULES = {"c": "c", "go": "go", "python": "python", "rust": "rust", "tvm-ffi": "tvm_ffi"}
 
 
 def export(
@@ -23,6 +23,7 @@ def export(
     name: str | None = None,
     keep_stages: bool = False,
     version: str | None = None,
+    module: str | None = None,
 ) -> str:
     """Write the export, and return a line that says what it is."""
     host = host.lower()
@@ -30,6 +31,8 @@ def export(
         raise UsageError(f"--to {host} is not one of {', '.join(_MODULES)}.{suggestion(host, _MODULES)}")
     if version is not None and host != "python":
         raise UsageError("--package-version is only for --to python. Leave it out.")
+    if module is not None and host != "go":
+        raise UsageError("--module is only for --to go. Leave it out.")
     name = (
         export_name(name, bundle.stem, C_HEADERS if host == "c" else None)
         if host != "python"
@@ -39,7 +42,7 @@ def export(
     if not contents.kernels and not contents.functions:
         raise DrydockError(f"{bundle} holds no kernel, so there is nothing to export.")
     generate = getattr(importlib.import_module(f"drydock.export.{_MODULES[host]}.api"), f"export_{_MODULES[host]}")
-    options = {} if version is None else {"version": version}
+    options = {key: value for key, value in (("version", version), ("module", module)) if value is not None}
     files: Files = generate(contents, name, b"".join(encode_bundle(contents, strip=not keep_stages)), **options)
     write_files(folder, files, f"{host}:{name}")
     counts = {"kernel": len(own_kernels(contents)), "function": len(contents.functions)}

@@ -15,7 +15,7 @@ and never chooses a variant.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -309,6 +309,15 @@ def _interface(kernel: Kernel, is_unique: bool) -> Interface:
         constants=tuple(_constants(kernel)),
         combinations=tuple(dict.fromkeys(zip(*inference.groups, strict=True))),
     )
+
+
+def leaves(name: str, typ: Type, is_typed: Callable[[Type], bool]) -> Iterator[tuple[str, Type]]:
+    """The parameters of one argument, in a language with no tuples: a tuple that it can type has one for each item."""
+    if typ.kind == TypeKind.TUPLE and is_typed(typ):
+        for index, item in enumerate(typ.items):
+            yield from leaves(f"{name}_{index}", item, is_typed)
+    else:
+        yield name, typ
 
 
 def own_kernels(contents: Contents) -> list[Kernel]:

@@ -6,7 +6,7 @@ from drydock.export import c_text
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PrefixLoader(
-        {host: jinja2.PackageLoader(f"drydock.export.{host}") for host in ("c", "python", "rust", "tvm_ffi")}
+        {host: jinja2.PackageLoader(f"drydock.export.{host}") for host in ("c", "go", "python", "rust", "tvm_ffi")}
     ),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

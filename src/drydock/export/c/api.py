@@ -11,7 +11,7 @@ from drydock.export import c_text, kernel_docs
 from drydock.export.c import functions as c_functions
 from drydock.export.files import Files
 from drydock.export.function_interface import FunctionInterface, function_interface
-from drydock.export.interface import Fixed, Interface, Parameter, Type, TypeKind, interfaces
+from drydock.export.interface import Fixed, Interface, Parameter, Type, TypeKind, interfaces, leaves
 from drydock.export.model_interface import model_interfaces
 from drydock.export.names import C, spell, spell_functions
 from drydock.export.rendering import render
@@ -49,15 +49,6 @@ def _is_typed(typ: Type) -> bool:
     if typ.kind == TypeKind.TEXT:
         return not any("\0" in choice.text for choice in typ.choices)
     return typ.kind == TypeKind.DESCRIPTOR or (typ.kind not in (TypeKind.ANY, TypeKind.NONE) and not typ.optional)
-
-
-def _leaves(name: str, typ: Type) -> Iterator[tuple[str, Type]]:
-    """The C parameters of one argument: a tuple has one for each item."""
-    if typ.kind == TypeKind.TUPLE and _is_typed(typ):
-        for index, item in enumerate(typ.items):
-            yield from _leaves(f"{name}_{index}", item)
-    else:
-        yield name, typ
 
 
 def _c_type(typ: Type) -> str:
@@ -100,9 +91,9 @@ def _constants(constants: Sequence[Parameter]) -> Iterator[tuple[str, str, str, 
 
 
 def _function(interface: Interface, name: str) -> _Function:
-    leaves = [(*leaf, one) for one in interface.parameters for leaf in _leaves(one.name, one.type)]
-    names = spell([leaf[0] for leaf in leaves], C, reserved=(*_OWN_PARAMETERS, f"{name}_constants"))
-    named = [(word, typ, parameter) for word, (_, typ, parameter) in zip(names, leaves, strict=True)]
+    found = [(*leaf, one) for one in interface.parameters for leaf in leaves(one.name, one.type, _is_typed)]
+    names = spell([leaf[0] for leaf in found], C, reserved=(*_OWN_PARAMETERS, f"{name}_constants"))
+    named = [(word, typ, parameter) for word, (_, typ, parameter) in zip(names, found, strict=True)]
     remaining = iter(names)
     arguments = [
         _expression(one.type, remaining)
@@ -123,8 +114,8 @@ def _function(interface: Interface, name: str) -> _Function:
 def _own_elements(kernels: Sequence[Interface], declared: Sequence[FunctionInterface]) -> dict[str, int]:
     """The bits in each element type that a parameter points to and C lacks."""
     parameters = itertools.chain.from_iterable(kernel.parameters for kernel in kernels)
-    leaves = (typ for parameter in parameters for _, typ in _leaves(parameter.name, parameter.type))
-    used = {typ.dtypes[0] for typ in leaves if typ.kind == TypeKind.POINTER and _is_typed(typ)}
+    types = (typ for parameter in parameters for _, typ in leaves(parameter.name, parameter.type, _is_typed))
+    used = {typ.dtypes[0] for typ in types if typ.kind == TypeKind.POINTER and _is_typed(typ)}
     io_types = (io_type for one in declared for io_type in (*one.inputs, *one.outputs))
     used |= {one.dtypes[0] for one in io_types if one.kind == ValueKind.TENSOR and len(one.dtypes) == 1}
     return {dtype: 8 * DTYPE_SIZES[dtype] for dtype in sorted(used - set(c_text.NATIVE_ELEMENTS))}
