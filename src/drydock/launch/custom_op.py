@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from drydock.launch.shapes import Shapes, TensorMeta
-from drydock.schema.dtypes import FRAMEWORK_NAMES
+from drydock import _native
+from drydock.launch.shapes import fake_outputs
 from drydock.schema.errors import DrydockError
-from drydock.schema.function import Function, Opcode, ValueKind
+from drydock.schema.function import Function, ValueKind
 
 _TYPES = {ValueKind.TENSOR: "Tensor", ValueKind.INT: "SymInt", ValueKind.FLOAT: "float"}
 
@@ -75,27 +75,24 @@ def _as_returned(outputs: Sequence[Any]) -> Any:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _fake_output(meta: TensorMeta, like: torch.Tensor) -> Any:
-    if meta.kind != ValueKind.TENSOR:
-        return meta.shape[0]
-    return like.new_empty_strided(meta.shape, meta.strides, dtype=getattr(torch, FRAMEWORK_NAMES[meta.dtype]))
-
-
-def register(name: str, function: Function, call: Callable[..., tuple[Any, ...]]) -> Any:
+def register(
+    name: str, function: Function, bundle: _native.Bundle, position: int, call: Callable[..., tuple[Any, ...]]
+) -> Any:
     """`call` takes the inputs and returns the outputs, both flat."""
     written = {index for plan in function.plans for index in plan.written_inputs}
     names, returned = list(_argument_names(function)), _returned_kinds(function, written)
     _check(name, function, returned, written)
-    shapes = Shapes(function, {Opcode.MINIMUM: torch.sym_min, Opcode.MAXIMUM: torch.sym_max})
 
     def run(*given: Any) -> Any:
         outputs = call(*given)
         return _as_returned(list(_unaliased(outputs, given))) if returned else None
 
     def fake(*given: Any) -> Any:
-        tensors = [tensor for tensor in given if isinstance(tensor, torch.Tensor)]
-        like = next((tensor for tensor in tensors if tensor.is_cuda), tensors[0])
-        return _as_returned([_fake_output(meta, like) for meta in shapes.outputs(given)]) if returned else None
+        if not returned:
+            return None
+        kinds = (spec.kind for spec in function.plans[0].inputs)
+        inputs = [float(one) if kind == ValueKind.FLOAT else one for one, kind in zip(given, kinds, strict=True)]
+        return _as_returned(fake_outputs(bundle, position, inputs))
 
     arguments = (
         f"{_TYPES[spec.kind]}{f'(a{index}!)' * (index in written)} {names[index]}"

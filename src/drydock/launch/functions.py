@@ -137,7 +137,7 @@ class Function(_native.Function):
             tuple,
             self._instance,
         )
-        return register(name, declared, flat)
+        return register(name, declared, self._reader.native, self._index, flat)
 
     def __getitem__(self, grid: object) -> Any:
         raise DrydockError(f"{self.name} is a function, and chooses its own grids: write {self.name}(...).")

@@ -1,14 +1,10 @@
 """Functions on real torch tensors, and as custom ops. test_functions.py has the other frameworks."""
 
-from dataclasses import replace
-
 import pytest
 import torch
 from support import harness, host_tensors
 
 import drydock
-from drydock.bundle import read_bundle
-from drydock.launch.shapes import Shapes
 
 ones = torch.ones
 
@@ -98,16 +94,5 @@ def test_ops_pass_opcheck_and_compile_once_for_all_sizes(wrappers):
                 torch.testing.assert_close(compiled(*arguments(size)), op(*arguments(size)))
     with pytest.raises(drydock.DrydockError, match="mylib::add"):
         functions.add.register_op("add")
-    with pytest.raises(drydock.DrydockError, match=r"not declared for torch\.int32 of rank 1"):
+    with pytest.raises(drydock.DrydockError, match="x is i32 of rank 1, but was declared as"):
         torch.ops.wrappers.add(*[ones(4, dtype=torch.int32, device="meta")] * 2)
-
-
-def test_regions_that_differ_are_told_apart(wrappers):
-    add = next(function for function in read_bundle(wrappers).functions if function.name == "add")
-    plan = add.plans[0]
-    empty, _, many = plan.regions
-    split = (replace(empty, bounds=((0, 9),)), replace(many, bounds=((10, 99),)))
-    shapes = Shapes(replace(add, plans=(replace(plan, regions=split),)), {})
-    assert [shapes.outputs([ones(size)] * 2)[0].shape for size in (9, 10)] == [(0,), (10,)]
-    with pytest.raises(drydock.DrydockError, match=r"not declared for the sizes \(100,\)"):
-        shapes.outputs([ones(100)] * 2)
