@@ -600,7 +600,7 @@ typedef struct drydock_argument_info {
   const char *name;
   drydock_arg default_value; /* DRYDOCK_OMITTED if it has none */
   uint64_t flags;
-  uint64_t is_read_only; /* the build proved that no variant writes through a pointer in it. From level 4 */
+  uint64_t is_read_only; /* of its pointers and descriptors, as the build proved for every variant. From level 4 */
   uint64_t reserved[2];
 } drydock_argument_info;
 

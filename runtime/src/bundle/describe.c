@@ -20,7 +20,8 @@ drydock_status drydock_describe_argument(const drydock_kernel *kernel, size_t in
   const dd_argument *argument = &kernel->arguments[index];
   *info = (drydock_argument_info){.name = dd_argument_name(kernel, index),
                                   .default_value = kernel->values[argument->default_value],
-                                  .flags = argument->flags};
+                                  .flags = argument->flags,
+                                  .is_read_only = argument->facts & DD_READ_ONLY};
   return DRYDOCK_OK;
 }
 

@@ -64,8 +64,11 @@ typedef struct {
 
 /* A value record is a drydock_arg whose pointer is an offset or index until the kernel is loaded. */
 
+enum { DD_READ_ONLY = 1 };
+
 typedef struct {
-  uint32_t name, flags, default_value, reserved;
+  uint32_t name, flags, default_value;
+  uint32_t facts; /* a reader ignores those that it does not know */
 } dd_argument;
 
 enum { DD_IS_CONSTANT = 1, DD_IS_POINTER, DD_IS_INTEGER, DD_IS_FLOAT, DD_IS_DESCRIPTOR, DD_IS_TUPLE };

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from drydock.builder.options import check_options, options_from
 from drydock.builder.paths import check_output, output_path
 from drydock.builder.probe import check_can_build
+from drydock.builder.read_only import with_read_only
 from drydock.builder.supervise import Runner
 from drydock.builder.targets import choose_targets, with_target_name
 from drydock.bundle import write_bundle
@@ -114,7 +115,7 @@ def build_contents(options: BuildOptions, reporter: Reporter, runner: Runner | N
             "compile again. Set DRYDOCK_CACHE_DIR to another folder, or pass --no-cache."
         )
     profiles = {name: dataclasses.asdict(target) for name, target in targets.items()}
-    kernels = assemble(kernel for run in runs for kernel in run.kernels)
+    kernels = tuple(map(with_read_only, assemble(kernel for run in runs for kernel in run.kernels)))
     functions = join_functions((function for run in runs for function in run.functions), kernels)
     outcomes = {key: outcome for run in runs for key, outcome in run.outcomes.items()}
     return Built(

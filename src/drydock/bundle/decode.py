@@ -42,10 +42,12 @@ class KernelDecoder(BlockReader):
         self._param = budget.cached(self._read_param)
         self._params = budget.cached(lambda first, count: tuple(map(self._param, range(first, first + count))))
         self._option_names = [self._string(name) for (name,) in records.OPTION.iter_unpack(tables[Table.OPTIONS])]
+        facts = (row[3] for row in records.ARGUMENT.iter_unpack(tables[Table.ARGUMENTS]))
+        self._read_only = frozenset(index for index, known in enumerate(facts) if known & records.READ_ONLY)
 
     def arguments(self) -> tuple[Argument, ...]:
         rows = records.ARGUMENT.iter_unpack(self._tables[Table.ARGUMENTS])
-        return tuple(Argument(self._string(name), ArgumentFlag(flags), self._value(at)) for name, flags, at in rows)
+        return tuple(Argument(self._string(name), ArgumentFlag(flags), self._value(at)) for name, flags, at, _ in rows)
 
     def variants(self, name: str) -> tuple[Variant, ...]:
         names = sum(map(len, (name, *self._option_names, *(argument.name for argument in self.arguments()))))
@@ -143,4 +145,5 @@ class KernelDecoder(BlockReader):
             registers=record.registers,
             spill_bytes=record.spill_bytes,
             stages=self._stages(stages) if stages.size else {},
+            read_only=self._read_only,
         )

@@ -8,6 +8,7 @@ from drydock.bundle.blocks import BlockWriter, backend_and_capability, tuple_of
 from drydock.bundle.records import Piece, Table, VariantFlag, VariantRecord
 from drydock.schema.dtypes import DTYPES
 from drydock.schema.kernel import Guard, GuardFlag, GuardKind, Kernel, Option, Param, Variant
+from drydock.schema.stages import EDITED_TIER
 from drydock.schema.values import OMITTED, Value
 
 _COMMON_OPTIONS = ("num_warps", "num_stages", "num_ctas")  # first, since the runtime finds options by a scan
@@ -120,8 +121,11 @@ def encode_kernel(kernel: Kernel, store: Callable[[Variant], tuple[Piece, Piece,
     encoder.limit(len(kernel.arguments), _native.MAX_ARGUMENTS, "arguments")
     encoder.limit(len(kernel.variants), _native.MAX_VARIANTS, "variants")
     encoder.limit(len(encoder.option_names), _native.MAX_OPTIONS, "options")
-    for argument in kernel.arguments:
-        row = records.ARGUMENT.pack(encoder.strings.add(argument.name), argument.flags, encoder.value(argument.default))
+    for index, argument in enumerate(kernel.arguments):
+        # An edited variant has the facts of the one that it was made from.
+        is_read_only = all(index in variant.read_only and variant.tier != EDITED_TIER for variant in kernel.variants)
+        name, default = encoder.strings.add(argument.name), encoder.value(argument.default)
+        row = records.ARGUMENT.pack(name, argument.flags, default, records.READ_ONLY * is_read_only)
         encoder.append(Table.ARGUMENTS, [row])
     encoder.append(Table.OPTIONS, [records.OPTION.pack(encoder.strings.add(name)) for name in encoder.option_names])
     for number, variant in enumerate(kernel.variants):

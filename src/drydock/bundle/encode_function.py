@@ -133,7 +133,7 @@ def encode_function(function: Function, model_position: int = 0) -> bytes:
     check_signature(function.name, io_count, dimension_count, (*function.parameters.items, function.result))
     encoder.limit(sum(len(plan.regions) for plan in function.plans), _native.MAX_REGIONS, "regions")
     for name in (*function.inputs, *function.outputs, "the workspace"):
-        encoder.append(Table.MEMORIES, [records.ARGUMENT.pack(encoder.strings.add(name), 0, encoder.value(OMITTED))])
+        encoder.append(Table.MEMORIES, [records.ARGUMENT.pack(encoder.strings.add(name), 0, encoder.value(OMITTED), 0)])
     specs = [dataclasses.astuple(spec) for spec in (function.parameters, function.result)]
     signature = json.dumps([*specs, function.positional, function.doc], separators=(",", ":"))
     encoder.limit(len(signature), limits.MAX_JSON_BYTES, "bytes of parameters and docstring")

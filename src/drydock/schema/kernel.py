@@ -180,6 +180,8 @@ class Variant:
     spill_bytes: int = 0
     stages: Mapping[str, bytes] = field(default_factory=dict)  # by stage, and sources as "file:PATH"
     basis: Basis = field(default_factory=Basis)
+    # The arguments that it is proved never to write through. A file keeps those that all variants share.
+    read_only: frozenset[int] = field(default=frozenset(), compare=False)
 
 
 def qualified_name(name: str, kernel_id: str) -> str:

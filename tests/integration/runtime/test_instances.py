@@ -120,6 +120,11 @@ def test_state_starts_as_its_pattern_or_the_checkpoints_value_and_returns_to_it(
 
 
 @on_both
+def test_state_is_saved_and_restored_through_the_host_or_the_device(scenario, backend):
+    scenario("saved_state", backend)
+
+
+@on_both
 def test_misuse_is_named_and_launches_nothing(scenario, backend):
     assert not any(isinstance(record, Launch) for record in scenario("misuse", backend, logs=True))
 

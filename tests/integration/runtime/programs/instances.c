@@ -109,6 +109,27 @@ static void spoil_state(const drydock_instance *instance) {
   for (size_t index = 0; index < COUNT(numbers); index++) memset(state_of(instance, numbers[index]), 9, 64);
 }
 
+static void saved_state(void) {
+  drydock_instance *one = instance_on(0, true), *other = instance_on(0, false);
+  drydock_model_info info;
+  drydock_arg on_gpu;
+  CHECK(!drydock_describe_model(one->model, &info));
+  CHECK(!drydock_allocate(drydock_weights_device(one->weights), info.state_bytes, &on_gpu));
+  char bytes[info.state_bytes];
+  drydock_arg places[] = {drydock_buffer((uintptr_t)bytes, DRYDOCK_U8, sizeof bytes), on_gpu};
+  for (drydock_arg *place = places; place < places + COUNT(places); place++) {
+    spoil_state(other);
+    CHECK(!drydock_save_state(one, *place, STREAM) && !drydock_restore_state(other, *place, STREAM));
+    CHECK(is_initial(other, true) && is_initial(one, true));
+    place->size--;
+    FAILS(drydock_save_state(one, *place, STREAM), DRYDOCK_ERROR_REFUSED, "Give it enough");
+  }
+  FAILS(drydock_restore_state(NULL, on_gpu, STREAM), DRYDOCK_ERROR_USAGE, "null pointer");
+  drydock_free_instance(one);
+  drydock_free_instance(other);
+  CHECK(!drydock_free(on_gpu));
+}
+
 static void state(void) {
   for (int with_offset = 0; with_offset < 2; with_offset++) {
     drydock_instance *one = instance_on(0, with_offset), *other;
@@ -555,6 +576,7 @@ static void threads(void) {
 
 int main(int argc, char **argv) {
   static const scenario scenarios[] = {SCENARIO(state),
+                                       SCENARIO(saved_state),
                                        SCENARIO(misuse),
                                        SCENARIO(faults),
                                        SCENARIO(streams),
