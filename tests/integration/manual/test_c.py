@@ -34,6 +34,11 @@ static int function(uint64_t x, int64_t rows, int64_t width) {
   return 0;
 }
 
+static int host(const drydock_function *function, const void *values, uint64_t count) {
+@host
+  return buffer.size != 20 ? fail("the input") : 0;
+}
+
 static void replay(const drydock_function *function, drydock_arg *inputs, drydock_arg *outputs, int steps) {
   drydock_arg workspace = drydock_buffer(0, DRYDOCK_U8, 0);
 @replay
@@ -58,6 +63,7 @@ int main(void) {
   drydock_arg output = drydock_buffer(x + 1024, DRYDOCK_FP32, 1024);
   kernel(x, x, x, 2001);
   function(x, 3, 8);
+  host(sum, (float[5]){0}, 5);
   replay(sum, inputs, &output, 2);
   typed_kernel(memory, memory, memory, 300, 384, 256);
   typed_function(70);
@@ -80,11 +86,14 @@ def launched(program, drivers, log):
 @runs(
     kernel=("c", "drydock_find_kernel"),
     function=("c", "drydock_measure_function"),
+    host=("c", "drydock_allocate"),
     replay=("replay", "drydock_bind_function"),
     typed_kernel=("export", "blas_matmul_select"),
     typed_function=("export", "llama_mlp_measure"),
 )
-def test_fragments(kernel, function, replay, typed_kernel, typed_function, request, everything, folder, drivers, log):
+def test_fragments(
+    kernel, function, host, replay, typed_kernel, typed_function, request, everything, folder, drivers, log
+):
     source = FRAGMENTS
     for name, example in request.node.callspec.params.items():
         source = source.replace(f"@{name}\n", example.text)
