@@ -45,16 +45,17 @@ static HOT int read_grid(const KernelObject *kernel, PyObject *object, drydock_g
 
 /* Makes a grid function's `meta`: every argument by name, omitted ones as the chosen variant fills them in. */
 static PyObject *arguments_by_name(const python_call *call) {
-  size_t count = argument_count(call), first_omitted = 0;
+  size_t count = argument_count(call);
   drydock_arg complete[count + 1];
-  while (first_omitted < count && call->objects[first_omitted]) first_omitted++;
-  drydock_status status = first_omitted == count ? DRYDOCK_OK
-                                                 : drydock_complete_args(call->kernel->kernel, call->args, count,
-                                                                         &call->settings, complete);
-  if (status) return raise_for(status);
+  bool is_complete = false;
   PyObject *meta = PyDict_Copy(call->kernel->positions); /* this has the right keys, so the dict never grows */
   for (size_t index = 0; meta && index < count; index++) {
-    PyObject *value = call->objects[index] ? Py_NewRef(call->objects[index]) : value_object(&complete[index]);
+    PyObject *value = Py_XNewRef(call->objects[index]);
+    if (!value && !is_complete) {
+      drydock_status status = drydock_complete_args(call->kernel->kernel, call->args, count, &call->settings, complete);
+      if (!(is_complete = !status)) raise_for(status);
+    }
+    if (!value && is_complete) value = value_object(&complete[index]);
     if (!value || PyDict_SetItem(meta, PyTuple_GET_ITEM(call->kernel->names, index), value)) Py_CLEAR(meta);
     Py_XDECREF(value);
   }

@@ -2,6 +2,7 @@
 #include "launch.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct {
   const dd_call *call;
@@ -167,8 +168,10 @@ DD_HOT drydock_status drydock_complete_args(const drydock_kernel *kernel, const 
   const dd_module *module = call.settings->target ? NULL : dd_find_cached_module(&call, 0, NULL, 0);
   const drydock_variant *variant = module ? module->variant : NULL;
   if (!module) DD_TRY(select_in_full(&call, &variant));
-  for (size_t index = 0; index < kernel->counts[DD_ARGUMENTS]; index++)
-    complete[index] = index < arg_count && args[index].kind ? args[index] : *dd_argument_for(&call, variant, index);
+  if (arg_count) memmove(complete, args, arg_count * sizeof *args);
+  for (size_t index = 0, count = kernel->counts[DD_ARGUMENTS]; index < count; index++) {
+    if (index >= arg_count || !args[index].kind) complete[index] = *dd_argument_for(&call, variant, index);
+  }
   return DRYDOCK_OK;
 }
 

@@ -32,7 +32,7 @@ def test_with_no_gpu_results_are_those_on_which_all_targets_agree(run_c, wrapper
 
 
 @on_both
-@pytest.mark.parametrize("name", ["devices", "variants", "memory", "capturing"])
+@pytest.mark.parametrize("name", ["devices", "variants", "memory", "capturing", "tools"])
 def test_a_thread_with_no_context(run_c, wrappers, plans, name, devices):
     run_c("host", name, wrappers, plans, devices=devices)
 

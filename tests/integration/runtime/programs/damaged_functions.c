@@ -15,6 +15,27 @@ static drydock_status counted(drydock_status status) {
   return status;
 }
 
+/* Each handle is its value. Sums and products wrap, and the other operations need only give something. */
+static int on_numbers(void *user, const char *operation, int64_t left, int64_t right, int64_t *result) {
+  (void)user;
+  uint64_t one = (uint64_t)left, other = (uint64_t)right;
+  *result = *operation == '<'   ? left < right
+            : *operation == '=' ? left == right
+                                : (int64_t)(*operation == '+'   ? one + other
+                                            : *operation == '*' ? one * other
+                                                                : one);
+  return 0;
+}
+
+static void describe(const drydock_function *function, const seeded_call *call) {
+  drydock_io_info info;
+  drydock_tensor outputs[COUNT(call->outputs)];
+  counted(drydock_describe_input(function, -1, 0, &info));
+  counted(drydock_describe_output(function, -1, 0, &info));
+  counted(drydock_measure_symbols(function, call->inputs, call->input_count, NULL, &(drydock_algebra){NULL, on_numbers},
+                                  outputs, call->output_count));
+}
+
 /* The bundle stays open, so that its kernels are read and loaded once. */
 static void use_anew(size_t index, const seeded_call *calls, size_t count) {
   dd_piece *piece = (dd_piece *)(uintptr_t)&bundle->function_index.entries[index].tables;
@@ -22,6 +43,7 @@ static void use_anew(size_t index, const seeded_call *calls, size_t count) {
   dd_free_function(atomic_exchange(&bundle->function_index.loaded[index], NULL));
   const drydock_function *function;
   if (counted(drydock_function_at(bundle, index, &function))) return;
+  describe(function, calls);
   for (const seeded_call *call = calls; call < calls + count; call++) {
     drydock_output outputs[COUNT(call->outputs)];
     uint64_t workspace;

@@ -1,4 +1,5 @@
 /* host SCENARIO WRAPPERS PLANS: what a host with no driver of its own needs, on whichever driver has devices. */
+#include "drydock_tools.h"
 #include "either_driver.h"
 
 enum { REFUSED = DRYDOCK_ERROR_REFUSED, USAGE = DRYDOCK_ERROR_USAGE, ANY = DRYDOCK_CUDA | DRYDOCK_HIP };
@@ -108,6 +109,28 @@ static void variants(void) {
   FAILS(drydock_load_variant(variant, 1, &module, &function), DRYDOCK_ERROR_TARGET, "cannot run on");
 }
 
+static void count_part(void *count, const void *data, size_t size) { (void)data, (void)size, ++*(int *)count; }
+
+static void tools(void) {
+  const drydock_kernel *scale = kernel_named(plans, "scale");
+  drydock_kernel_info info;
+  drydock_entry entry;
+  const drydock_variant *variant;
+  int count = 0;
+  CHECK(!drydock_describe_kernel(scale, &info) && !drydock_entry_at(plans, DRYDOCK_KERNELS, info.index, &entry));
+  CHECK(!strcmp(entry.name, "scale") && !drydock_read_tables(plans, DRYDOCK_KERNELS, info.index, count_part, &count));
+  FAILS(drydock_entry_at(plans, DRYDOCK_MODELS, 0, &entry), USAGE, "has no model 0");
+  FAILS(drydock_read_tables(plans, 3, 0, count_part, &count), USAGE, "no list 3");
+  FAILS(drydock_read_piece(plans, "index", 0, 1, 0, count_part, &count), USAGE, "no section of pieces");
+  FAILS(drydock_read_piece(plans, "binaries", 0, 1, 0, count_part, &count), DRYDOCK_ERROR_DAMAGED, "checksum");
+  FAILS(drydock_follow_jit(scale, (uint64_t[]){0}, 1), USAGE, "a word for each");
+  FAILS(drydock_follow_jit(scale, (uint64_t[]){0, UINT64_MAX}, 2), USAGE, "a word for each");
+  drydock_arg args[] = {on_device(0, DRYDOCK_FP32), drydock_int(16), drydock_float(1)};
+  CHECK(count == 9 && !drydock_use_device(gpu(0)) && !drydock_select(scale, args, 3, NULL, &variant));
+  CHECK(!drydock_is_loaded(variant) && !drydock_launch(scale, ONE, args, 3, NULL, NULL) && drydock_is_loaded(variant));
+  CHECK(!drydock_use_device(gpu(1)) && !drydock_is_loaded(variant));
+}
+
 static drydock_arg on_host(const void *data, size_t size) { return drydock_buffer((uintptr_t)data, DRYDOCK_U8, size); }
 
 static void memory(void) {
@@ -170,8 +193,9 @@ static void capturing(void) {
 }
 
 int main(int argc, char **argv) {
-  static const scenario scenarios[] = {SCENARIO(describing), SCENARIO(no_gpu),   SCENARIO(devices),  SCENARIO(variants),
-                                       SCENARIO(memory),     SCENARIO(ordering), SCENARIO(capturing)};
+  static const scenario scenarios[] = {SCENARIO(describing), SCENARIO(no_gpu), SCENARIO(devices),
+                                       SCENARIO(variants),   SCENARIO(memory), SCENARIO(ordering),
+                                       SCENARIO(capturing),  SCENARIO(tools)};
   CHECK(argc == 4 && !drydock_open(argv[2], &wrappers) && !drydock_open(argv[3], &plans));
   open_driver();
   run_scenario(scenarios, COUNT(scenarios), argv[1]);
