@@ -52,7 +52,6 @@ def _watch_raises(context: Any, *attributes: str) -> None:
         return enter(self)
 
     def leave_or_waive(self: Any, kind: object, *rest: object) -> Any:
-        __tracebackhide__ = True
         if (expectation := vars(self).pop("_drydock", None)) is not None:
             expectations.remove(expectation)
             if kind is None and expectation.is_in_doubt:

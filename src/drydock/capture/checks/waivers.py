@@ -80,7 +80,6 @@ def _wrap(
     def waiving(check: Check) -> Check:
         @functools.wraps(check)
         def check_or_waive(*args: Any, **kwargs: Any) -> Any:
-            __tracebackhide__ = True  # pytest then shows the test's line
             if checking.is_active:
                 return check(*args, **kwargs)
             note_check()

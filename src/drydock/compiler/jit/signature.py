@@ -49,9 +49,8 @@ def _constant(node: ast.expr) -> object:
     if not (isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("tl", "triton.language", "gl", "ttgl")):
         return ast.literal_eval(node)
     if node.attr not in _TL_NAMES:
-        raise UsageError(
-            f"{ast.unparse(node)} in the signature is no dtype of Triton's.{suggestion(_as_in_tl(node.attr), _TL_NAMES)}"
-        )
+        advice = suggestion(_as_in_tl(node.attr), _TL_NAMES)
+        raise UsageError(f"{ast.unparse(node)} in the signature is no dtype of Triton's.{advice}")
     return _Dtype(node.attr)
 
 
