@@ -179,7 +179,9 @@ class BundleReader:
         functions = tuple(self._noted(self.function(index, budget), budget) for index in indices)
         if len({name for name, _, _ in self._model_entries}) < len(self._model_entries):
             raise self.damaged("two of its models have one name")
-        return Contents(kernels, self._note("profiles", dict), functions, self.outcomes)
+        return Contents(
+            kernels, self._note("profiles", dict), functions, self.outcomes, tuple(self._note("partial", bool))
+        )
 
 
 class _Stages(Mapping[str, bytes]):

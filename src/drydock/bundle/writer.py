@@ -138,6 +138,7 @@ def encode_bundle(contents: Contents, *, strip: bool = False) -> list[bytes | by
     noted = () if strip else sorted(contents.functions, key=lambda function: function.name)
     plans = {one.name: stages.add(_json(note)) for one in noted if (note := plan_note(one))}
     always |= {"plans": plans} if plans else {}
+    always |= {"partial": dict.fromkeys(contents.partial, True)} if contents.partial else {}
     notes = zlib.compress(_json({**always, "literals": literals} if literals else always))
     sections: list[tuple[bytes, bytes | bytearray, int, int]] = [
         (b"index", index, records.REQUIRED, zlib.crc32(index)),

@@ -5,7 +5,21 @@ from typing import Annotated
 
 import typer
 
-from drydock.cli import build, cache, diff, explore, export, import_cache, inspect, resume, run, show, tune, verify
+from drydock.cli import (
+    build,
+    cache,
+    diff,
+    explore,
+    export,
+    import_cache,
+    inspect,
+    merge,
+    resume,
+    run,
+    show,
+    tune,
+    verify,
+)
 from drydock.cli.process import run_as_process
 
 app = typer.Typer(
@@ -17,6 +31,7 @@ app = typer.Typer(
 )
 app.command("build")(build.command)
 app.command("import")(import_cache.command)
+app.command("merge")(merge.command)
 app.command("inspect")(inspect.command)
 app.command("show")(show.command)
 app.command("resume")(resume.command)

@@ -9,6 +9,7 @@ from drydock.jobs.siblings import split
 from drydock.schema.dtypes import DTYPE_SIZES
 from drydock.schema.errors import DrydockError
 from drydock.schema.kernel import ArgumentFlag, Guard, GuardFlag, GuardKind, Kernel, Variant, joined_literals
+from drydock.schema.stages import EDITED_TIER
 from drydock.schema.target import architecture_of, backend_of
 from drydock.schema.values import OMITTED, Kind, Value
 
@@ -70,7 +71,7 @@ def _merge_duplicates(name: str, variants: Iterable[Variant]) -> list[Variant]:
             keys = None if config.keys is None else tuple(dict.fromkeys((*(first.config.keys or ()), *config.keys)))
             wins = tuple(dict.fromkeys((*first.config.wins, *config.wins)))
             config = replace(config, keys=keys, wins=wins, untuned=config.untuned and first.config.untuned)
-        merged[key] = replace(first, config=config, tier=min(first.tier, variant.tier, key=TIERS.index))
+        merged[key] = replace(first, config=config, tier=min(first.tier, variant.tier, key=(*TIERS, EDITED_TIER).index))
     return list(merged.values())
 
 
@@ -111,7 +112,7 @@ def _is_omission_ambiguous(variants: Sequence[Variant], index: int, default: Val
     return takes_default and any(value not in (OMITTED, default) for value in tuned)
 
 
-def _joined(parts: Sequence[Kernel]) -> Kernel:
+def joined_parts(parts: Sequence[Kernel]) -> Kernel:
     first = parts[0]
     variants = _merge_duplicates(first.name, (variant for part in parts for variant in part.variants))
     arguments = tuple(
@@ -129,8 +130,13 @@ def _joined(parts: Sequence[Kernel]) -> Kernel:
 
 def assemble(parts: Iterable[Kernel]) -> tuple[Kernel, ...]:
     """Each part holds one target's variants of a kernel."""
+    return join_targets(sibling for whole in parts for sibling in split(whole))
+
+
+def join_targets(parts: Iterable[Kernel]) -> tuple[Kernel, ...]:
+    """As `assemble`, for parts in which no two variants of different code take one call."""
     by_definition: dict[object, list[Kernel]] = defaultdict(list)
-    for part in (sibling for whole in parts for sibling in split(whole)):
+    for part in parts:
         declared = tuple((argument.name, argument.default) for argument in part.arguments)
         by_definition[part.name, part.origin, declared].append(part)
     by_identity: dict[str, list[Kernel]] = defaultdict(list)
@@ -139,4 +145,4 @@ def assemble(parts: Iterable[Kernel]) -> tuple[Kernel, ...]:
         is_one_kernel = len({part.variants[0].target for part in siblings}) == len(siblings)
         for part in siblings:
             by_identity[siblings[0].id if is_one_kernel else part.id].append(part)
-    return tuple(sorted(map(_joined, by_identity.values()), key=lambda kernel: (kernel.name, kernel.id)))
+    return tuple(sorted(map(joined_parts, by_identity.values()), key=lambda kernel: (kernel.name, kernel.id)))

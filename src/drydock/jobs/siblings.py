@@ -9,7 +9,7 @@ from drydock.schema.kernel import Kernel, Option, Variant
 from drydock.schema.values import Kind, Value
 
 
-def _calls_taken(variant: Variant) -> object:
+def calls_taken(variant: Variant) -> object:
     chosen = tuple(option for option in variant.options if option.chosen)
     return variant.target, variant.guards, chosen, variant.config and variant.config.values
 
@@ -28,13 +28,13 @@ class _Sibling:
         self._by_call: dict[object, list[int]] = defaultdict(list)
 
     def _twins(self, variant: Variant) -> list[int]:
-        return [at for at in self._by_call[_calls_taken(variant)] if self.variants[at].options == variant.options]
+        return [at for at in self._by_call[calls_taken(variant)] if self.variants[at].options == variant.options]
 
     def admits(self, group: Sequence[Variant]) -> bool:
         """Whether no call would have to choose between different code."""
-        contested = {_calls_taken(variant) for variant in group if self._by_call[_calls_taken(variant)]}
+        contested = {calls_taken(variant) for variant in group if self._by_call[calls_taken(variant)]}
         pairs = [(variant, self.variants[at]) for variant in group for at in self._twins(variant)]
-        shared = {_calls_taken(variant) for variant, _ in pairs}
+        shared = {calls_taken(variant) for variant, _ in pairs}
         return shared == contested and all(_is_same_code(*pair) for pair in pairs)
 
     def add(self, group: Sequence[Variant]) -> None:
@@ -48,7 +48,7 @@ class _Sibling:
                 for at in twins:
                     self.variants[at] = replace(self.variants[at], basis=basis)
                 variant = replace(twin, tier=variant.tier, config=variant.config, basis=basis)
-            self._by_call[_calls_taken(variant)].append(len(self.variants))
+            self._by_call[calls_taken(variant)].append(len(self.variants))
             self.variants.append(variant)
 
 
@@ -59,7 +59,7 @@ def _files_in(value: Value) -> Iterator[str]:
         yield from _files_in(item)
 
 
-def _with_full_file_names(variants: Sequence[Variant]) -> tuple[Variant, ...]:
+def with_full_file_names(variants: Sequence[Variant]) -> tuple[Variant, ...]:
     """Where two files share a name, the name alone selects neither: a string, unlike a symbol, is matched whole."""
     texts: dict[tuple[str, str], set[str]] = defaultdict(set)
     for variant in variants:
@@ -89,6 +89,6 @@ def split(kernel: Kernel) -> list[Kernel]:
         sibling.add(group)
     ids = [sibling_id(kernel.id, number) for number in range(len(siblings))] if len(siblings) > 1 else [kernel.id]
     return [
-        replace(kernel, id=own, variants=_with_full_file_names(sibling.variants))
+        replace(kernel, id=own, variants=with_full_file_names(sibling.variants))
         for own, sibling in zip(ids, siblings, strict=True)
     ]

@@ -223,3 +223,4 @@ class Contents:
     functions: tuple[Function, ...] = ()
     # What Triton raised or Inductor chose in the build, by a digest of the question. `install` gives the same answer.
     outcomes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    partial: tuple[str, ...] = ()  # each build that failed, and gave only what it had recorded until then

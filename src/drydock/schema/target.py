@@ -74,7 +74,11 @@ class Target:
     @property
     def label(self) -> str:
         """How a bundle names the target if it also has another card of the architecture. The runtime reads this."""
-        return f"{self.name} ({self.device}, {self.multiprocessors} SMs)"
+        return card_label(self.name, self.device, self.multiprocessors)
+
+
+def card_label(architecture: str, device: str, multiprocessors: int) -> str:
+    return f"{architecture} ({device}, {multiprocessors} SMs)"
 
 
 def backend_of(target_name: str) -> str:

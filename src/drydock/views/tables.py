@@ -42,7 +42,8 @@ def totals(contents: Contents, path: str, size: int) -> Text:
     variants = [variant for kernel in contents.kernels for variant in kernel.variants]
     releases = ", ".join(dict.fromkeys(variant.triton for variant in variants))
     amounts = f"{counted(len(contents.kernels), 'kernel')}, {counted(len(variants), 'variant')}, {size_text(size)}"
-    return plain(f"{path}: {amounts}, Triton {releases}")
+    partial = f". It is partial: {'; '.join(contents.partial)}." if contents.partial else ""
+    return plain(f"{path}: {amounts}, Triton {releases}{partial}")
 
 
 def summary(contents: Contents) -> Table:

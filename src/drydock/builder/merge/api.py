@@ -1,0 +1,73 @@
+"""Joins bundles into one that serves every call that any of them did. It needs no Triton, and compiles nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from drydock.builder.merge.cards import by_target
+from drydock.builder.merge.functions import Declared, join_declared
+from drydock.builder.merge.kernels import check_edits, join_kernels
+from drydock.builder.merge.parts import Conflicts, Input, Note, with_kernels
+from drydock.jobs.assemble import join_targets, joined_parts
+from drydock.plan.passes.joining import join_functions
+from drydock.schema.function import PLAN_KERNEL_PREFIX, Function
+from drydock.schema.kernel import Contents, Kernel
+from drydock.schema.target import any_target
+
+
+def _launched(functions: Sequence[Function]) -> set[str]:
+    return {launch.kernel for function in functions for plan in function.plans for launch in plan.launches}
+
+
+def _build_order(target: str) -> object:
+    known = any_target(target)
+    return known.backend, known.capability, target
+
+
+def _note_shared_names(inputs: Sequence[Input], kernels: Sequence[Kernel], note: Note) -> None:
+    most: Counter[str] = Counter()
+    for one in inputs:
+        most |= Counter(kernel.name for kernel in one.contents.kernels)
+    for name, count in Counter(kernel.name for kernel in kernels).items():
+        if count > most[name] and not name.startswith(PLAN_KERNEL_PREFIX):
+            note(
+                f"warning: {count} kernels are named {name}, since their source, globals or settings differ. "
+                f"`install` picks the one that fits, and other hosts must choose with {name}@ID."
+            )
+
+
+def merge(inputs: Sequence[Input], prefer: Literal["first", "last"] | None, note: Note) -> Contents:
+    """Without a preference, inputs that disagree are refused."""
+    inputs = inputs[::-1] if prefer == "last" else inputs
+    check_edits(inputs)
+    conflicts = Conflicts()
+    profiles: dict[str, Mapping[str, Any]] = {}
+    kernels: list[Kernel] = []
+    declared: dict[str, list[Declared]] = defaultdict(list, {one.name: [] for one in inputs})
+    origins: dict[str, str] = {}  # a kernel that only moved in its file is the same on every target
+    for _, parts in sorted(by_target(inputs), key=lambda pair: _build_order(pair[0])):
+        joined, names = join_kernels(parts, conflicts)
+        for kernel in map(joined_parts, joined):
+            kernels.append(replace(kernel, origin=origins.setdefault(kernel.qualified_name, kernel.origin)))
+        for part in parts:
+            profiles = {**part.contents.profiles, **profiles}
+            declared[part.name] += (
+                Declared(part.name, replace(function, plans=(with_kernels(plan, names[part]),)))
+                for function in part.contents.functions
+                for plan in function.plans
+            )
+    plans = join_declared(list(declared.values()), conflicts)
+    if not prefer:
+        conflicts.refuse()
+    conflicts.report(note)
+    unused = _launched([one.function for each in declared.values() for one in each]) - _launched(plans)
+    whole = join_targets(
+        kernel
+        for kernel in kernels
+        if not (kernel.name.startswith(PLAN_KERNEL_PREFIX) and kernel.qualified_name in unused)
+    )
+    _note_shared_names(inputs, whole, note)
+    outcomes = {key: outcome for one in reversed(inputs) for key, outcome in one.contents.outcomes.items()}
+    partial = tuple(dict.fromkeys(reason for one in inputs for reason in one.contents.partial))
+    return Contents(whole, profiles, join_functions(plans, whole), outcomes, partial)

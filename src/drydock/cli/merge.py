@@ -1,0 +1,38 @@
+"""`drydock merge`."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from drydock.cli.build_options import file_option
+
+
+class Preference(str, Enum):
+    FIRST = "first"
+    LAST = "last"
+
+
+def command(
+    bundles: Annotated[list[Path], Argument(metavar="BUNDLE...")],
+    output: Annotated[Path, file_option("-o", "--output", metavar="OUT", help="The new bundle. It may be an input.")],
+    prefer: Annotated[
+        Preference | None, Option(help="Which bundle wins where two disagree. [default: that is an error]")
+    ] = None,
+    strip: Annotated[bool, Option("--strip", help="Leave out the sources and compiler stages.")] = False,
+) -> None:
+    """Join bundles into one, with all their kernels, functions, targets and tunings."""
+    from drydock.builder.merge.api import merge
+    from drydock.builder.merge.parts import Input
+    from drydock.builder.paths import check_output
+    from drydock.bundle import read_bundle, write_bundle
+    from drydock.bundle.sources import with_used_source
+    from drydock.views import tables
+    from drydock.views.printing import warn
+
+    check_output(output)
+    inputs = [Input(str(path), with_used_source(read_bundle(path))) for path in dict.fromkeys(bundles)]
+    contents = merge(inputs, prefer and prefer.value, warn)
+    write_bundle(output, contents, strip=strip)
+    print(tables.totals(contents, str(output), output.stat().st_size).plain)
