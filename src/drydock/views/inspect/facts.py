@@ -134,4 +134,5 @@ def bundle_facts(contents: Contents) -> dict[str, Any]:
         "kernels": kernels,
         "functions": list(map(function_facts, contents.functions)),
         "models": [model_facts(*one) for one in models_and_functions(contents)],
+        **({"partial": list(contents.partial)} if contents.partial else {}),
     }
