@@ -35,11 +35,12 @@ def constant_strides(x, out):
     tl.store(out + rows * 64 + columns, total)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["period"])
 def wraps_and_bounds(x, out, period, last):
     at = tl.arange(0, 1024)
-    total = tl.load(x + at % period)  # narrow: a multiple of 16 for `period`
+    total = tl.load(x + at % period)  # narrow: `do_not_specialize` gets no hint
     total += tl.load(x + at, at <= last)  # narrow: Write the mask with `<`
+    total += tl.load(x + tl.minimum(at, last))  # narrow: Use a mask in place of the clamp
     tl.store(out + at, total)
 
 
@@ -84,6 +85,17 @@ def loops(x, links, out, n):
 
 
 @triton.jit
+def transposed_product(x, out, n):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    left, total = tl.load(x + at), tl.zeros((64, 64), tl.float32)
+    for i in range(n):
+        product = tl.dot(left, tl.load(x + i * 4096 + at))
+        total += product * product.T  # conversion: a 64x64 block
+        tl.store(out + i * 4096 + at, product)
+    tl.store(out + at, total)
+
+
+@triton.jit
 def one_stage_of_tma(x, out, n):
     left, total = x.load([0, 0]), tl.zeros((64, 64), tl.float32)
     for i in tl.range(n, num_stages=1):  # pipelining: `num_stages=1`
@@ -95,9 +107,10 @@ x, index = torch.empty(4096, 64, device="cuda", dtype=torch.float16), torch.zero
 loaded_offset[(1,)](x, index, x)
 in_a_helper[(1,)](x.flatten()[1:], x, x)
 constant_strides[(1,)](x, x)
-wraps_and_bounds[(1,)](x, x, 100, 1024)
+wraps_and_bounds[(1,)](x, x, 128, 1024)
 block_pointer[(1,)](x, x, 100)
 gathers_and_scales[(1,)](x, index, x, x, 7)
 sines[(1,)](x, x)
 loops[(1,)](x, index, x, 8)
+transposed_product[(1,)](x, x, 8)
 one_stage_of_tma[(1,)](*[TensorDescriptor.from_tensor(x, [64, 64])] * 2, 8)

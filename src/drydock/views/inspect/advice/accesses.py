@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from drydock.schema.kernel import Source
 from drydock.views.inspect.advice.item import Advice, joined, own_lines
-from drydock.views.inspect.advice.reading.addresses import CONTIGUOUS, FLAT, Addresses, Step, is_parameter
+from drydock.views.inspect.advice.reading.addresses import CLAMPS, CONTIGUOUS, FLAT, Addresses, Step, is_parameter
 from drydock.views.inspect.advice.reading.ir import Op, Value, constant_of, trip_count
 from drydock.views.inspect.advice.reading.subject import Subject
 
@@ -44,6 +44,9 @@ def _alignment_remedies(subject: Subject, causes: frozenset[Value], width: int) 
     integers = set(filter(is_parameter, causes)) - pointers
     constants = {one for one in causes if one.op.name == "constant"}
     masks = {one for one in causes if one.op.name == "cmpi"}
+    clamps = {one for one in causes if one.op.name in CLAMPS}
+    if clamps:
+        yield f"Use a mask in place of the clamp that gives {_names(subject, clamps)}."
     if masks:
         yield f"Write the mask with `<` or `>=`, and a bound that is a multiple of {width}."
     if pointers:
@@ -53,9 +56,11 @@ def _alignment_remedies(subject: Subject, causes: frozenset[Value], width: int) 
             f"Triton cannot assume a multiple of 16 for {_names(subject, integers)}: pad the tensor to one, "
             f"or pass a multiple of {width} as a `tl.constexpr`."
         )
+    if (pointers or integers) and subject.mentions("do_not_specialize"):
+        yield "An argument in `do_not_specialize` gets no hint."
     if constants:
         yield f"Pad the tensor so that a multiple of {width} takes the place of {_names(subject, constants)}."
-    if others := causes - pointers - integers - constants - masks:
+    if others := causes - pointers - integers - constants - masks - clamps:
         yield f"The alignment of {_names(subject, others)} is unknown: state it with `tl.multiple_of`, if it has one."
 
 

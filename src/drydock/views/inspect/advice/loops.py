@@ -83,12 +83,20 @@ def _staging(dots: list[Op]) -> set[Op]:
     return found
 
 
+def _is_avoidable(conversion: Op, stored: set[Op]) -> bool:
+    """Every way to write a dot converts what is loaded to meet its result, and the result to store it."""
+    source, result = (tensor.layout for tensor in conversion.tensors)
+    if source.startswith("#mma"):
+        return conversion not in stored and not result.endswith("dot_op")
+    return not result.endswith("dot_op") and not (source.startswith("#blocked") and result.startswith("#mma"))
+
+
 def conversion_advice(subject: Subject) -> Iterator[Advice]:
-    """Conversions into and out of a dot's layouts are left alone, since every way to write the dot has them."""
     if not subject.has_loop or "convert_layout" not in subject.ttgir_text:
         return
     ir = subject.ttgir
     staged = {one.origin[:1] for one in subject.accesses if one.space == "shared" and one.is_store and one.in_loop}
+    stored = {value.op for op in ir.ops if op.name.endswith(("store", "atomic_rmw")) for value in op.operands}
     for_dots = _staging(ir.named(*DOTS))
     for op in ir.named("convert_layout"):
         loop, tensors = ir.inner_loop_of(op), op.tensors
@@ -96,7 +104,7 @@ def conversion_advice(subject: Subject) -> Iterator[Advice]:
             continue
         if tensors[0].size < _LEAST_ELEMENTS * subject.variant.contract.threads:
             continue
-        if not all(tensor.layout.startswith(("#blocked", "#linear")) for tensor in tensors):
+        if not _is_avoidable(op, stored):
             continue
         origin = ir.origin(op)
         if origin[:1] in staged:

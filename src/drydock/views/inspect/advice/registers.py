@@ -13,6 +13,7 @@ from drydock.views.inspect.occupancy import occupancy_of
 from drydock.views.source_lines import ptx_lines
 
 _LEAST_IN_LOOP, _LEAST_BYTES = 8, 128  # ptxas may spill a few words on purpose, to fit one more block
+_LEAST_FORCED = 32  # bytes, where the kernel sets a limit of its own
 _REGISTERS = 65536  # for a block
 
 
@@ -48,13 +49,13 @@ def spill_advice(subject: Subject) -> Iterator[Advice]:
         return
     spills = list(_spills(subject))
     looping = [spill for spill in spills if spill.in_loop]
-    if len(looping) < _LEAST_IN_LOOP and size < _LEAST_BYTES:
+    limit = "maxnreg" if subject.is_nvidia else "waves_per_eu"
+    if len(looping) < _LEAST_IN_LOOP and size < (_LEAST_FORCED if subject.option(limit) else _LEAST_BYTES):
         return
     cost = f"Each thread spills {size} bytes to {'local' if subject.is_nvidia else 'scratch'} memory"
     if spills:
         cost += f", with {len(spills)} loads and stores, {len(looping) or 'none'} of them in a loop"
     lines = Counter(filter(None, (own_lines(spill.origin) for spill in looping or spills)))
-    limit = "maxnreg" if subject.is_nvidia else "waves_per_eu"
     if subject.option(limit):
         remedy = f"Remove `{limit}`, or use smaller blocks."
     elif subject.variant.contract.threads >= 512:

@@ -13,8 +13,9 @@ Axis = int | None  # None for a scalar, or for a tensor whose every element coun
 
 _SAME = ("extsi", "extui", "trunci", "index_cast", "convert_layout", "bitcast")
 _SUMS = ("addi", "subi", "addptr")
+CLAMPS = ("minsi", "maxsi", "minui", "maxui", "select")
 _ELEMENTWISE = re.compile(r"\w+i|select|load")
-_AS_ALIGNED_AS_OPERANDS = (*_SUMS, "remsi", "remui", "minsi", "maxsi", "minui", "maxui")
+_AS_ALIGNED_AS_OPERANDS = (*_SUMS, *CLAMPS, "remsi", "remui")
 _LARGE = 1 << 30
 
 
@@ -102,6 +103,8 @@ class Addresses:
         op = value.op
         if op.name == "make_range" or _hint(op, "tt.contiguity", axis) > 1:
             return CONTIGUOUS
+        if self.is_clamp(value, axis):
+            return CONTIGUOUS
         if op.name == "select" and op.tensors[1:] and self.step(op.operands[0], axis) != FLAT:
             return None
         if sources := _sources(value):
@@ -123,6 +126,13 @@ class Addresses:
             return Step(0, step.strides | {factor}) if times is None else Step(step.constant * times, step.strides)
         return steps[0] if op.name in ("remsi", "remui") and steps == [CONTIGUOUS, FLAT] else None
 
+    def is_clamp(self, value: Value, axis: Axis) -> bool:
+        """Whether it is a contiguous index that is held within a bound. Triton then takes it for a gather."""
+        op = value.op
+        if op.name not in CLAMPS or (op.name == "select" and self.step(op.operands[0], axis) == FLAT):
+            return False
+        return {self.step(operand, axis) for operand in op.operands[-2:]} == {CONTIGUOUS, FLAT}
+
     def divisor(self, value: Value, axis: Axis) -> int:
         """A power of two that divides the first element of each run along the axis."""
         if (value, axis) not in self._divisors:
@@ -136,6 +146,8 @@ class Addresses:
     def _terms(self, value: Value, axis: Axis) -> list[tuple[Value, Axis]]:
         """The values that must all be aligned for this one to be."""
         op = value.op
+        if self.is_clamp(value, axis):
+            return []
         if sources := _sources(value):
             return [(source, axis) for source in sources]
         if op.name == "for":

@@ -15,6 +15,7 @@ _LINE = re.compile(
     r"|(?P<block>\$L__BB|\.LBB|(?://|;) %bb\.|(?://|;)[ =>]{1,40}(?:This |in |Parent )(?:Inner )?Loop)"
     rf"|(?:@(?P<predicate>\S+)\s+)?(?P<mnemonic>(?:{_PTX_ACCESS}|{_AMD_ACCESS})[\w.:]*))(?P<rest>.*)"
 )
+_PLAIN_LOCATION = re.compile(r"\s*\.loc\s(?!.*inlined_at)")
 
 
 class Access(NamedTuple):
@@ -53,6 +54,8 @@ def accesses_in(text: str) -> list[Access]:
             continue
         if line["mnemonic"]:
             found.append((line, len(lines), in_loop))
+        elif line[0].lstrip().startswith(".loc") and lines and _PLAIN_LOCATION.match(lines[-1]):
+            lines.pop()  # it located no access, and most do not
         lines.append(" ".join(line[0].splitlines()))
     origins = source_lines("ptx", "\n".join(lines))
     accesses = []

@@ -38,6 +38,10 @@ class Subject:
         value = next((option.value.plain for option in self.variant.options if option.name == name), None)
         return value if isinstance(value, int) else None
 
+    def mentions(self, word: str) -> bool:
+        """Whether the kernel's Python does."""
+        return any(word in self._text(name) for name in self.variant.stages if name.startswith("file:"))
+
     def _text(self, stage: str) -> str:
         return self.variant.stages.get(stage, b"").decode(errors="replace")
 
