@@ -9,12 +9,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from drydock.capture import imports, threads
+from drydock.capture import imports, threads, vendor
 from drydock.capture.assert_rewrite import compile_with_waivers
 from drydock.capture.checks.suites import watch_test_runners
 from drydock.capture.checks.waivers import install_waivers
 from drydock.capture.failure import describe_failure
 from drydock.capture.files import is_drydock, is_standard
+from drydock.capture.interpreter import watch_interpreter
 from drydock.capture.journal import journal
 from drydock.capture.main_module import Module, Program, become_module, become_script, import_module, read_script
 from drydock.capture.saving.made_up import watch_made_up_values
@@ -33,6 +34,22 @@ class ScriptRun:
     namespace: dict[str, Any]
 
 
+class Trail:
+    """What the program in this process imports from now on, and its journal."""
+
+    def __init__(self) -> None:
+        self._modules, self._sources = set(sys.modules), len(imports.loaded_sources)
+
+    def so_far(self, first: Sequence[str] = (), namespace: dict[str, Any] | None = None) -> ScriptRun:
+        files = _imported_files(self._modules, imports.loaded_sources[self._sources :]) - {*first}
+        return ScriptRun(
+            waived_checks=tuple(journal.waived_checks),
+            warnings=(*([f"warning: {note}"] if (note := outside_range()) else []), *journal.warnings),
+            imported_files=tuple(map(Path, [*first, *sorted(files)])),
+            namespace=namespace or {},
+        )
+
+
 def run_script(
     program: Program,
     arguments: Sequence[str],
@@ -48,9 +65,9 @@ def run_script(
     With another `run_name`, a module is imported by its own.
     """
     first = [] if isinstance(program, Module) else [os.path.abspath(program)]
-    modules_before, sources_before = set(sys.modules), len(imports.loaded_sources)
+    trail = Trail()
     if target:
-        _prepare_process(target, data)
+        prepare_process(target, data)
     try:
         module = _execute(program, arguments, run_name, waives=target is not None)
         _finish_threads()
@@ -58,16 +75,10 @@ def run_script(
         raise
     except BaseException as error:
         raise DrydockError(describe_failure(error, str(program), tracebacks)) from None
-    files = _imported_files(modules_before, imports.loaded_sources[sources_before:]) - {*first}
-    return ScriptRun(
-        waived_checks=tuple(journal.waived_checks),
-        warnings=(*([f"warning: {note}"] if (note := outside_range()) else []), *journal.warnings),
-        imported_files=tuple(map(Path, [*first, *sorted(files)])),
-        namespace=vars(module),
-    )
+    return trail.so_far(first, vars(module))
 
 
-def _prepare_process(target: Target, data: bool) -> None:
+def prepare_process(target: Target, data: bool) -> None:
     def install_fake_gpu(_torch: ModuleType) -> None:
         from drydock.capture import fake_gpu
         from drydock.capture.inductor import compilation
@@ -76,8 +87,10 @@ def _prepare_process(target: Target, data: bool) -> None:
         compilation.install()
 
     journal.restart()
+    vendor.install(target)
     install_waivers()
     watch_test_runners()
+    watch_interpreter()
     imports.rewrite_imported_asserts()
     threads.watch_threads()
     imports.after_import("torch", install_fake_gpu)

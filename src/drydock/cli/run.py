@@ -17,10 +17,7 @@ def command(
     modules: Modules = None,
     strict: Annotated[bool, Option("--strict", help="Raise on a miss, and never fall back to the JIT.")] = False,
 ) -> None:
-    """Run a script on a GPU, with its Triton launches served from the bundle."""
-    from drydock.serve.install import install
-    from drydock.serve.scripts import run_script
+    """Run a script on a GPU, with its Triton launches and those of its subprocesses served from the bundle."""
+    from drydock.serve.processes.running import run
 
-    program, words = program_of(script, modules, arguments)
-    install(bundle, strict=strict)
-    raise Exit(run_script(program, words))
+    raise Exit(run(bundle, *program_of(script, modules, arguments), strict))

@@ -50,6 +50,7 @@ def python_command(module: str, function: str, *arguments: str) -> list[str]:
     path = f"[p for p in sys.path if p] + [{home!r}] * ({home!r} not in sys.path)"
     return [
         sys.executable,
+        *("-X", "drydock"),  # so that a command whose script started this one leaves it alone
         "-c",
         f"import sys; sys.path[:] = {path}; from {module} import {function}; {function}()",
         *arguments,

@@ -69,29 +69,27 @@ def _arguments_of(function: Any) -> Iterator[Argument]:
 
 class Recorder:
     def __init__(
-        self, adapter: Adapter, pipeline: Pipeline, tiers: tuple[str, ...], is_main_process: Callable[[], bool]
+        self, adapter: Adapter, pipeline: Pipeline, tiers: tuple[str, ...], on_call: Callable[[], None]
     ) -> None:
-        """`is_main_process` is false in a fork that the script has made."""
         self._adapter = adapter
         self._pipeline = pipeline
         self._tiers = tiers
-        self._is_main_process = is_main_process
+        self._on_call = on_call
         self._records: dict[str, _KernelRecord] = {}
         self._fallbacks: dict[Pending, tuple[Call, str, object]] = {}  # the call, tier and state that each came from
         self._seen_ones: dict[Pending, set[Ones]] = {}
         self._tally = Tally()
         self._errors = Errors(adapter)
         self._handles: dict[Pending, Handle] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self.warnings: list[str] = []
 
     @contextlib.contextmanager
     def _started(self, call: Call, tiers: tuple[str, ...]) -> Iterator[tuple[_KernelRecord, dict[str, Pending]]]:
         """Start compiling the call, and hold the lock while the caller updates its kernel's record."""
         function = call.function
-        if not self._is_main_process():
-            raise DrydockError(f"{function.__name__} was launched in a forked process, where it cannot be recorded.")
-        with self._lock:
+        with self.lock:
+            self._on_call()
             identity = fingerprint(function)
             if identity not in self._records:
                 path, line = definition = definition_of(function)
@@ -115,7 +113,7 @@ class Recorder:
         return fingerprint(call.function), tuple(compiler_environment().items()), basis_of(call.function)
 
     def key_of(self, call: Call) -> object:
-        with self._lock:
+        with self.lock:
             return self._pipeline.key_of(call)
 
     def launch(self, call: Call, is_warmup: bool) -> object:

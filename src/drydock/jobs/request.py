@@ -79,3 +79,4 @@ class Captured:
     imported_files: tuple[Path, ...]
     functions: tuple[Function, ...] = ()
     outcomes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as in `Contents`
+    seen: frozenset[tuple[str, str]] = frozenset()  # the kind and name of each thing that an option may name

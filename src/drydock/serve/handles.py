@@ -12,8 +12,8 @@ from drydock.launch.loaded import Kernel
 from drydock.schema.errors import DrydockError, Refusal
 from drydock.schema.kernel import Guard, GuardFlag, Option
 from drydock.schema.target import any_target
+from drydock.serve.bundles import Bundles
 from drydock.serve.lookup import Lookup
-from drydock.serve.rules import JitBundle
 
 # The extension keeps a call of JITFunction.run as the server, the kernel, the keywords' names, the function, and then
 # all values.
@@ -22,7 +22,7 @@ _DRIVER_HANDLES = ("module", "function", "cu_module", "cu_function")
 
 
 class Serving(Protocol):
-    bundle: JitBundle
+    bundle: Bundles
     lookup: Lookup
 
     def miss(self, function: Any, refusal: Refusal) -> None: ...

@@ -12,18 +12,21 @@ from typing import Any
 from drydock import _native
 from drydock.compiler import hooks, live
 from drydock.launch.loaded import Kernel
+from drydock.schema.copies import PACKAGE, shared
 from drydock.schema.errors import DrydockError, Refusal
 from drydock.schema.tensors import is_descriptor
 from drydock.serve.autotuning import Autotuning, Selection
+from drydock.serve.bundles import Bundles, Installed
 from drydock.serve.handles import LaunchHandle, PackedCall, SourceHandle, unpacked
 from drydock.serve.lookup import Lookup
-from drydock.serve.rules import JitBundle, came_from_allocator
+from drydock.serve.rules import came_from_allocator
 
 __all__ = ["Installation", "Selection", "Server", "install"]
 
 _logger = logging.getLogger("drydock")
+_installing = threading.RLock()
 _MAX_LOGGED = 1000
-_COMPILING_PACKAGES = ("triton.", "torch.", "drydock.")  # the JIT and Inductor need the kernels that they ask for
+_COMPILING_PACKAGES = ("triton.", "torch.", f"{PACKAGE}.")  # the JIT and Inductor need what they ask for
 
 # A launch that did not happen: the error, and what the grid function was given and returned, if it has run.
 Miss = tuple[Exception, dict[str, Any] | None, Any]
@@ -71,18 +74,19 @@ def _device_properties(device: int) -> dict[str, int] | None:
 
 
 class Server:
-    """Patches Triton's launch, until `undo`."""
+    """Patches Triton's launch, until `undo`. One serves all the bundles that are installed."""
 
     _installed: "Server | None" = None
     path: str
 
     def __init__(self, path: str | os.PathLike[str], strict: bool) -> None:
+        functions, tuners = live.launch_classes()
         if Server._installed:
             raise DrydockError(f"{Server._installed.path} is already installed. Undo that first.")
-        functions, tuners = live.launch_classes()
-        self.path, self.is_strict = os.fspath(path), strict
-        self.bundle = JitBundle(self.path)
-        self.lookup = Lookup(self.path, self.bundle)
+        self.path, self.is_strict = os.fspath(path), strict  # it is strict if any bundle is
+        self.bundle = Bundles()
+        self.first = self.bundle.add(self.path, strict)
+        self.lookup = Lookup(self.bundle)
         self.jit_run: Callable[..., Any] = functions.run
         self.stock_tuned_run: Callable[..., Any] = tuners.run
         self._autotuning = Autotuning(self)
@@ -92,10 +96,7 @@ class Server:
         self._logged: set[str] = set()
         self._thread, self._detours = _Thread(), list[None]()
         self._unhooking = threading.RLock()
-        ready = self.lookup.ready if type(self).launch is Server.launch else {}  # so that an overridden launch runs
-        self._route = _native.Route(
-            self, ready, self._unhooked, self._detours, LaunchHandle, hooks.constexpr_class(), strict
-        )
+        self._route = self._new_route()
         self._patches = ExitStack()
         self._patches.callback(self._autotuning.forget_choices)
         live.patch(self._patches, functions, "run", self._route)
@@ -105,6 +106,33 @@ class Server:
             live.patch(self._patches, module, "compile", self._serving_compile(module.compile))
         live.defer_c_compiler(self._patches, _device_properties)
         Server._installed = self
+        shared("install", _install)  # an exported package's copy must add to this server
+
+    def _new_route(self) -> _native.Route:
+        ready = self.lookup.ready if type(self).launch is Server.launch else {}  # so that an overridden launch runs
+        constexpr = hooks.constexpr_class()
+        return _native.Route(self, ready, self._unhooked, self._detours, LaunchHandle, constexpr, self.is_strict)
+
+    def _follow_bundles(self) -> None:
+        self.lookup.forget()
+        if self.is_strict != self.bundle.is_strict():
+            self.is_strict, functions = not self.is_strict, live.launch_classes()[0]
+            earlier, self._route = self._route, self._new_route()
+            if functions.run is earlier:  # or other code has wrapped it
+                functions.run = self._route
+
+    def add(self, path: str | os.PathLike[str], strict: bool) -> Installed:
+        added = self.bundle.add(os.fspath(path), strict)
+        self._follow_bundles()
+        return added
+
+    def remove(self, installed: Installed) -> None:
+        if self.bundle.installed == (installed,):
+            self.undo()
+        elif installed in self.bundle.installed:
+            self.bundle.remove(installed)
+            self._autotuning.forget_choices()
+            self._follow_bundles()
 
     def undo(self) -> None:
         """Give Triton its own launch back. The bundle's kernels stay loaded, since a graph may hold them."""
@@ -121,7 +149,7 @@ class Server:
 
     def miss(self, function: Any, refusal: Refusal) -> None:
         """Raise the refusal, unless the call may fall back to the JIT."""
-        if self.is_strict:
+        if self.is_strict and self.lookup.is_strict(function):
             raise Refusal(f"{refusal} (Strict serving does not fall back to the JIT.)") from refusal.__cause__
         if self.lookup.was_edited(function):
             raise Refusal(f"{refusal} (An edited kernel does not fall back to unedited code.)") from refusal.__cause__
@@ -149,7 +177,7 @@ class Server:
             taken = hooks.snapshot_of(self._hooks)
             self._unhooked[:] = [] if hooks.hooks_set(self._hooks) else [taken]
         if not self._unhooked and (names := hooks.hooks_set(self._hooks)):
-            if not self.is_strict and not all(name.startswith("launch_") for name in names):
+            if not self.lookup.is_strict(function) and not all(name.startswith("launch_") for name in names):
                 self.leave_to_jit(function)
             raise Refusal(f"{function.__name__}: Triton's {names[0]} is set, and only the JIT calls it. Unset it.")
         if id(function) in self._left_to_jit:
@@ -233,7 +261,7 @@ class Server:
             try:
                 served = self._check(function, args, kwargs)
             except Refusal as refusal:
-                if not self.is_strict:  # strict serving raises only if the handle is used
+                if not self.lookup.is_strict(function):  # strict serving raises only if the handle is used
                     self.miss(function, refusal)
                     return self.jit_run(function, *args, grid=grid, warmup=warmup, **kwargs)
         elif pre_run_hooks and not self.check_before_hooks(function, args, kwargs):
@@ -296,12 +324,13 @@ class Server:
 class Installation:
     """What `drydock.install` returns. Also a context manager."""
 
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, server: Server, installed: Installed | None = None) -> None:
+        self._server, self._installed = server, installed
 
     def undo(self) -> None:
-        """Give Triton its own launch back."""
-        self._server.undo()
+        """Stop serving this bundle. With the last, Triton gets its own launch back."""
+        with _installing:
+            self._server.remove(self._installed) if self._installed else self._server.undo()
 
     def __enter__(self) -> "Installation":
         return self
@@ -310,9 +339,19 @@ class Installation:
         self.undo()
 
 
+def _install(bundle: str | os.PathLike[str], *, strict: bool) -> Installation:
+    live.launch_classes()  # under `drydock run`, a subprocess installs as it imports Triton
+    with _installing:
+        if server := Server._installed:
+            return Installation(server, server.add(bundle, strict))
+        server = Server(bundle, strict)
+        return Installation(server, server.first)
+
+
 def install(bundle: str | os.PathLike[str], *, strict: bool = False) -> Installation:
     """Make existing `@triton.jit` calls launch from the bundle, with no compile and no autotuning.
 
     A call that the bundle cannot serve falls back to the JIT and is logged, or with `strict` raises DrydockError.
+    Several bundles may be installed at once.
     """
-    return Installation(Server(bundle, strict))
+    return shared("install", _install)(bundle, strict=strict)

@@ -1,16 +1,22 @@
 """Runs the script for one target, and hands each of its launches to the recorder."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import wait
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
 from types import ModuleType
 
-from drydock.builder.capture_process.miss_replay import MissReplay
-from drydock.builder.capture_process.varying import Varying, with_default_warps
-from drydock.capture import after_import, hand_to_kernel, is_on_trial, run_script
+from drydock.builder.capture_process.miss_replay import MissReplay, unknown_kernels
+from drydock.builder.capture_process.varying import Varying, check_all_were_found, with_default_warps
+from drydock.capture import ScriptRun, after_import, hand_to_kernel, is_on_trial, run_script
 from drydock.capture.inductor.launches import InductorLaunch, watch_inductor
 from drydock.capture.journal import journal
 from drydock.capture.multiprocessors import note_count_read
-from drydock.compiler.adapters import adapter_for
+from drydock.capture.script import Trail
+from drydock.compiler.adapters import Adapter, adapter_for
 from drydock.compiler.import_stubs import import_legacy_triton
 from drydock.compiler.jit.benchmarks import fake_benchmarks
 from drydock.compiler.jit.calls import TIERS, Call
@@ -28,39 +34,83 @@ from drydock.jobs.recorder import Recorder
 from drydock.jobs.request import Captured, CaptureRequest, Progress
 from drydock.jobs.variants import variant_task
 from drydock.plan.declarations import FunctionBuilder
+from drydock.schema.copies import shared
 from drydock.schema.errors import DrydockError, suggestion
+
+
+class _NothingInstalled:
+    """What `drydock.install` gives during a build, which must see every launch."""
+
+    def __init__(self, bundle: object, *, strict: bool) -> None:
+        pass
+
+    def undo(self, *_exception: object) -> None:
+        pass
+
+    def __enter__(self) -> "_NothingInstalled":
+        return self
+
+    __exit__ = undo
 
 
 class Capture:
     def __init__(self, request: CaptureRequest, builder: Relay) -> None:
-        self._request = request
+        self.request = request
+        self.builder = builder
+        self.on_call: Callable[[], None] = lambda: None  # hears of each call that is about to be recorded
         self._options = request.options
-        self._builder = builder
         self._target = request.device
         self._hooks: tuple[Interceptor, Recorder] | None = None
+        self._pipeline: Pipeline | None = None
+
+    def begin(self) -> None:
+        """The record starts empty. Its functions get a folder that no other process writes to."""
+        self._trail = Trail()
         self._warnings: list[str] = []
         self._left_out: dict[str, None] = {}  # the names of kernels that --kernel left out
         self._varying = Varying(self._options.vary, len(self._options.targets))
-        self._replay = MissReplay(request.misses)
-        self._functions = FunctionBuilder(
-            request, lambda: self._hooks, lambda phase: builder.send(Progress(0, 0, phase))
-        )
+        self._replay = MissReplay(self.request.misses)
+        own = replace(self.request, folder=Path(mkdtemp(dir=self.request.folder)))
+        self._functions = FunctionBuilder(own, lambda: self._hooks, lambda now: self.builder.send(Progress(0, 0, now)))
+        self._functions.listen()
 
-    def _intercept(self, _triton: ModuleType) -> None:
-        adapter = adapter_for(self._target)
-        if not self._request.gpu:
-            adapter.install_fake_driver(driver_parts(self._target, self._foreign_launch, note_count_read))
-        options, relay = self._options, self._builder
-        pipeline = Pipeline(
+    def _new_recorder(self, adapter: Adapter) -> Recorder:
+        options, relay, earlier = self._options, self.builder, self._pipeline.pending if self._pipeline else {}
+        self._pipeline = Pipeline(
             partial(variant_task, adapter, options.trust_release),
-            FrontEnds(adapter, self._request.folder, process_count(options.jobs)),
+            FrontEnds(adapter, self.request.folder, process_count(options.jobs)),
             relay.submit,
             lambda *counts: relay.send(Progress(*counts)),
         )
-        recorder = Recorder(adapter, pipeline, TIERS[:1] if options.exact_only else TIERS, relay.is_main_process)
-        self._hooks = Interceptor(adapter, self, options.options, options.all_configs, self._request.gpu), recorder
+        self._pipeline.pending |= {key: pending for key, pending in earlier.items() if pending.result.done()}
+        return Recorder(adapter, self._pipeline, TIERS[:1] if options.exact_only else TIERS, lambda: self.on_call())
+
+    def wait_for_compiler(self) -> None:
+        wait([pending.result for pending in list(self._pipeline.pending.values())] if self._pipeline else [])
+
+    def forget_calls(self) -> None:
+        """A fork leaves its parent's calls to its parent, and keeps what was compiled for them."""
+        journal.warnings.clear()
+        journal.waived_checks.clear()
+        if self._hooks:
+            self._hooks = self._hooks[0], self._new_recorder(adapter_for(self._target))
+        self.begin()
+
+    def paused(self) -> AbstractContextManager[object]:
+        """Meanwhile the launches of other threads wait."""
+        return self._recorder.lock if self._hooks else nullcontext()
+
+    def count_notes(self) -> int:
+        return len(journal.warnings) + len(journal.waived_checks) + len(self._left_out) + len(self._warnings)
+
+    def _intercept(self, _triton: ModuleType) -> None:
+        adapter = adapter_for(self._target)
+        if not self.request.gpu:
+            adapter.install_fake_driver(driver_parts(self._target, self._foreign_launch, note_count_read))
+        options, recorder = self._options, self._new_recorder(adapter)
+        self._hooks = Interceptor(adapter, self, options.options, options.all_configs, self.request.gpu), recorder
         self._hooks[0].install()
-        if not self._request.gpu:
+        if not self.request.gpu:
             intercept_compile(adapter, self._compile)
             fake_benchmarks(journal.warn)
             fake_libraries(hand_to_kernel)
@@ -127,17 +177,18 @@ class Capture:
         return not self._is_wanted(call) or self._recorder.fits(call)
 
     def prepare(self) -> None:
+        shared("install", _NothingInstalled)
         after_import("triton", self._intercept)
         import_legacy_triton(after_import)
-        if self._request.gpu:
+        if self.request.gpu:
             watch_inductor(self._launch_for_inductor)
             after_import(choices.PADDING, choices.record_padding)
             after_import(choices.SELECTION, choices.record_selections)
 
     def run(self) -> Captured:
         """Call this once, after `prepare`, in the same process or in a fork of it."""
-        request, options = self._request, self._options
-        self._functions.listen()
+        request, options = self.request, self._options
+        self.begin()
         run_name = options.script.stem if options.signatures else "__main__"
         script = run_script(
             options.program,
@@ -147,7 +198,7 @@ class Capture:
             data=options.data,
         )
         if not self._hooks:
-            return Captured((), script.warnings, script.waived_checks, script.imported_files)
+            return self.recorded(script)
         interceptor, recorder = self._hooks
         for signature in options.signatures:
             call = call_from_signature(
@@ -158,21 +209,36 @@ class Capture:
                 self._add_variations(call)
             except (AssertionError, ValueError) as error:  # Triton's checks of the options
                 raise DrydockError(f"{options.kernel}: {error}") from None
+        return self.recorded(script)
+
+    def recorded(self, script: ScriptRun | None = None) -> Captured:
+        """Wait for the compiler, and return all that this process has recorded. It may then record more."""
+        script = script or self._trail.so_far()
+        files = tuple(file for file in script.imported_files if not file.is_relative_to(self.request.folder))
+        if not self._hooks:
+            return Captured((), script.warnings, script.waived_checks, files)
+        interceptor, recorder = self._hooks
         self._varying.start_waiting(recorder)
         self._add_misses(recorder)
         kernels = recorder.finish()
-        if options.kernel and not options.signatures and not kernels and self._left_out:
-            raise DrydockError(
-                f"{options.program} launched no kernel named {options.kernel} on {request.target}."
-                f"{suggestion(options.kernel, self._left_out)} It launched: {', '.join(self._left_out)}."
-            )
         functions = self._functions.finish(kernels)
-        files = tuple(file for file in script.imported_files if not file.is_relative_to(request.folder))
-        self._varying.check_all_were_found()
         for option, kernel in interceptor.overruled.items():
             self._warnings.append(
                 f"warning: --option {option} does not apply where a launch sets it, as that of {kernel} does."
             )
         sources = (script, recorder, self._replay, self._functions)
         warnings = dict.fromkeys([*(warning for source in sources for warning in source.warnings), *self._warnings])
-        return Captured(tuple(kernels), tuple(warnings), script.waived_checks, files, functions, dict(recorded))
+        seen = frozenset({*self._varying.seen, *self._replay.seen, *(("left out", name) for name in self._left_out)})
+        return Captured(tuple(kernels), tuple(warnings), script.waived_checks, files, functions, dict(recorded), seen)
+
+    def checked(self, whole: Captured) -> Captured:
+        """An option may name what any one of the script's processes launched."""
+        options, left_out = self._options, sorted(name for kind, name in whole.seen if kind == "left out")
+        if options.kernel and not options.signatures and not whole.kernels and left_out:
+            raise DrydockError(
+                f"{options.program} launched no kernel named {options.kernel} on {self.request.target}."
+                f"{suggestion(options.kernel, left_out)} It launched: {', '.join(left_out)}."
+            )
+        if whole.kernels:
+            check_all_were_found(options.vary, whole.seen)
+        return replace(whole, warnings=(*whole.warnings, *unknown_kernels(self.request.misses, whole.seen)))

@@ -106,11 +106,21 @@ def _under_config(template: Call, given: Mapping[str, Any], options: Mapping[str
     return replace(template, values=ordered, options=own_options | dict(options), config=config, forced_options=forced)
 
 
+def _left_out(miss: Miss, reason: str) -> str:
+    return f"{miss.location}: warning: this call of {miss.kernel} is left out: {reason}."
+
+
+def unknown_kernels(misses: Sequence[Miss], seen: frozenset[tuple[str, str]]) -> list[str]:
+    unknown = (miss for miss in misses if ("miss", miss.location) not in seen)
+    return [_left_out(miss, "the script launches no such kernel") for miss in unknown]
+
+
 class MissReplay:
     def __init__(self, misses: Sequence[Miss]) -> None:
         self._misses = misses
         self._seen: dict[str, _SeenKernel] = {}
         self.warnings: list[str] = []
+        self.seen: set[tuple[str, str]] = set()  # the misses whose kernel this process has launched
 
     def observe(self, call: Call) -> None:
         if not self._misses:
@@ -138,14 +148,14 @@ class MissReplay:
                 self.skip(miss, "the line is malformed")
 
     def skip(self, miss: Miss, reason: str) -> None:
-        self.warnings.append(f"{miss.location}: warning: this call of {miss.kernel} is left out: {reason}.")
+        self.warnings.append(_left_out(miss, reason))
 
     def _calls_for(self, miss: Miss) -> list[Call]:
         # A kernel's identity may differ by target, and an extra variant is harmless, so a unique name is enough.
         named = [each for each in self._seen.values() if each.name == miss.kernel]
         seen = self._seen.get(miss.identity) or (named[0] if len(named) == 1 else None)
-        if seen is None:
-            self.skip(miss, "the script launches no such kernel")
+        if seen is not None:
+            self.seen.add(("miss", miss.location))
         if seen is None or miss.args is None:
             return []
         first = next(iter(seen.templates.values()))

@@ -100,13 +100,15 @@ class Varying:
                 )
             _start(call, classes, recorder)
 
-    def check_all_were_found(self) -> None:
-        for name in self._names:
-            if name in self._constexprs - self._integers:
-                raise UsageError(
-                    f"--vary {name}: it is a constexpr, so each value is a kernel of its own. Launch each."
-                )
-            if name not in self._integers:
-                raise UsageError(
-                    f"--vary {name}: no launched kernel has such an integer.{suggestion(name, self._integers)}"
-                )
+    @property
+    def seen(self) -> set[tuple[str, str]]:
+        return {("integer", name) for name in self._integers} | {("constexpr", name) for name in self._constexprs}
+
+
+def check_all_were_found(names: Sequence[str], seen: frozenset[tuple[str, str]]) -> None:
+    integers = {name for kind, name in seen if kind == "integer"}
+    for name in names:
+        if name not in integers and ("constexpr", name) in seen:
+            raise UsageError(f"--vary {name}: it is a constexpr, so each value is a kernel of its own. Launch each.")
+        if name not in integers:
+            raise UsageError(f"--vary {name}: no launched kernel has such an integer.{suggestion(name, integers)}")

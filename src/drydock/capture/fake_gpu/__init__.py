@@ -1,7 +1,6 @@
 """Makes torch behave as if it had one GPU of the target's kind. Imported only once the script has imported torch."""
 
 import functools
-import os
 
 from drydock.capture.fake_gpu import (
     autocast,
@@ -11,16 +10,16 @@ from drydock.capture.fake_gpu import (
     mode_bypasses,
     modes,
     no_data,
+    processes,
     queries,
     streams,
 )
+from drydock.capture.vendor import hide_real_gpus
 from drydock.schema.target import Target
 
 
 def install(target: Target, data: bool) -> None:
-    # `putenv` hides any real GPU from C code, and leaves the script's `os.environ` as it was.
-    os.putenv("CUDA_VISIBLE_DEVICES", "")
-    os.putenv("HIP_VISIBLE_DEVICES", "")
+    hide_real_gpus()  # again, in case the script has chosen one
     queries.install(target)
     _install_for_any_target()
     generators.seed()
@@ -35,5 +34,6 @@ def _install_for_any_target() -> None:
     generators.install()
     mode_bypasses.install()
     libraries.install()
+    processes.install()
     autocast.install()
     modes.install()

@@ -8,7 +8,7 @@ import torch
 
 from drydock.capture.checks.reads import note_uncomputed_read
 from drydock.capture.checks.sizes import note_comparison
-from drydock.capture.fake_gpu import execution, no_data, recipes
+from drydock.capture.fake_gpu import execution, no_data, processes, recipes
 from drydock.capture.fake_gpu.device_mode import destination
 from drydock.capture.fake_gpu.patching import names_gpu
 from drydock.capture.files import is_drydock, is_user_code, stack
@@ -54,7 +54,8 @@ def _traits_of(operator: Any) -> _Traits:
         written=tuple(
             (index, argument.name)
             for index, argument in enumerate(schema.arguments)
-            if argument.alias_info and argument.alias_info.is_write
+            if (argument.alias_info and argument.alias_info.is_write)
+            or (index == 0 and operator.namespace == "c10d")  # collectives do not say so
         ),
         ignores_first_values=name in _OVERWRITES or name.endswith("_like") or name.startswith("new_"),
         returns_host_value=torch.Tag.data_dependent_output in operator.tags,
@@ -105,7 +106,7 @@ def run_operator(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         (result,) = substitute
     else:
         result, computed = execution.execute(operator, args, kwargs, on_gpu=on_gpu, uncomputed=uncomputed)
-        uncomputed |= not computed
+        uncomputed |= not computed or (on_gpu and processes.takes_from_other_ranks(operator))
         if traits.name in UNINITIALISED or traits.name in _RESIZES:
             execution.zero_storage(storage_of(result), size_before)
     if reads_values:  # only now, since an error in the operands' shapes or dtypes owes nothing to their values

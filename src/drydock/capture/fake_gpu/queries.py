@@ -3,7 +3,6 @@
 Most fakes replace functions of `torch._C`, so torch's own Python on top of them keeps checking arguments.
 """
 
-import uuid
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,13 +11,12 @@ import torch
 from drydock.capture.fake_gpu.patching import GPU, add, do_nothing, names_gpu, native, replace, returning
 from drydock.capture.multiprocessors import note_count_read
 from drydock.capture.storage import gpu_memory
+from drydock.capture.vendor.device import CLOCK_KHZ, MEMORY_BUS_WIDTH, UUID, free_memory, reserved
 from drydock.schema.target import Target
 
 # These versions are reported if the installed torch was built for the other vendor, or for none.
 _CUDA_VERSION = torch.version.cuda or "12.8"
 _HIP_VERSION = torch.version.hip or "7.0.0"
-_CLOCK_KHZ = 1_500_000
-_SEGMENT = 2**21
 
 _WITHOUT_EFFECT = """
     _cuda_init _cuda_synchronize _cuda_sleep _cuda_ipc_collect _cuda_emptyCache _host_emptyCache _cuda_setMemoryFraction
@@ -63,10 +61,10 @@ def _properties(target: Target) -> SimpleNamespace:
         L2_cache_size=target.l2_cache,
         is_integrated=int(target.is_integrated),
         is_multi_gpu_board=0,
-        uuid=uuid.UUID(int=0),
+        uuid=UUID,
         **dict.fromkeys(("pci_bus_id", "pci_device_id", "pci_domain_id"), 0),
-        **dict.fromkeys(("clock_rate", "memory_clock_rate"), _CLOCK_KHZ),
-        memory_bus_width=4096,
+        **dict.fromkeys(("clock_rate", "memory_clock_rate"), CLOCK_KHZ),
+        memory_bus_width=MEMORY_BUS_WIDTH,
     )
 
 
@@ -104,14 +102,10 @@ def _describe_device(target: Target) -> None:
         _device_count_amdsmi=returning(1),
         _exchange_device=_select_device,
         _maybe_exchange_device=_select_device,
-        clock_rate=returning(_CLOCK_KHZ // 1000),
+        clock_rate=returning(CLOCK_KHZ // 1000),
         device_memory_used=lambda device=None: gpu_memory.current,
         **dict.fromkeys(("utilization", "memory_usage", "temperature", "power_draw"), returning(0)),
     )
-
-
-def _reserved(size: int) -> int:
-    return size + -size % _SEGMENT
 
 
 def _memory_statistics(_device: object = None) -> dict[str, Any]:
@@ -124,7 +118,7 @@ def _memory_statistics(_device: object = None) -> dict[str, Any]:
     used = pools(gpu_memory.current, gpu_memory.peak)
     return {
         **dict.fromkeys(("allocated_bytes", "active_bytes", "requested_bytes"), used),
-        "reserved_bytes": pools(_reserved(gpu_memory.peak), _reserved(gpu_memory.peak)),
+        "reserved_bytes": pools(reserved(gpu_memory.peak), reserved(gpu_memory.peak)),
         **dict.fromkeys(("allocation", "segment", "active", "inactive_split", "inactive_split_bytes"), pools()),
         **dict.fromkeys(("oversize_allocations", "oversize_segments"), counter()),
         **dict.fromkeys(("num_alloc_retries", "num_ooms", "num_device_alloc", "num_device_free"), 0),
@@ -137,7 +131,7 @@ def _describe_memory(target: Target) -> None:
         gpu_memory.peak = gpu_memory.current
 
     def free_and_total(_device: object = None) -> tuple[int, int]:
-        return max(target.memory - _reserved(gpu_memory.current), 0), target.memory
+        return free_memory(target), target.memory
 
     replace(
         native,

@@ -37,13 +37,14 @@ def _is_log(path: str) -> bool:
 class FileGuard:
     """It acts on the whole process, for good. Call `restore_files` once the process has ended."""
 
-    def __init__(self, run_folder: Path) -> None:
+    def __init__(self, run_folder: Path, *, is_subprocess: bool = False) -> None:
         self._backups = Backups(run_folder)
-        self._backups.folder.mkdir(0o700)
+        if not is_subprocess:
+            self._backups.folder.mkdir(0o700)
         self._ignored = (f"{os.path.realpath(run_folder)}/", f"{self._backups.folder}/", "/proc/", "/sys/")
         self._claims_path = os.path.join(tempfile.gettempdir(), f"drydock-{os.getuid()}.lock")
         self._claims: int | None = None
-        self._process = os.getpid()
+        self._process = None if is_subprocess else os.getpid()  # the one whose claims last as long as the build
         self._seen: set[str] = set()
         self._finisher: threading.Thread | None = None
         self._at_work = threading.local()

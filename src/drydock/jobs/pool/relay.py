@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 
 from drydock.compiler.job import Job, Result
 from drydock.jobs.children import shut_down
+from drydock.jobs.request import Progress
 from drydock.schema.errors import DrydockError
 
 
@@ -17,22 +18,26 @@ class Relay:
     """The capture process's end of the connection."""
 
     def __init__(self) -> None:
-        self._sending = threading.Lock()
-        self._awaited: dict[str, Future[Result]] = {}
+        self._process: int | None = None
 
     def connect(self, connection: Connection, on_hang_up: Callable[[], None] = lambda: None) -> None:
+        """Until then it sends nothing, and nor does a fork until it has a connection of its own."""
         os.set_inheritable(connection.fileno(), False)
+        self._sending = threading.Lock()
+        self._awaited: dict[str, Future[Result]] = {}
+        self._progress: dict[object, Progress] = {}
         self._connection = connection
         self._process = os.getpid()
         threading.Thread(target=self._receive, args=(on_hang_up,), daemon=True).start()
 
-    def is_main_process(self) -> bool:
-        """False in a fork that the script has made."""
-        return os.getpid() == self._process
-
-    def send(self, message: object) -> None:
-        if self.is_main_process():
+    def send(self, message: object, source: object = None) -> None:
+        """The progress of all sources is added up."""
+        if os.getpid() == self._process:
             with self._sending, contextlib.suppress(ConnectionError):  # without a builder, this process is killed
+                if isinstance(message, Progress) and not message.phase:
+                    self._progress[source] = message
+                    each = self._progress.values()
+                    message = Progress(sum(one.finished for one in each), sum(one.started for one in each))
                 self._connection.send(message)
 
     def submit(self, job: Job) -> "Future[Result]":

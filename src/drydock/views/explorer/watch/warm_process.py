@@ -84,7 +84,7 @@ class _WarmProcess:
                 draft.replace(self._import_log_file)
             self._builder.send(outcome)
 
-        finish_with(self._request, work, report)
+        finish_with(self._capture, work, report)
 
 
 def main() -> NoReturn:

@@ -1,0 +1,1 @@
+"""Brings serving to the processes that a script or a serving engine starts."""

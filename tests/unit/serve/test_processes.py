@@ -1,0 +1,79 @@
+"""`drydock run` and the plugin, in the processes that a script or an engine starts."""
+
+import json
+import os
+
+import pytest
+from support import harness
+from unit.serve.conftest import LIBRARY
+
+pytestmark = pytest.mark.lengthy
+
+SUBPROCESSES = harness.SCRIPTS / "subprocesses.py"
+
+
+@pytest.fixture
+def ways(built):
+    return built(SUBPROCESSES, "--exact-only")
+
+
+def test_every_kind_of_process_is_served(host, ways, tmp_path):
+    done = host.drydock("run", "--strict", ways, SUBPROCESSES)
+    assert {launch.grid[0] for launch in host.launches} == set(range(1, 13))
+    assert not host.cache.exists() and not done.stderr
+
+
+def test_a_subprocess_that_misses_raises_and_logs_in_the_one_file(host, ways, tmp_path):
+    text = f"""
+        import os, subprocess, sys
+        os.environ["PYTHONPATH"] = {str(harness.TESTS)!r}
+        os.mkdir("inner"), os.chdir("inner")
+        assert os.system(f"{{sys.executable}} {SUBPROCESSES} 99")
+        subprocess.run([sys.executable, "-I", "-c", "pass"])
+        subprocess.run([sys.executable, "-I", "{SUBPROCESSES}", "1"])
+    """
+    script, environment = harness.write(tmp_path / "script.py", text), host.environment() | {"DRYDOCK_MISSES": "misses"}
+    bundle = os.path.relpath(ways, tmp_path)
+    done = harness.drydock("run", "--strict", bundle, script, env=environment, cwd=tmp_path, status=1)
+    assert "Strict serving does not fall back" in done.stderr
+    assert "warning: `drydock run` cannot reach" in done.stderr and "RuntimeError: `drydock run` cannot" in done.stderr
+    assert [json.loads(line)["kernel"] for line in host.misses.read_text().splitlines()] == ["put"]
+
+
+def test_a_subprocess_that_cannot_install_never_compiles_under_strict(host, ways, tmp_path):
+    text = f"""
+        import runpy, sys
+        sys.modules["drydock"] = None
+        runpy.run_path({str(SUBPROCESSES)!r})["launch"](1)
+    """
+    child = harness.write(tmp_path / "child.py", text)
+    script = harness.write(tmp_path / "s.py", f"import os, sys; os.execv(sys.executable, [sys.executable, '{child}'])")
+    done = host.drydock("run", "--strict", ways, script, status=1)
+    assert "leaves out the launches" in done.stderr and "Install Drydock there" in done.stderr
+
+
+@pytest.mark.parametrize("group", ["vllm.general_plugins", "sglang.srt.plugins"])
+def test_the_plugin_is_idle_without_a_bundle(group):
+    code = f"""
+        import sys
+        from importlib.metadata import entry_points
+        entry_points(group="{group}")["drydock"].load()()
+        assert not {{"triton", "torch", "drydock.serve.install"}} & sys.modules.keys()
+    """
+    harness.python(code)
+
+
+def test_the_plugin_installs_each_bundle_once_and_starts_no_driver(host, first_configs, ways):
+    code = f"""
+        import os, runpy, triton
+        from drydock.serve.processes.plugin import register
+        for _ in range(2):
+            register()
+        assert "libcuda" not in open("/proc/self/maps").read()
+        runpy.run_path({str(LIBRARY)!r}, run_name="__main__")
+        launch = runpy.run_path({str(SUBPROCESSES)!r})["launch"]
+        launch(1), launch(99)
+    """
+    variables = {"DRYDOCK_BUNDLE": f"{first_configs}:{ways}", "DRYDOCK_STRICT": "1"}
+    done = harness.python(code, env=host.environment() | variables, status=1)
+    assert len(host.launches) == 6 and "put: " in done.stderr and "Strict serving" in done.stderr
