@@ -187,7 +187,7 @@ class _TypeInference:
         if kind == TypeKind.ANY and not all_constant:
             structures = dict.fromkeys(map(_structure, guards))
             columns = [[guard for guard in guards if _structure(guard) == structure] for structure in structures]
-            return replace(found, alternatives=tuple(map(_TypeInference().type_of, columns)))
+            return replace(found, alternatives=tuple(_TypeInference().type_of(one) for one in columns))
         if kind == TypeKind.TUPLE:
             rows = [_items(guard) if guard else () for guard in column]
             items = [[row[at] if row else None for row in rows] for at in range(len(_items(present[0])))]

@@ -101,3 +101,10 @@ def test_an_option_is_a_parameter_only_where_nothing_else_decides(interface):
     assert options("BLOCK", variant(constant(64), 4), variant(constant(128), 8)) == []
     assert options("x", variant(pointer("fp16"), 4), variant(pointer("fp32"), 8)) == []
     assert options("BLOCK", variant(constant(64), 4), variant(constant(64), 8, target="sm_80")) == []
+
+
+def test_alternatives_may_each_have_several_dtypes(interface):
+    guards = [*map(pointer, ("fp16", "fp32")), *(pair(pointer(dtype)) for dtype in ("fp16", "fp32", "bf16"))]
+    (parameter,) = interface("x", *((guard,) for guard in guards)).parameters
+    plain, nested = parameter.type.alternatives
+    assert (plain.dtypes, nested.items[0].dtypes) == (("fp16", "fp32"), ("bf16", "fp16", "fp32"))
