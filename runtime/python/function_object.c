@@ -80,9 +80,11 @@ PyObject *with_function_call(FunctionObject *self, PyObject *const *args, Py_ssi
   memset(given, 0, sizeof given);
   start_call(&call, &self->signature);
   call.reads_layouts = true;
-  bool failed = bind_objects(&call, args, count, keywords) || flatten_parameters(&prepared) || read_inputs(&prepared) ||
-                allocate_outputs(&prepared);
-  PyObject *result = failed ? NULL : action(&prepared);
+  PyObject *result = NULL;
+  bool is_over = bind_objects(&call, args, count, keywords) || flatten_parameters(&prepared) ||
+                 (action != bind_graph && offer_to_jax(&prepared, &result)) || read_inputs(&prepared) ||
+                 allocate_outputs(&prepared);
+  if (!is_over) result = action(&prepared);
   Py_XDECREF(prepared.framework);
   Py_XDECREF(prepared.device);
   Py_XDECREF(prepared.stream);

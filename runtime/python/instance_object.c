@@ -27,13 +27,13 @@ static void free_instance(InstanceObject *self) {
   Py_DECREF(weights);
 }
 
-static int hold_instance(InstanceObject *self) {
+int hold_instance(InstanceObject *self) {
   if (self->closing) return raise_closed(), -1;
   self->users++;
   return 0;
 }
 
-static void release_instance(InstanceObject *self) {
+void release_instance(InstanceObject *self) {
   if (!--self->users && self->closing) free_instance(self);
 }
 

@@ -136,7 +136,8 @@ static int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
 PyMODINIT_FUNC PyInit__native(void) {
   list_dl_dtypes();
   PyObject *module = PyModule_Create(&definition);
-  if (module && (find_package(module) || prepare_api() || find_errors() || TYPES(ADD_TYPE) add_constants(module)))
+  if (module && (find_package(module) || prepare_api() || find_errors() || TYPES(ADD_TYPE) add_constants(module) ||
+                 add_xla(module)))
     Py_CLEAR(module);
   return module;
 }

@@ -153,6 +153,8 @@ static inline drydock_arg host_memory(PyObject *bytes) {
 PyObject *take_exception(void);
 int hold_bundle(BundleObject *bundle);
 void release_bundle(BundleObject *bundle);
+int hold_instance(InstanceObject *instance);
+void release_instance(InstanceObject *instance);
 
 /* These serve a FunctionObject too, which starts with a KernelObject. */
 int name_parameters(KernelObject *kernel, const char *name, PyObject *names);
@@ -211,6 +213,11 @@ PyObject *function_result(function_call *prepared);
 PyObject *bind_graph(function_call *prepared);
 PyObject *queue_instance_call(function_call *prepared);
 PyObject *read_weight(PyObject *module, PyObject *args);
+
+/* xla/ */
+int add_xla(PyObject *module);
+/* Returns 0 if the call is not JAX's. Otherwise `result` is set, or a Python error is. */
+int offer_to_jax(const function_call *prepared, PyObject **result);
 
 /* arrays/ */
 int check_inputs(const function_call *prepared);

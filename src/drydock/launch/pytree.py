@@ -1,6 +1,7 @@
 """Flattens a function's arguments and unflattens its result, like torch's pytree but with no torch."""
 
 import json
+import sys
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
@@ -23,6 +24,11 @@ def _is_array(value: object) -> bool:
 
 
 def _check_fixed(function: str, name: str, spec: TreeSpec, value: object) -> None:
+    if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+        raise Refusal(
+            f"{function}: {name} is traced, but was fixed at {spec.text} when the function was built. Make it static, "
+            "with static_argnames or functools.partial."
+        )
     shown = "a tensor" if _is_array(value) else str(to_value(value))
     if spec.text not in (shown, f"{shown}.0" if type(value) is int else None):
         raise Refusal(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+import weakref
+from typing import Any, Protocol
 
 from drydock import _native
 from drydock.bundle import BundleReader
@@ -13,6 +15,15 @@ from drydock.schema.errors import DrydockError
 from drydock.schema.model import Role
 
 
+class Caller(Protocol):
+    """A framework that makes an instance's calls later, on threads of its own."""
+
+    def settle(self) -> None:
+        """Wait for those calls, and raise an error of theirs."""
+
+    def close(self) -> None: ...
+
+
 class Instance(_native.Instance):
     """The extension calls `check_loaded` and `start_on` for a call that finds it with no weights."""
 
@@ -21,6 +32,7 @@ class Instance(_native.Instance):
         self.model = BundleReader(file.native, file.label).model(position, with_patterns=False)
         self.names = {name for tensor in self.model.tensors if tensor.is_in_state_dict for name in tensor.names}
         self.has_state = any(tensor.role == Role.STATE for tensor in self.model.tensors)
+        self.callers: weakref.WeakSet[Caller] = weakref.WeakSet()
 
     def make_weights(self, source: bytes | tuple[object, ...], device: int, convert: bool) -> _native.Weights:
         return _native.Weights(self._bundle, self._position, source, device, convert)
@@ -40,8 +52,25 @@ class Instance(_native.Instance):
     def start_on(self, device: int) -> None:
         self.start(self.make_weights((), device, False))
 
+    def _settle_quietly(self) -> None:
+        for caller in list(self.callers):
+            with contextlib.suppress(DrydockError):  # the failed call's results raise it
+                caller.settle()
+
+    def synchronize(self) -> None:
+        for caller in list(self.callers):
+            caller.settle()
+        super().synchronize()
+
+    def close(self) -> None:
+        self._settle_quietly()
+        for caller in list(self.callers):
+            caller.close()
+        super().close()
+
     def reset(self, stream: object) -> None:
         """Any stream would do, since an instance orders its own work. torch's lets a capture record it."""
+        self._settle_quietly()
         if stream is None:
             stream = (self.weights and torch_stream(self.weights.device()[1])) or 0
         self._reset(stream_handle(stream))

@@ -57,3 +57,7 @@ def register_with_torch() -> None:
     """Make records pytrees, if torch is in use."""
     if hasattr(pytree := sys.modules.get("torch.utils._pytree"), "register_pytree_node"):
         _register(pytree)
+
+
+def register_with_jax(tree_util: Any) -> None:
+    tree_util.register_pytree_node(Record, _flatten, lambda names, values: _unflatten(values, names))

@@ -1,0 +1,1 @@
+"""Functions and models in JAX, as custom calls of XLA."""

@@ -1,0 +1,1 @@
+"""JAX with no GPU, and the cases that run both so and on one."""
