@@ -101,7 +101,7 @@ def test_the_example_launches(program, sampler, tmp_path):
 
 def test_our_declarations_agree_with_the_vendors_headers(drivers):
     dlpack = Path(importlib.util.find_spec("torch").origin).parent / "include/ATen/dlpack.h"
-    flags = [f'-DDLPACK_HEADER="{dlpack}"', f"-I{RUNTIME}/src", *drivers.include_flags]
+    flags = [f'-DDLPACK_HEADER="{dlpack}"', f"-I{RUNTIME}/src", f"-I{RUNTIME}/include", *drivers.include_flags]
     harness.run(["cc", *C_FLAGS, *flags, "-fsyntax-only", HERE / "programs/vendor_headers.c"])
 
 
