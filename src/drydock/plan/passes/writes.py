@@ -26,8 +26,9 @@ def written_values(module: Module, addresses: Mapping[str, int]) -> set[int]:
 
 def written_guards(variant: Variant) -> set[int]:
     params = [param for param in variant.contract.params if param.source not in (Source.NULL, Source.SCRATCH)]
-    # An edit may be to a later stage, so the ttir of an edited variant proves nothing.
-    ttir = b"" if variant.tier == EDITED_TIER else variant.stages.get("ttir", b"")
+    # An edit or an override may be of a later stage, and the ttir then proves nothing.
+    is_overridden = any(option.name == "ir_override" and option.value.text for option in variant.options)
+    ttir = b"" if variant.tier == EDITED_TIER or is_overridden else variant.stages.get("ttir", b"")
     with contextlib.suppress(DrydockError):  # without IR that can be read, any argument may be written
         module = Module(ttir.decode())
         if len(module.formals) == len(params):
