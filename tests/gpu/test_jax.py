@@ -5,7 +5,7 @@ import re
 import sys
 
 import pytest
-from support.harness import ROOT, python, run
+from support.harness import ROOT, TESTS, python, run
 from support.xla.running import arguments_of_cases
 
 pytestmark = pytest.mark.gpu
@@ -52,3 +52,19 @@ def test_the_host_does_not_wait(bundle, environment):
             assert not pending.is_ready() and (found == 2.0**-11).all()
     """
     python(code, bundle(), env=environment())
+
+
+def test_a_model_from_inductor(bundle, environment):
+    code = """
+        import sys, drydock, jax, numpy as np
+        shapes = {"0.weight": (100, 64), "1.weight": (256, 64), "1.bias": (256,), "3.weight": (10, 256), "3.bias": (10,)}
+        random = np.random.default_rng(0)
+        weights = {name: jax.numpy.asarray(random.normal(size=shape) / 4, "bfloat16") for name, shape in shapes.items()}
+        classify = drydock.load(sys.argv[1], weights=weights).classify
+        table, up, up_bias, down, down_bias = (np.asarray(one, np.float64) for one in weights.values())
+        program = jax.jit(lambda ids: classify(ids + 1) * 2)
+        for ids in [jax.numpy.asarray(random.integers(99, size=size)) for size in (7, 7, 7, 7, 64, 7)]:
+            expected = np.maximum(table[np.asarray(ids) + 1] @ up.T + up_bias, 0) @ down.T + down_bias
+            np.testing.assert_allclose(np.asarray(program(ids), np.float64), 2 * expected, atol=0.1)
+    """
+    python(code, bundle(TESTS / "gpu/programs/classifier.py"), env=environment(COMMAND_BUFFERS))

@@ -29,6 +29,10 @@ def store(cache, x):
     launch_axpy(x, cache, cache, 1.0)
 
 
+def both(keys, values, x):
+    return launch_axpy(x, keys, keys, 1.0), launch_axpy(x, values, values, 2.0)
+
+
 def keywords(call, *, function, scale=3.0):
     return {"class": add(call, function["lambda"], scale), "None": call.shape[0] / 2}
 
@@ -60,6 +64,7 @@ if __name__ == "__main__":
     every = {axis: Dim(f"size{axis}", min=2, max=8) for axis in range(3)}
     drydock.function(turned, (ones(2, 3, 4).permute(2, 1, 0), ones(4, 3, 2)), dynamic_shapes=(every, every))
     drydock.function(store, (ones(6, 4).T, ones(6, 4).T))
+    drydock.function(both, (ones(5), ones(5), ones(5)))
     drydock.function(keywords, (ones(5),), {"function": {"lambda": ones(5)}, "scale": 2.0}, name="lambda")
     drydock.function(wide, (ones(5, dtype=torch.int64),))
     drydock.function(with_scratch, (ones(16, 64),))

@@ -85,6 +85,8 @@ def an_update_is_declared_and_changes_no_array():
     same(ops.add_into(total, total, 0.5), 1.5 * ramp(1001))
     same(jax.jit(lambda total: update(total, x) - total)(total), 2 * x)
     same(total, ramp(1001))
+    for sharing in (lambda x: ops.both(x, x, x), lambda x: ops.both(abs(x), abs(x), abs(x))):
+        same(jnp.stack(jax.jit(sharing)(ramp(5))), jnp.stack([2 * ramp(5), 3 * ramp(5)]))
     donating = jax.jit(update, donate_argnums=0).lower(total, x).compile()
     assert "output_to_operand_aliasing" in donating.as_text() and " copy(" not in donating.as_text()
     address = (total := total + 1).unsafe_buffer_pointer()
