@@ -46,6 +46,7 @@ class Meeting:
         is_wanted: Callable[[Function], bool] = is_whole_model,
     ) -> None:
         self.findings = Findings()
+        self.met: set[str] = set()  # the names of the functions that the script has declared
         self._path, self._contents, self._aside, self._new_launcher = path, contents, aside, launcher
         self._numbers = {one.name: number for number, one in enumerate(contents.functions) if is_wanted(one)}
         self._is_busy = False
@@ -65,14 +66,11 @@ class Meeting:
     @contextmanager
     def _listening(
         self, numbers: Mapping[str, int], meet: Callable[["Declared"], None], refuse: Callable[[str, str], None]
-    ) -> Iterator[dict[str, int]]:
-        """It yields the functions that have not been met yet."""
-        unmet = dict(numbers)
-
+    ) -> Iterator[None]:
         def listen(fn: Any, args: Any, kwargs: Any, dynamic_shapes: Any, name: Any, weights: Any) -> None:
             if name not in numbers or self._is_busy:
                 return
-            unmet.pop(name, None)
+            self.met.add(name)
             self._is_busy = True
             try:
                 with self._aside():
@@ -84,7 +82,7 @@ class Meeting:
 
         declaration.listeners.append(listen)
         try:
-            yield unmet
+            yield
         finally:
             declaration.listeners.remove(listen)
 
@@ -99,13 +97,14 @@ class Meeting:
         def refuse(name: str, reason: str) -> None:
             self.findings.faults.append(f"{name}: {reason}")
 
-        with self._listening(self._numbers, lambda declared: checker().check(declared), refuse) as unmet:
+        with self._listening(self._numbers, lambda declared: checker().check(declared), refuse):
             yield
+        unmet = (name for name in self._numbers if name not in self.met)
         self.findings.faults += (f"{name} was not checked, since the script did not declare it." for name in unmet)
 
     @contextmanager
     def timing(self) -> Iterator[Measured]:
-        """The result is whole when the block ends. A wrapper that cannot be timed is no fault."""
+        """The result grows with each declaration. A wrapper that cannot be timed is no fault."""
         timers, times = list[Any](), Measured()
         models = {one.name for one in self._contents.functions if is_whole_model(one)}
 
@@ -118,6 +117,7 @@ class Meeting:
                 timed = list(timers[0].time(declared, function.name in models))
             except RuntimeError as error:  # such as too little memory
                 raise error if function.name in models else DrydockError(str(error).partition("\n")[0]) from None
+            times.timings[:] = timers[0].timings()
             for call, profile in timed:
                 number = next(at for at, plan in enumerate(function.plans) if plan is call.plan)
                 found = times.profiles.setdefault((function.name, number, call.region), [])
@@ -137,4 +137,3 @@ class Meeting:
                 refuse(function.name, "it takes a tensor of integers, and its example's may be no valid indices.")
         with self._listening(numbers, meet, refuse):
             yield times
-        times.timings += (timing for timer in timers for timing in timer.timings())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from drydock.schema.function import Function, Plan, Profile, Region
-from drydock.schema.kernel import Kernel, Variant, Win
+from drydock.schema.kernel import Blob, Kernel, Variant, Win
 
 
 class Comparison(NamedTuple):
@@ -26,6 +26,12 @@ class Findings:
     notes: list[str] = field(default_factory=list)  # what could not be checked
     faults: list[str] = field(default_factory=list)
 
+    def add(self, other: "Findings") -> None:
+        """A fork repeats what its parent had found."""
+        self.comparisons[:] = dict.fromkeys((*self.comparisons, *other.comparisons))
+        self.notes[:] = dict.fromkeys((*self.notes, *other.notes))
+        self.faults[:] = dict.fromkeys((*self.faults, *other.faults))
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -37,6 +43,11 @@ class Timing:
     milliseconds: tuple[float, ...]  # of each config that was timed, fastest first
     is_of_step: bool = False  # the key is then not the autotuner's, and says nothing of what pruning allows
 
+    def without_code(self) -> "Timing":
+        """It can then be pickled."""
+        winner = replace(self.winner, binary=Blob.of(b""), ptx=None, stages={})
+        return replace(self, kernel=replace(self.kernel, variants=()), winner=winner)
+
 
 @dataclass
 class Measured:
@@ -45,6 +56,15 @@ class Measured:
     timings: list[Timing] = field(default_factory=list)
     profiles: dict[tuple[str, int, int], list[Profile]] = field(default_factory=dict)  # by function, plan and region
     notes: list[str] = field(default_factory=list)  # why a wrapper was not timed
+
+    def add(self, other: "Measured") -> None:
+        self.timings += other.timings
+        self.notes[:] = dict.fromkeys((*self.notes, *other.notes))
+        for key, profiles in other.profiles.items():
+            found = self.profiles.setdefault(key, [])
+            found += [
+                new for new in profiles if all((one.device, one.point) != (new.device, new.point) for one in found)
+            ]
 
     def added_to(self, function: Function) -> Function:
         """Earlier times stay if they are of another GPU model."""

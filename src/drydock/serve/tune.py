@@ -21,14 +21,16 @@ from drydock.schema.errors import DrydockError
 from drydock.schema.function import Step
 from drydock.schema.kernel import Config, Contents, GuardKind, Kernel, Variant, Win
 from drydock.serve.declarations import Meeting
-from drydock.serve.findings import Measured, Timing
+from drydock.serve.findings import Findings, Measured, Timing
 from drydock.serve.install import Installation, Selection, Server
-from drydock.serve.scripts import require_gpu, run_script
+from drydock.serve.processes.measuring import Results, for_good
+from drydock.serve.scripts import require_gpu
 
 
 class _Tuner(Server):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, results: Results) -> None:
         super().__init__(path, strict=True)
+        self.results = results
         self.timings: list[Timing] = []
         self._times: list[float] | None = None
         tuners = live.launch_classes()[1]
@@ -38,7 +40,8 @@ class _Tuner(Server):
             self._times = self._times or []
             if not self.select(tuner, config, args, kwargs):
                 return [float("inf")] * 3
-            measured = stock_bench(tuner, *args, config=config, **kwargs)
+            with results.alone_on_gpu():
+                measured = stock_bench(tuner, *args, config=config, **kwargs)
             quantiles = [measured] * 3 if isinstance(measured, float) else list(measured)
             self._times.append(quantiles[0])
             return quantiles
@@ -56,6 +59,7 @@ class _Tuner(Server):
             key = tuning_key(tuner, dict(zip(tuner.arg_names, args, strict=False), **kwargs))
             winner = kernel.variants[found.variant]
             self.timings.append(Timing(kernel, winner, Win(found.device, key), tuple(sorted(times))))
+            self.results.add("launched", self.timings[-1].without_code())
         return result
 
     def _select_winner(self, tuner: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Selection | None:
@@ -163,20 +167,35 @@ def _write_unless_changed(output: Path, digest: bytes | None, parts: Sequence[by
     )
 
 
+@contextlib.contextmanager
+def _tuning(bundle: Path, contents: Contents, results: Results) -> Iterator[tuple[_Tuner, Findings, Measured]]:
+    server = _Tuner(bundle, results)
+    meeting = Meeting(server.path, contents, server.standing_aside)
+    with Installation(server), meeting.timing() as measured:
+        results.add_after_each_declaration(
+            lambda: (meeting.findings, replace(measured, timings=[one.without_code() for one in measured.timings]))
+        )
+        yield server, meeting.findings, measured
+
+
+def join(bundle: str, results: str) -> None:
+    """A subprocess of the script starts tuning."""
+    for_good.enter_context(_tuning(Path(bundle), read_bundle(Path(bundle)), Results(results)))
+
+
 def tune(bundle: Path, script: Program, arguments: Sequence[str], output: Path, drop_losers: bool) -> Measured:
     output = output.absolute()  # the script may change folder
     digest = _digest_of(output)
     contents = with_used_source(read_bundle(bundle))
     require_gpu("tune")
-    server = _Tuner(bundle)
-    meeting = Meeting(server.path, contents, server.standing_aside)
-    with Installation(server), meeting.timing() as measured:
-        status = run_script(script, arguments)
-    measured.timings[:0] = server.timings
-    if meeting.findings.faults:
-        raise DrydockError(
-            "\n".join([f"{bundle} is unchanged, since a model cannot be run:", *meeting.findings.faults])
-        )
+    with _tuning(bundle, contents, results := Results()) as (server, findings, measured):
+        status, launched, declared = results.run_script("tune", {"bundle": str(bundle.absolute())}, script, arguments)
+    measured.timings[:0] = (*server.timings, *launched)
+    for their_findings, theirs in declared:
+        findings.add(their_findings)
+        measured.add(theirs)
+    if findings.faults:
+        raise DrydockError("\n".join([f"{bundle} is unchanged, since a model cannot be run:", *findings.faults]))
     if status:
         raise DrydockError(f"{script} ended with status {status}, so {bundle} is unchanged.")
     if not measured.timings and not measured.profiles:

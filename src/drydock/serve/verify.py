@@ -2,7 +2,8 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -22,8 +23,9 @@ from drydock.serve.compare import Outcome, compare, is_capturing
 from drydock.serve.declarations import Meeting
 from drydock.serve.findings import Findings
 from drydock.serve.install import Installation, Server
+from drydock.serve.processes.measuring import Results, for_good
 from drydock.serve.reach import arrays_in, unseen_write
-from drydock.serve.scripts import require_gpu, run_script
+from drydock.serve.scripts import require_gpu
 
 
 @dataclass
@@ -31,6 +33,11 @@ class Verification:
     counts: Counter[tuple[str, Outcome]] = field(default_factory=Counter)  # by kernel
     faults: dict[str, None] = field(default_factory=dict)
     models: Findings = field(default_factory=Findings)
+
+    def add(self, kernel: str, outcome: Outcome, fault: str) -> None:
+        self.counts[kernel, outcome] += 1
+        if fault:
+            self.faults[fault] = None
 
 
 def _has_unused_hint(guard: Guard, value: Any) -> bool:
@@ -81,8 +88,9 @@ def _is_same_code(compiled: Any, variant: Variant) -> bool:
 
 
 class _Verifier(Server):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, results: Results | None = None) -> None:
         super().__init__(path, strict=False)
+        self._results = results or Results()
         self.verification = Verification()
         self._comparing = threading.RLock()  # another thread's launch would be undone when memory is restored
         self._patches.callback(watch_inductor(self._launch_for_inductor))
@@ -101,9 +109,12 @@ class _Verifier(Server):
         launch.candidates[0].run()
         return None
 
+    def _note(self, kernel: str, outcome: Outcome, fault: str = "") -> None:
+        self.verification.add(kernel, outcome, fault)
+        self._results.add("launched", (kernel, outcome, fault))
+
     def miss(self, function: Any, refusal: Refusal) -> None:
-        self.verification.counts[function.__name__, Outcome.MISSED] += 1
-        self.verification.faults[str(refusal)] = None
+        self._note(function.__name__, Outcome.MISSED, str(refusal))
 
     def launch(self, function: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Kernel:
         served, kernel, kwargs = self.find(function, args, kwargs)
@@ -139,7 +150,7 @@ class _Verifier(Server):
 
         if is_capturing():
             served()
-            self.verification.counts[kernel.name, Outcome.CAPTURED] += 1
+            self._note(kernel.name, Outcome.CAPTURED)
             return
         jit = partial(self.unhooked_jit_run, function, grid, args, kwargs)
         # The kernels that Inductor writes make no pointers, and need not be compiled once more to show it.
@@ -155,18 +166,33 @@ class _Verifier(Server):
             fault = f"its machine code is not the JIT's, and its results cannot be compared, since {fault}"
             if _is_same_code(jit(warmup=True), variant):
                 outcome, fault = Outcome.SAME_CODE, ""
-        self.verification.counts[kernel.name, outcome] += 1
-        if fault:
-            self.verification.faults[f"{kernel.name} ({variant.tier}): {fault}."] = None
+        self._note(kernel.name, outcome, fault and f"{kernel.name} ({variant.tier}): {fault}.")
+
+
+@contextmanager
+def _verifying(bundle: Path, with_eager: bool, results: Results) -> Iterator[tuple[_Verifier, Meeting]]:
+    with Installation(server := _Verifier(bundle, results)):
+        meeting = Meeting(server.path, read_bundle(bundle), server.standing_aside)
+        with meeting.checking(with_eager):
+            results.add_after_each_declaration(lambda: (meeting.findings, meeting.met))
+            yield server, meeting
+
+
+def join(bundle: str, with_eager: bool, results: str) -> None:
+    """A subprocess of the script starts verifying."""
+    for_good.enter_context(_verifying(Path(bundle), with_eager, Results(results)))
 
 
 def verify(bundle: Path, script: Program, arguments: Sequence[str], with_eager: bool = True) -> Verification:
     require_gpu("verify")
-    server = _Verifier(bundle)
-    with Installation(server):
-        meeting = Meeting(server.path, read_bundle(bundle), server.standing_aside)
-        with meeting.checking(with_eager):
-            status = run_script(script, arguments)
+    with _verifying(bundle, with_eager, results := Results()) as (server, meeting):
+        keywords = {"bundle": str(bundle.absolute()), "with_eager": with_eager}
+        status, launched, declared = results.run_script("verify", keywords, script, arguments)
+        for launch in launched:
+            server.verification.add(*launch)
+        for findings, met in declared:
+            meeting.findings.add(findings)
+            meeting.met |= met
     models = server.verification.models = meeting.findings
     server.verification.faults |= dict.fromkeys(models.faults)
     if status:

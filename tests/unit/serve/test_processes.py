@@ -7,6 +7,8 @@ import pytest
 from support import harness
 from unit.serve.conftest import LIBRARY
 
+from drydock.bundle import read_bundle
+
 pytestmark = pytest.mark.lengthy
 
 SUBPROCESSES = harness.SCRIPTS / "subprocesses.py"
@@ -77,3 +79,38 @@ def test_the_plugin_installs_each_bundle_once_and_starts_no_driver(host, first_c
     variables = {"DRYDOCK_BUNDLE": f"{first_configs}:{ways}", "DRYDOCK_STRICT": "1"}
     done = harness.python(code, env=host.environment() | variables, status=1)
     assert len(host.launches) == 6 and "put: " in done.stderr and "Strict serving" in done.stderr
+
+
+IN_WORKERS = """
+import multiprocessing, sys
+from recording import stock_jit
+from unit.serve import library
+
+def work(n):
+    stock_jit.install()
+    library.count[library.blocks](library.Total(1, "int32"), n)
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.map(work, [256])
+    multiprocessing.get_context("spawn").Process(target=work, args=(8192,)).start()  # Python waits for it at exit
+"""
+
+
+def test_tuning_takes_the_winners_of_workers(host, all_configs, tmp_path):
+    script, tuned = harness.write(tmp_path / "script.py", IN_WORKERS), tmp_path / "tuned.dock"
+    output = host.drydock("tune", all_configs, script, "-o", tuned).stdout
+    assert {("n=256", "BLOCK=32"), ("n=8192", "BLOCK=128")} <= {tuple(row.split()[1:3]) for row in output.splitlines()}
+    (count,) = [kernel for kernel in read_bundle(tuned).kernels if kernel.name == "count"]
+    assert {variant.guards[-1].value.plain for variant in count.variants if variant.config.wins} == {32, 128}
+
+
+def test_a_miss_in_a_worker_fails_verification(host, ways, tmp_path):
+    text = f"""
+        import multiprocessing, runpy, torch
+        del torch.cuda.get_device_properties
+        launch = runpy.run_path({str(SUBPROCESSES)!r})["launch"]
+        multiprocessing.get_context("fork").Process(target=launch, args=(99,)).start()
+    """
+    done = host.drydock("verify", ways, harness.write(tmp_path / "script.py", text), status=1, compiler=True)
+    assert "failed verification:\nput: " in done.stderr and "status" not in done.stderr

@@ -11,7 +11,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from drydock.capture.fake_gpu.patching import GPU, native
-from drydock.capture.storage import holds_uncomputed, state_of, storage_of, tensors_in
+from drydock.capture.storage import hand_to_kernel, holds_uncomputed, state_of, storage_of, tensors_in
 
 # The kernels of custom operators that are Python functions, and so can run here, by full name and dispatch key.
 python_kernels: dict[tuple[str, str], Callable[..., Any]] = {}
@@ -68,6 +68,10 @@ def _execute_custom(operator: Any, args: Any, kwargs: dict[str, Any], on_gpu: bo
     if (name, "CUDA") in python_kernels and (on_gpu or not has_kernel(name, "CPU")):
         return operator._op_dk(native.DispatchKey.CUDA, *args, **kwargs), True
     if on_gpu and native._dispatch_has_kernel(name) and has_kernel(name, "CUDA") and not has_kernel(name, "CPU"):
+        if not operator._schema.returns:  # it only writes its arguments, and may not say which
+            if not operator._schema.is_mutable:
+                hand_to_kernel((*args, *kwargs.values()))
+            return None, False
         error = NotImplementedError(
             f"{name} has only a compiled CUDA kernel, which cannot run during a build."
             " Describe its results with torch.library.register_fake."

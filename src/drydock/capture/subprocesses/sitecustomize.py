@@ -41,10 +41,11 @@ def pass_on(
     keywords: Mapping[str, object],
     *,
     is_strict: bool,
+    after: Sequence[str] = ("triton",),
     notes: str | None = None,
     variables: Sequence[str] = (),
 ) -> None:
-    """From now on, each subprocess calls `entry`, which is "module:function", once it has imported Triton.
+    """From now on, each subprocess calls `entry`, which is "module:function", once it imports a module of `after`.
 
     With the file `notes`, it does so as it starts, and only if its Python, Drydock and Triton are ours. Any other says
     so in that file. One that cannot call `entry` warns at a launch, or raises if `is_strict`. A subprocess that is
@@ -57,7 +58,7 @@ def pass_on(
     ]
     orders = {"command": command, "entry": entry, "keywords": keywords, "is_strict": is_strict, "notes": notes}
     orders.update(installation=ours, prefix=sys.prefix, paths=[os.path.abspath(path) for path in paths])
-    orders.update(variables={name: os.environ[name] for name in variables if name in os.environ})
+    orders.update(after=after, variables={name: os.environ[name] for name in variables if name in os.environ})
     os.environ[_VARIABLE] = json.dumps(orders)
     os.environ["PYTHONPATH"] = _with_paths(os.environ.get("PYTHONPATH", ""), [_FOLDER])
     _keep_in_environments(orders)
@@ -132,6 +133,8 @@ def _enter(orders: Mapping[str, Any]) -> None:
 
 def _leave_out(orders: Mapping[str, Any], reason: str) -> None:
     message = f"`drydock {orders['command']}` leaves out the launches of a subprocess of {sys.executable}: {reason}"
+    if not importlib.util.find_spec("triton"):
+        return
     functions = importlib.import_module("triton.runtime.jit").JITFunction
     run = functions.run
 
@@ -158,14 +161,14 @@ def _enter_or_leave_out(orders: Mapping[str, Any]) -> None:
         _leave_out(orders, f"{str(error).rstrip('.')}.{remedy}")
 
 
-def _after_triton_is_imported(action: Callable[[], None]) -> None:
-    """Most subprocesses never import it, and others first set the variables that it reads."""
+def _after_import(names: Sequence[str], action: Callable[[], None]) -> None:
+    """Most subprocesses never import Triton, and others first set the variables that it reads."""
     machinery, waiting = vars(importlib)["_bootstrap"], [action]
     find_and_load = machinery._find_and_load_unlocked
 
     def find_load_and_act(name: str, *rest: object) -> Any:
         module = find_and_load(name, *rest)
-        if name == "triton" and waiting:
+        if name in names and waiting:
             waiting.pop()()
         return module
 
@@ -192,7 +195,7 @@ def _follow(orders: Mapping[str, Any]) -> None:
     elif "triton" in sys.modules:
         _enter_or_leave_out(orders)
     else:
-        _after_triton_is_imported(functools.partial(_enter_or_leave_out, orders))
+        _after_import(orders["after"], functools.partial(_enter_or_leave_out, orders))
 
 
 if __name__ == "sitecustomize":
