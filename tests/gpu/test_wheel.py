@@ -76,3 +76,15 @@ def test_copies_of_a_module_go_on_from_its_state(folder):
             assert torch.equal(model.forward(ids), expected(2))
     """
     run(folder, code)
+
+
+def test_two_copies_under_one_jax_jit(folder, need_library):
+    need_library("jax")
+    code = """
+        import os
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        import drydock, jax, jax.numpy as jnp, tiny
+        own, x = drydock.load("tiny.dock"), jnp.arange(48, dtype=jnp.float32).reshape(3, 16)
+        assert (jax.jit(lambda x: own.double(tiny.double(x) + 1))(x) == 4 * x + 2).all()
+    """
+    run(folder, code)

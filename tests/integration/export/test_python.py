@@ -165,8 +165,8 @@ def test_no_carried_module_needs_drydock(run):
         for name in names:
             try:
                 importlib.import_module(name)
-            except ImportError as error:  # an adapter needs its own release
-                assert error.name.startswith("triton"), error
+            except ImportError as error:  # an adapter needs its own release, and JAX may be absent
+                assert error.name.startswith(("triton", "jax")), error
     """
     run(code)
 
