@@ -9,8 +9,8 @@ from typing import NamedTuple
 from drydock.capture.checks.syntax import Function, Loop, Position, ancestors, called_name, enclosing_in_scope, start_of
 
 _EXITS = ("exit", "quit", "_exit", "SystemExit")
-# Numba compiles a function's bytecode, and would not know what a rewritten check calls.
-_COMPILING_DECORATORS = ("jit", "njit", "vectorize", "guvectorize", "cfunc")
+# Numba compiles a function's bytecode, and a kernel's identity reads a constexpr_function's.
+_COMPILING_DECORATORS = ("jit", "njit", "vectorize", "guvectorize", "cfunc", "constexpr_function")
 _JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
 
 
