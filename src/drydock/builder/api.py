@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from drydock.builder.options import check_options, options_from
+from drydock.builder.partial import Failures
 from drydock.builder.paths import check_output, output_path
 from drydock.builder.probe import check_can_build
 from drydock.builder.read_only import with_read_only
@@ -47,6 +48,11 @@ class Built:
     waived_checks: tuple[str, ...]
     imported_files: tuple[Path, ...]
     counts: JobCounts
+    failures: Failures
+
+    def raise_if_partial(self, output: Path) -> None:
+        """Call this once the bundle is written."""
+        self.failures.raise_if_any(f"{output} holds what had been recorded, and is marked as partial.")
 
 
 def _nothing_launched(options: BuildOptions, target: str) -> DrydockError:
@@ -93,22 +99,30 @@ def build_contents(options: BuildOptions, reporter: Reporter, runner: Runner | N
         )
     runner, cache, counts = runner or Runner(), _cache_for(options, reporter), JobCounts()
     runs: list[Captured] = []
+    failures = Failures()
     with _cluster_for(options) as cluster:
         for (name, target), environment in zip(targets.items(), environments, strict=True):
             gpu = target.device if options.on_gpu else None
             with private_folder() as folder:
                 request = CaptureRequest(options, target, Path(folder), misses, gpu)
-                with (
-                    runner.workers(request, environment) as workers,
-                    closing(Dispatcher(request, toolchain, environment, workers, cache, cluster, counts)) as dispatcher,
-                ):
-                    run = runner.capture(request, environment, dispatcher, partial(reporter.progress, name))
+                try:
+                    with (
+                        runner.workers(request, environment) as workers,
+                        closing(Dispatcher(request, toolchain, environment, workers, cache, cluster, counts)) as jobs,
+                    ):
+                        run = runner.capture(request, environment, jobs, partial(reporter.progress, name))
+                except (DrydockError, KeyboardInterrupt, SystemExit) as error:
+                    run = failures.salvage(error, request, name)
             for warning in run.warnings:
                 if not any(warning in earlier.warnings for earlier in runs):
                     reporter.note(warning)
-            if not run.kernels:
+            if not run.kernels and not failures.errors:
                 raise _nothing_launched(options, name)
             runs.append(with_target_name(run, name))
+            if failures.is_interrupted:
+                break
+    if not any(run.kernels for run in runs):
+        failures.raise_if_any("nothing had been recorded, so there is nothing to keep.")
     if cache and cache.write_error:
         reporter.note(
             f"warning: the cache in {cache.folder} cannot be written ({cache.write_error}), so the next build will "
@@ -119,10 +133,11 @@ def build_contents(options: BuildOptions, reporter: Reporter, runner: Runner | N
     functions = join_functions((function for run in runs for function in run.functions), kernels)
     outcomes = {key: outcome for run in runs for key, outcome in run.outcomes.items()}
     return Built(
-        with_used_source(Contents(kernels, profiles, functions, outcomes)),
+        with_used_source(Contents(kernels, profiles, functions, outcomes, tuple(failures.reasons))),
         tuple(dict.fromkeys(check for run in runs for check in run.waived_checks)),
         tuple(dict.fromkeys(file for run in runs for file in run.imported_files)),
         counts,
+        failures,
     )
 
 
@@ -150,10 +165,13 @@ def build(
     budget: int = DEFAULT_BUDGET,
     cache: bool = True,
     scheduler: str | None = None,
+    keep_partial: bool = False,
 ) -> Path:
     """Do what `drydock build` does, and return the bundle's path. The script runs in a child process."""
     chosen = options_from(locals())
     path = output_path(output) if output else Path(f"{chosen.script.stem}.dock")
     check_output(path, chosen.script, *chosen.misses)
-    write_bundle(path, build_contents(chosen, _PlainReporter()).contents, strip=strip)
+    built = build_contents(chosen, _PlainReporter())
+    write_bundle(path, built.contents, strip=strip)
+    built.raise_if_partial(path)
     return path

@@ -7,6 +7,7 @@ from typer import Context, Option
 
 from drydock.cli import build_options as shared
 from drydock.cli.process import saying_if_stopped
+from drydock.schema.errors import UsageError
 
 
 def command(
@@ -39,6 +40,9 @@ def command(
     budget: Annotated[
         int | None, Option(metavar="N", help="The most variants for one declared function. [default: 256]")
     ] = None,
+    keep_partial: Annotated[
+        bool, Option("--keep-partial", help="If the build fails, write what it had recorded.")
+    ] = False,
     depfile: Annotated[
         Path | None, shared.file_option(metavar="FILE", help="List the script and its imports here, for Make or Ninja.")
     ] = None,
@@ -55,6 +59,10 @@ def command(
     chosen = shared.options_for(script, context.params)
     output = output or Path(f"{chosen.script.stem}.dock")
     check_output(output, chosen.script, *misses or ())
+    if depfile and keep_partial:
+        raise UsageError(
+            "--keep-partial does not go with --depfile, since Make would not build a partial bundle again."
+        )
     if depfile:
         check_depfile(depfile, chosen.script, output, *misses or ())
     with saying_if_stopped(output), TerminalReporter() as reporter:
@@ -70,3 +78,4 @@ def command(
     console.print(tables.work_done(built.counts.compiled, built.counts.cached), soft_wrap=True)
     if not on_gpu:
         console.print(tables.unchecked(built.waived_checks), soft_wrap=True)
+    built.raise_if_partial(output)

@@ -18,6 +18,7 @@ from drydock.compiler.jit.handle import Handle
 from drydock.compiler.job import Failure, Fault, Ones, compiler_environment
 from drydock.compiler.stages.locations import definition_of, package_relative
 from drydock.jobs.errors import Errors
+from drydock.jobs.keeping import Keeper
 from drydock.jobs.limits import Tally
 from drydock.jobs.ones import ConstantVariants, ones_in
 from drydock.jobs.pipeline import Pending, Pipeline
@@ -51,6 +52,14 @@ class _KernelRecord:
             self.uses[pending, config] = min(self.uses.get((pending, config), tier), tier, key=TIERS.index)
             self.users.setdefault((pending, config), set()).add(by_tier[TIERS[0]])
 
+    def as_called(self) -> Kernel:
+        """The kernel with no variants, and with what its calls have shown of its arguments."""
+        arguments = tuple(
+            replace(one, flags=one.flags | ArgumentFlag.COMPUTED) if one.name in self.computed else one
+            for one in self.kernel.arguments
+        )
+        return replace(self.kernel, arguments=arguments, literals=self.literals)
+
     def drop(self, failed: set[Pending]) -> None:
         """A fallback that compiles goes too, or serving would launch it where the JIT raises."""
         self.uses = {use: tier for use, tier in self.uses.items() if not self.users[use] <= failed}
@@ -69,8 +78,14 @@ def _arguments_of(function: Any) -> Iterator[Argument]:
 
 class Recorder:
     def __init__(
-        self, adapter: Adapter, pipeline: Pipeline, tiers: tuple[str, ...], on_call: Callable[[], None]
+        self,
+        adapter: Adapter,
+        pipeline: Pipeline,
+        tiers: tuple[str, ...],
+        on_call: Callable[[], None],
+        keeper: Keeper | None = None,
     ) -> None:
+        self.keeper = keeper
         self._adapter = adapter
         self._pipeline = pipeline
         self._tiers = tiers
@@ -108,6 +123,10 @@ class Recorder:
                     self._fallbacks[pending] = without_tensors(call), tier, self.state_of(call)
             yield record, by_tier
 
+    def _log(self, record: _KernelRecord, by_tier: dict[str, Pending], config: Config | None) -> None:
+        if self.keeper:
+            self.keeper.add(record.as_called(), by_tier, config)
+
     def state_of(self, call: Call) -> object:
         """A call that was put off compiles to the same code only while this is unchanged."""
         return fingerprint(call.function), tuple(compiler_environment().items()), basis_of(call.function)
@@ -120,6 +139,7 @@ class Recorder:
         """A kernel that is only warmed up need not fit the target."""
         with self._started(call, self._tiers) as (record, by_tier):
             record.use(by_tier, call.config)
+            self._log(record, by_tier, call.config)
             if not (exact := by_tier.get(TIERS[0])):
                 return None
             on_launch = partial(self._launched, exact)
@@ -136,7 +156,9 @@ class Recorder:
     def compile(self, call: Call, *, keep: bool) -> object:
         """Do as `triton.compile` does: a kernel that does not fit the target fails the build only if it is launched."""
         with self._started(call, self._tiers if keep else TIERS[:1]) as (record, by_tier):
-            record.tried += [(by_tier, None)] if keep else []
+            if keep:
+                record.tried.append((by_tier, None))
+                self._log(record, by_tier, None)
         if not (exact := by_tier.get(TIERS[0])):
             return None
         if keep:
@@ -160,6 +182,7 @@ class Recorder:
     def try_config(self, call: Call) -> None:
         with self._started(call, self._tiers) as (record, by_tier):
             record.tried.append((by_tier, call.config))
+            self._log(record, by_tier, call.config)
 
     def try_extra(self, call: Call, label: str, tiers: tuple[str, ...] | None = None) -> None:
         """Add a call that the script did not make. If it does not compile or fit, the build only warns."""
@@ -259,7 +282,7 @@ class Recorder:
             self._use_extra_calls(record)
         self._use_constant_variants()
         for record in self._records.values():
-            kernel, variants = replace(record.kernel, literals=record.literals), []
+            kernel, variants = record.as_called(), []
             for (pending, config), tier in record.uses.items():
                 result = pending.result.result()
                 if not isinstance(result, Failure):
@@ -271,13 +294,7 @@ class Recorder:
                 else:
                     loss = f"the {tier} fallback of {kernel.name} is left out, so calls that need it are refused"
                     self._warn(result, loss)
-            arguments = tuple(
-                replace(argument, flags=argument.flags | ArgumentFlag.COMPUTED)
-                if argument.name in record.computed
-                else argument
-                for argument in kernel.arguments
-            )
-            kernels += [replace(kernel, arguments=arguments, variants=tuple(variants))] if variants else []
+            kernels += [replace(kernel, variants=tuple(variants))] if variants else []
         if errors:
             raise DrydockError("\n".join(dict.fromkeys(errors)))
         # Jobs that no variant needs are awaited too, so that they reach the cache and the next build skips them.

@@ -38,6 +38,7 @@ class BuildOptions:
     budget: int = DEFAULT_BUDGET
     cache: bool = True
     scheduler: str | None = None
+    keep_partial: bool = False
 
     @property
     def program(self) -> Program:

@@ -14,7 +14,8 @@ NOT_RUN = {
     Example("cache", "dask scheduler"): "needs a cluster; tests/integration/jobs starts one",
     Example("export", "c|rust|tvm-ffi"): "a synopsis",
     Example("rust", "rust.carry"): "needs a GPU",
-    Example("suites", "-m pytest -o"): "needs a GPU; tests/integration/builder builds a suite",
+    Example("suites", "not slow"): "needs a GPU; tests/integration/builder builds a suite",
+    Example("suites", "--keep-partial"): "needs a suite that fails; tests/integration/builder has one",
 }
 PAGES_NOT_RUN = {"performance": "benchmarks, which need a GPU or minutes"}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import wait
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from drydock.compiler.jit.libraries import fake_libraries
 from drydock.compiler.jit.signature import call_from_signature
 from drydock.compiler.outcomes import choices, recorded
 from drydock.jobs.front_ends import FrontEnds
+from drydock.jobs.keeping import Keeper
 from drydock.jobs.pipeline import Pipeline
 from drydock.jobs.pool.relay import Relay
 from drydock.jobs.processes import process_count
@@ -83,7 +84,10 @@ class Capture:
             lambda *counts: relay.send(Progress(*counts)),
         )
         self._pipeline.pending |= {key: pending for key, pending in earlier.items() if pending.result.done()}
-        return Recorder(adapter, self._pipeline, TIERS[:1] if options.exact_only else TIERS, lambda: self.on_call())
+        tiers, keeper = TIERS[:1] if options.exact_only else TIERS, Keeper(self.request.folder)
+        return Recorder(
+            adapter, self._pipeline, tiers, lambda: self.on_call(), keeper if options.keep_partial else None
+        )
 
     def wait_for_compiler(self) -> None:
         wait([pending.result for pending in list(self._pipeline.pending.values())] if self._pipeline else [])
@@ -190,13 +194,14 @@ class Capture:
         request, options = self.request, self._options
         self.begin()
         run_name = options.script.stem if options.signatures else "__main__"
-        script = run_script(
-            options.program,
-            options.args,
-            None if request.gpu else self._target,
-            run_name=run_name,
-            data=options.data,
-        )
+        target = None if request.gpu else self._target
+        try:
+            script = run_script(options.program, options.args, target, run_name=run_name, data=options.data)
+        except (DrydockError, KeyboardInterrupt):
+            if self._hooks and self._recorder.keeper:
+                with suppress(DrydockError):  # the script's own failure is the one to report
+                    self._recorder.keeper.keep_whole(self.recorded())
+            raise
         if not self._hooks:
             return self.recorded(script)
         interceptor, recorder = self._hooks
@@ -218,6 +223,9 @@ class Capture:
         if not self._hooks:
             return Captured((), script.warnings, script.waived_checks, files)
         interceptor, recorder = self._hooks
+        if recorder.keeper:
+            self.wait_for_compiler()
+            recorder.keeper.flush()
         self._varying.start_waiting(recorder)
         self._add_misses(recorder)
         kernels = recorder.finish()
