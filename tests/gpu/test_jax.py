@@ -57,9 +57,9 @@ def test_the_host_does_not_wait(bundle, environment):
 def test_a_model_from_inductor(bundle, environment):
     code = """
         import sys, drydock, jax, numpy as np
-        shapes = {"0.weight": (100, 64), "1.weight": (256, 64), "1.bias": (256,), "3.weight": (10, 256), "3.bias": (10,)}
+        sizes = {"0.weight": (100, 64), "1.weight": (256, 64), "1.bias": (256,), "3.weight": (10, 256), "3.bias": (10,)}
         random = np.random.default_rng(0)
-        weights = {name: jax.numpy.asarray(random.normal(size=shape) / 4, "bfloat16") for name, shape in shapes.items()}
+        weights = {name: jax.numpy.asarray(random.normal(size=shape) / 4, "bfloat16") for name, shape in sizes.items()}
         classify = drydock.load(sys.argv[1], weights=weights).classify
         table, up, up_bias, down, down_bias = (np.asarray(one, np.float64) for one in weights.values())
         program = jax.jit(lambda ids: classify(ids + 1) * 2)
