@@ -7,7 +7,16 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from drydock.launch.streams import LEGACY_STREAM, PER_THREAD_STREAM, torch_stream
-from drydock.launch.tensor_types import DL_CUDA, DL_CUDA_MANAGED, DL_ROCM, NO_MEMORY, Pointer, Unreadable, own_pointer
+from drydock.launch.tensor_types import (
+    DL_CUDA,
+    DL_CUDA_MANAGED,
+    DL_ROCM,
+    NO_MEMORY,
+    Pointer,
+    Unreadable,
+    is_traced,
+    own_pointer,
+)
 from drydock.schema.dtypes import DTYPE_TABLE
 from drydock.schema.errors import Refusal
 from drydock.schema.tensors import dtype_name, is_tensor
@@ -91,6 +100,11 @@ def _pointer_from(interface: dict[str, Any]) -> Pointer | None:
 
 
 def _read(array: Any, allows_peers: bool) -> Reading:
+    if is_traced(array):
+        raise Unreadable(
+            "is traced by JAX, and has no memory yet. Only a declared function can be traced, when it is called with "
+            "JAX's arrays alone and no stream. Declare the kernel's wrapper with drydock.function."
+        )
     with nullcontext() if allows_peers else _on_own_device(array):
         interface = interface_of(array)
         stream = _named_stream(array, interface)

@@ -1,12 +1,12 @@
 """Flattens a function's arguments and unflattens its result, like torch's pytree but with no torch."""
 
 import json
-import sys
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from drydock.launch.models.record import Record, register_with_torch
+from drydock.launch.tensor_types import is_traced
 from drydock.schema.constants import to_value
 from drydock.schema.errors import Refusal, suggestion
 from drydock.schema.function import TreeSpec
@@ -24,7 +24,7 @@ def _is_array(value: object) -> bool:
 
 
 def _check_fixed(function: str, name: str, spec: TreeSpec, value: object) -> None:
-    if isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+    if is_traced(value):
         raise Refusal(
             f"{function}: {name} is traced, but was fixed at {spec.text} when the function was built. Make it static, "
             "with static_argnames or functools.partial."

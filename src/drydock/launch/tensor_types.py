@@ -91,3 +91,8 @@ def describe_torch_tensor(tensor: Any) -> tuple[int, int, int, int, tuple[int, .
         address, dtype = native.data_ptr(tensor), _dtype_number(str(native.dtype.__get__(tensor)))
         kind = (DL_ROCM if torch.version.hip else DL_CUDA) if tensor.is_cuda else DL_CPU if tensor.is_cpu else 0
         return address, dtype, kind, max(tensor.get_device(), 0), native.size(tensor), native.stride(tensor)
+
+
+def is_traced(value: object) -> bool:
+    """Whether it stands for an array under one of JAX's transformations."""
+    return isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ()))

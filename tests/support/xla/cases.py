@@ -191,6 +191,7 @@ def refusals_come_while_tracing():
         "factor must be a float": lambda x: ops.add_into(x, x, "2"),
         "y is a list": lambda x: ops.add(x, [1.0] * 5),
         "size0 from 2 to 8": lambda x: ops.turned(jnp.ones((9, 2, 2)), jnp.ones((9, 2, 2))),
+        "Declare the kernel's wrapper": lambda x: ops.axpy[(1,)](x, x, x, 5, 1.0, BLOCK=256),
         "jax_enable_x64": lambda x: ops.wide(x.astype("int32")),
     }.items():
         with raises(words):

@@ -55,7 +55,7 @@ def _result(index: int, output: IOType) -> str:
 
 def go_function(interface: FunctionInterface, name: str) -> GoFunction:
     count, io_types = len(interface.inputs), (*interface.inputs, *interface.outputs)
-    spelt = go_text.spell_locals([one.name for one in (*io_types, *interface.checked)], ["outputs"])
+    spelt = go_text.spell_locals([one.name for one in io_types] + [one.name for one in interface.checked], ["outputs"])
     words, fixed_words = spelt[: len(io_types)], spelt[len(io_types) :]
     inputs = list(zip(words, interface.inputs, strict=False))
     outputs = list(zip(words[count:], interface.outputs, strict=True))

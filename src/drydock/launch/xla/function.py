@@ -13,6 +13,7 @@ import numpy as np
 
 from drydock import _native
 from drydock.bundle import BundleReader
+from drydock.launch.classify import number_or_none
 from drydock.launch.functions import Function
 from drydock.launch.models.record import register_with_jax
 from drydock.launch.xla.primitive import Offer, State, Target
@@ -75,12 +76,10 @@ class JaxFunction:
                 f"{where} is traced, but the host reads it before the launches. Make it static, with static_argnames "
                 "or functools.partial; or declare the function with a tensor there."
             )
-        value = value.item() if isinstance(value, np.generic) else value
-        if type(value) is int and declared.kind == ValueKind.FLOAT:
-            return number_bytes(float(value))
-        if isinstance(value, float) or (type(value) is int and -(2**63) <= value < 2**63):
-            return number_bytes(value)
-        raise Refusal(f"{where} must be {'a float' if declared.kind == ValueKind.FLOAT else 'an integer of 64 bits'}.")
+        number, is_float = number_or_none(value), declared.kind == ValueKind.FLOAT
+        if number is None or (isinstance(number, int) and not -(2**63) <= number < 2**63):
+            raise Refusal(f"{where} must be {'a float' if is_float else 'an integer of 64 bits'}.")
+        return number_bytes(float(number) if is_float and type(number) is int else number)
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         numbers, tensors = [], []

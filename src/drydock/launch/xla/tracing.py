@@ -50,7 +50,8 @@ class _Layout(NamedTuple):
 
 
 def number_bytes(number: float) -> bytes:
-    kind, code = (ValueKind.FLOAT, "d") if isinstance(number, float) else (ValueKind.INT, "q")
+    whole = ValueKind.BOOL if isinstance(number, bool) else ValueKind.INT
+    kind, code = (ValueKind.FLOAT, "d") if isinstance(number, float) else (whole, "q")
     return struct.pack(f"=B7x{code}", kind, number).ljust(_TENSOR.size, b"\0")
 
 
