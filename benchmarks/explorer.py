@@ -1,6 +1,6 @@
-"""Times the explorer in headless Chromium: opening a page of 200 variants, and a save under --watch.
+"""Times the explorer in headless Chromium: opening a page of 200 variants or of a 1B Llama, and a save under --watch.
 
-    python benchmarks/explorer.py [open|watch] [--no-passes] [--no-torch]
+    python benchmarks/explorer.py [open|model|watch] [--no-passes] [--no-torch] [--page PAGE.html]
 
 Exits with status 1 if a goal is missed.
 """
@@ -110,6 +110,32 @@ def time_opening(browser, folder, flags):
     return max(medians) < OPEN_GOAL
 
 
+def time_model(browser, folder, flags, page):
+    if not page:
+        script, page = Path(__file__).resolve().with_name("model_works.py"), folder / "model.html"
+        build = ("explore", script, "-o", page, "--no-data", "--configs", "all", "--target", "sm_90", *flags)
+        subprocess.run([*DRYDOCK, *build, "--", "decode"], check=True, stdout=subprocess.DEVNULL)
+
+    def show(tab):
+        tab.goto(page.resolve().as_uri(), wait_until="commit")
+        tab.wait_for_selector(".list .link")
+
+    def follow(tab):
+        tab.locator(".list .link").nth(1).dispatch_event("click")
+        tab.evaluate(UNTIL_PTX_HAS, ".entry")
+
+    opening, following = [], []
+    for _ in range(ROUNDS):
+        with browser.new_context() as context:
+            tab = context.new_page()
+            opening.append(seconds(show, tab))
+            following.append(seconds(follow, tab))
+    print(f"A model: a page of {page.stat().st_size / 2**20:.1f} MiB")
+    print(f"  open at its launches: {spread(opening)}; the goal is under {OPEN_GOAL:g} s")
+    print(f"  from a launch to its PTX: {spread(following)}")
+    return statistics.median(opening) < OPEN_GOAL
+
+
 def time_watching(browser, folder, has_torch):
     script, flags = folder / "add.py", [] if has_torch else SIGNATURE
 
@@ -146,17 +172,20 @@ def time_watching(browser, folder, has_torch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("only", nargs="?", choices=("open", "watch"))
-    parser.add_argument("--no-passes", action="store_true", help="make the page of 200 variants without its passes")
+    parser.add_argument("only", nargs="?", choices=("open", "model", "watch"))
+    parser.add_argument("--no-passes", action="store_true", help="make the pages without their passes")
     parser.add_argument("--no-torch", action="store_true", help="watch a file that does not import torch")
+    parser.add_argument("--page", type=Path, help="open this page of a model, in place of the Llama's")
     options = parser.parse_args()
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or sys.exit("Chromium is not on PATH.")
     met = []
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        if options.only != "open":
+        if options.only in (None, "watch"):
             met.append(time_watching(browser, Path(folder), not options.no_torch))
-        if options.only != "watch":
+        if options.only in (None, "model"):
+            met.append(time_model(browser, Path(folder), ["--no-passes"] * options.no_passes, options.page))
+        if options.only in (None, "open"):
             met.append(time_opening(browser, Path(folder), ["--no-passes"] * options.no_passes))
     sys.exit(not all(met))
 

@@ -1,4 +1,4 @@
-"""A page's index of kernels and variants, and the packed parts that it names."""
+"""A page's index of functions, kernels and variants, and the packed parts that it names."""
 
 import base64
 import hashlib
@@ -7,7 +7,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from drydock.schema.errors import DrydockError
@@ -15,19 +15,24 @@ from drydock.schema.kernel import Contents, Kernel, Variant
 from drydock.schema.stages import TEXT_STAGES
 from drydock.views import stages
 from drydock.views.explorer import parts
-from drydock.views.inspect.facts import declaration, guard_text, variant_terms
-from drydock.views.printing import printable, warn
-from drydock.views.selection import kernel_labels
+from drydock.views.explorer.calls import opened
+from drydock.views.explorer.contract import TIERS
+from drydock.views.explorer.functions import function_part
+from drydock.views.inspect.costs import launch_count
+from drydock.views.inspect.differences import differences, settings_of
+from drydock.views.inspect.facts import declaration, variant_terms
+from drydock.views.printing import one_line, printable, warn
+from drydock.views.selection import folded_kernels, kernel_labels
 
 _PASSES_AT_ONCE = 32  # variants; the IR after every pass is megabytes for each
 # A page is read in order, so the parts that it opens with come before these.
-_LOAD_ORDER = {"source": 1, "llir": 1, "sass": 1, "passes": 2}
+_LOAD_ORDER = {"function": -1, "source": 1, "llir": 1, "sass": 1, "passes": 2}
 _MAX_CACHED_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True)
 class PageData:
-    kernels: list[dict[str, Any]]
+    index: dict[str, Any]
     packed: dict[str, str]  # by key: JSON, deflated, in base64
 
 
@@ -54,21 +59,20 @@ def _shareable(error: DrydockError) -> str:
     return str(error).partition("\n")[0].replace(os.path.expanduser("~/"), "~/")
 
 
-def _differences(kernel: Kernel) -> list[str]:
-    """Label each variant with what sets it apart from others of its target and tier. Constexprs come first."""
-    tables = []
-    for variant in kernel.variants:
-        guards = sorted(zip(kernel.arguments, variant.guards, strict=True), key=lambda pair: not pair[0].flags)
-        table = {argument.name: guard_text(guard) for argument, guard in guards}
-        tables.append(table | {option.name: str(option.value) for option in variant.options})
-    groups: dict[tuple[str, str], list[dict[str, str]]] = {}
-    for variant, table in zip(kernel.variants, tables, strict=True):
-        groups.setdefault((variant.target, variant.tier), []).append(table)
-    varying = {
-        name for first, *rest in groups.values() for name in first if any(t.get(name) != first[name] for t in rest)
-    }
-    varying = varying or {argument.name for argument in kernel.arguments if argument.flags}
-    return [" ".join(f"{name}={text}" for name, text in table.items() if name in varying) for table in tables]
+@lru_cache(maxsize=1)  # a watch publishes one build several times, as its slow parts arrive
+def _facts_of(contents: Contents) -> dict[Variant, dict[str, Any]]:
+    return {variant: parts.facts_part(kernel, variant) for kernel in contents.kernels for variant in kernel.variants}
+
+
+@lru_cache(maxsize=1)
+def _function_parts(contents: Contents) -> list[dict[str, Any]]:
+    if not contents.functions:
+        return []
+    try:
+        with opened(contents) as bundle:
+            return [function_part(bundle, contents, function) for function in contents.functions]
+    except DrydockError as error:  # the kernels are still worth showing
+        return [{"note": printable(f"No plan: {_shareable(error)}")}] * len(contents.functions)
 
 
 class Catalogue:
@@ -92,6 +96,9 @@ class Catalogue:
                 return key
             return {"note": self._failures[key]} if key in self._failures else {"pending": "yes"}
 
+        def whole(kind: str, data: object) -> str | dict[str, str]:
+            return part(_key(kind, json.dumps(data).encode()), lambda: data)
+
         def variant_entry(kernel: Kernel, variant: Variant, label: str) -> dict[str, Any]:
             shown = {}
             for stage in stages.stages_of(variant):
@@ -103,14 +110,18 @@ class Catalogue:
                     shown[stage] = part(_key(stage, content, variant.stages.get("llir", b"")), make)
             sources = {name: variant.stages[f"file:{name}"] for name in stages.source_files(variant)}
             own = stages.own_file(kernel, list(sources))
-            facts = parts.facts_part(kernel, variant)
+            facts, settings = _facts_of(contents)[variant], settings_of(kernel, variant)
+            terms = printable(variant_terms(kernel, variant))
             return {
                 "target": variant.target,
                 "tier": variant.tier,
                 "label": printable(label),
-                "terms": printable(variant_terms(kernel, variant)),
+                "terms": terms,
+                "settings": [one_line(f"{name}={value}") for name, value in settings.items()],
+                "mark": _key("", json.dumps([variant.target, variant.tier, terms.partition(" (")[0]]).encode())[-6:],
                 "warned": bool(facts["warnings"]),
-                "facts": part(_key("facts", json.dumps(facts).encode()), lambda: facts),
+                "advice": len(facts["advice"]),
+                "facts": whole("facts", facts),
                 "files": [
                     [name, part(_key("file", sources[name]), partial(parts.source_part, sources[name]))]
                     for name in sorted(sources, key=lambda name: (name != own, "/triton/" in name))
@@ -119,22 +130,47 @@ class Catalogue:
                 "passes": {"note": why} if (why := self._why_no_passes(variant)) else part(_passes_key(variant)),
             }
 
-        kernels = [
-            {
+        def kernel_entry(label: str, kernel: Kernel) -> dict[str, Any]:
+            found, facts = differences(kernel), [_facts_of(contents)[variant] for variant in kernel.variants]
+            labels = (" ".join(found.terms(number) or alone(kernel)) for number in range(len(facts)))
+            return {
                 "name": kernel.name,
+                "qualified": kernel.qualified_name,
                 "label": label,
                 "origin": kernel.origin,
                 "declaration": printable(declaration(label, kernel)),
                 "doc": printable(kernel.doc),
-                "variants": list(map(partial(variant_entry, kernel), kernel.variants, _differences(kernel))),
+                "table": whole("table", parts.table_part(kernel, found, facts)),
+                "variants": list(map(partial(variant_entry, kernel), kernel.variants, labels)),
             }
-            for label, kernel in zip(kernel_labels(contents), contents.kernels, strict=True)
-            if kernel.variants
+
+        def alone(kernel: Kernel) -> list[str]:
+            """Where nothing differs, the constexprs say the most."""
+            settings = settings_of(kernel, kernel.variants[0])
+            return [f"{one.name}={settings[one.name]}" for one in kernel.arguments if one.flags]
+
+        labelled = zip(kernel_labels(contents), contents.kernels, strict=True)
+        functions = [
+            {
+                "name": function.name,
+                "origin": function.origin,
+                "launches": max(
+                    (launch_count(region) for plan in function.plans for region in plan.regions), default=0
+                ),
+                "part": whole("function", data),
+            }
+            for function, data in zip(contents.functions, _function_parts(contents), strict=True)
         ]
+        index = {
+            "kernels": [kernel_entry(label, kernel) for label, kernel in labelled if kernel.variants],
+            "functions": functions,
+            "opensAtPlan": bool(folded_kernels(contents)) or any(function.model for function in contents.functions),
+            "tiers": TIERS,
+        }
         if sum(map(len, list(self._packed.values()))) > _MAX_CACHED_BYTES:
             self._packed = dict(used)
         return PageData(
-            kernels, dict(sorted(used.items(), key=lambda item: _LOAD_ORDER.get(item[0].partition("-")[0], 0)))
+            index, dict(sorted(used.items(), key=lambda item: _LOAD_ORDER.get(item[0].partition("-")[0], 0)))
         )
 
     def _why_no_passes(self, variant: Variant) -> str | None:

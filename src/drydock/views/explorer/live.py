@@ -9,7 +9,7 @@ from pathlib import Path
 
 from drydock.schema.errors import DrydockError
 from drydock.schema.kernel import Contents
-from drydock.views.explorer.catalogue import Catalogue, PageData
+from drydock.views.explorer.catalogue import Catalogue
 from drydock.views.explorer.page import Status, render, save_page
 from drydock.views.explorer.server import PageServer
 from drydock.views.printing import printable, warn
@@ -24,7 +24,7 @@ class LivePage:
         self._title = title
         self._catalogue = catalogue
         self._contents = Contents(())
-        self._data = PageData([], {})
+        self._data = catalogue.page_data(self._contents)
         self._status = Status(building=True)
         self._began = time.monotonic()
         self._lock = threading.Lock()

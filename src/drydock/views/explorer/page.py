@@ -17,7 +17,11 @@ from drydock.schema.errors import UsageError
 from drydock.schema.kernel import Contents
 from drydock.views.explorer.catalogue import Catalogue, PageData
 
-_SCRIPTS = ("dom", "store", "syntax", "code_view", "panes", "facts", "picker", "app", "controls")
+_SCRIPTS = (
+    *("base/dom", "base/store", "base/align", "base/syntax", "base/text_view", "base/code_view", "base/ranges"),
+    *("panes/pane", "panes/code", "panes/passes", "panes/facts", "panes/variants", "panes/charts", "panes/plan"),
+    *("picker", "app", "header", "edits", "address", "search", "controls"),
+)
 _PAGE_START = re.compile(
     rb'<!doctype html>\s.*"Content-Security-Policy" content="default-src .none.;.*<title>Drydock</title>', re.DOTALL
 )
@@ -33,7 +37,7 @@ class Status:
 @functools.cache
 def _assets() -> tuple[Template, str, str]:
     def read(name: str) -> str:
-        return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
+        return (resources.files(__package__) / "assets").joinpath(name).read_text(encoding="utf-8")
 
     return Template(read("page.html")), read("page.css"), "\n".join(read(f"{name}.js") for name in _SCRIPTS)
 
@@ -49,7 +53,7 @@ def render(title: str, data: PageData, status: Status, version: str | None = Non
         f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src {_policy_hash(style)}; "
         f"script-src {_policy_hash(script)}" + ("; connect-src 'self'" if version else "")
     )
-    index = {"title": title, "version": version, **vars(status), "kernels": data.kernels}
+    index = {"title": title, "version": version, **vars(status), **data.index}
     return template.substitute(
         policy=policy,
         style=style,

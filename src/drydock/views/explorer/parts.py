@@ -5,15 +5,21 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from drydock.bundle.sources import statements
 from drydock.schema.errors import DrydockError
 from drydock.schema.kernel import Kernel, Variant
 from drydock.schema.stages import Origin, Pass
 from drydock.views.code_diff import code_diff
 from drydock.views.code_lines import code_lines
-from drydock.views.inspect.facts import variant_facts
-from drydock.views.printing import printable
+from drydock.views.explorer.contract import contract_sections
+from drydock.views.inspect.advice.api import advice_of
+from drydock.views.inspect.differences import Differences
+from drydock.views.inspect.resources import resource_facts
+from drydock.views.inspect.variant_table import cells
+from drydock.views.printing import one_line, printable
 from drydock.views.source_lines import source_lines
 from drydock.views.stages import origins_of, python_text
+from drydock.views.tables import size_text
 
 
 def _origin_table(origins: Sequence[Origin]) -> dict[str, Any]:
@@ -28,7 +34,9 @@ def source_part(content: bytes) -> dict[str, Any]:
     except DrydockError as error:  # the other panes are still worth showing
         text = f"# {error}"
     # `splitlines` would end a line at a form feed, and Python does not.
-    return {"lines": [printable(line) for line in text.rstrip("\n").split("\n")]}
+    lines = text.rstrip("\n").split("\n")
+    spans = [span for span in statements(lines) if span[0] < span[1]]
+    return {"lines": list(map(printable, lines)), "statements": spans}
 
 
 def stage_part(variant: Variant, stage: str, text: str) -> dict[str, Any]:
@@ -43,10 +51,53 @@ def stage_part(variant: Variant, stage: str, text: str) -> dict[str, Any]:
 
 
 def facts_part(kernel: Kernel, variant: Variant) -> dict[str, Any]:
-    facts = variant_facts(kernel, variant)
-    # Values are text, since JavaScript would round a 64-bit integer.
-    options = [[option.name, str(option.value), option.chosen] for option in variant.options]
-    return {**facts, "constants": None, "options": options}
+    facts, contract = resource_facts(variant), variant.contract
+    row = cells(0, variant, facts)
+    advice = [
+        {"origin": one.origin, "cost": printable(one.cost), "remedy": printable(one.remedy)}
+        for one in advice_of(kernel, variant)
+    ]
+    figures = [  # each with whether it is bad
+        ("threads", row["threads"], False),
+        ("registers", row["regs"], False),
+        ("spills", size_text(variant.spill_bytes), bool(variant.spill_bytes)),
+        ("shared", size_text(contract.shared), False),
+        ("occupancy", row["occupancy"], facts["occupancy"] == 0),
+    ]
+    return {
+        "triton": one_line(variant.triton),
+        "figures": figures,
+        "cells": {heading: cell for heading, cell in row.items() if heading not in ("#", "target", "tier", "params")},
+        "warnings": [one for one in facts["warnings"] if not (advice and one.startswith("spills"))],  # said twice
+        "advice": advice,
+        "sections": contract_sections(kernel, variant, facts),
+    }
+
+
+def table_part(kernel: Kernel, found: Differences, facts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Each column is a heading, the names that it stands for, and a cell for each variant. `facts` are their parts."""
+    ours: list[tuple[str, str, Sequence[object]]] = [
+        ("target", "", [variant.target for variant in kernel.variants]),
+        ("tier", "", [variant.tier for variant in kernel.variants]),
+        ("advice", "", [len(own["advice"]) for own in facts]),
+        *((heading, "", [own["cells"][heading] for own in facts]) for heading in facts[0]["cells"]),
+    ]
+    equal = [column for column in ours if len(set(column[2])) == 1 < len(facts)]
+    columns = [
+        ("#", "", range(len(facts))),
+        *ours[:2],
+        *((column.heading, ", ".join(column.names) * column.is_abridged, column.values) for column in found.columns),
+        *ours[2:],
+        *[("autotuning", "", [" ".join(own) for own in found.remarks])] * any(found.remarks),
+    ]
+    shown = [column for column in columns if column not in equal]
+    return {
+        "common": one_line(" ".join(found.common)),
+        "figures": one_line(", ".join(f"{heading} {texts[0]}" for heading, _, texts in equal)),
+        "columns": [
+            (one_line(heading), one_line(names), list(map(one_line, texts))) for heading, names, texts in shown
+        ],
+    }
 
 
 def passes_part(passes: Sequence[Pass]) -> list[dict[str, Any]]:

@@ -12,6 +12,8 @@ from typing import Any
 from drydock.schema.errors import DrydockError
 
 _LONGEST_WAIT = 25  # seconds
+# A path is never used again, since whoever takes the port between two watches learns it from an open tab.
+_ELSEWHERE = "Each `drydock explore --watch` has its own address. Open the one that it printed in its terminal"
 
 
 class PageServer(socketserver.ThreadingTCPServer):
@@ -63,7 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.FORBIDDEN)
             return
         if not secrets.compare_digest(self.path.encode(), self.server.page_path.encode()):
-            self.send_error(HTTPStatus.NOT_FOUND)
+            self.send_error(HTTPStatus.NOT_FOUND, "No page at this address", _ELSEWHERE)
             return
         known = self.headers.get("If-None-Match")
         version, page = self.server.page_after(known)

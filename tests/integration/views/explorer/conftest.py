@@ -1,3 +1,4 @@
+import functools
 import shutil
 
 import pytest
@@ -5,22 +6,40 @@ from integration.views.explorer.pages import KERNELS, SCALING, Page
 from playwright.sync_api import expect, sync_playwright
 from support import harness
 
-expect.set_options(timeout=120_000)  # a limit for a hang on a busy machine, not a measure of speed
+PATIENCE = 120_000  # a limit for a hang on a busy machine, not a measure of speed
+expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="package")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "The explorer's tests need Chromium on PATH. Run .ci/system-tools."
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="package")
+def launched(downloads):
+    """`launched(name)` is the one process of that browser. Firefox is the system's own, driven by WebDriver BiDi."""
+
+    @functools.cache
+    def launch(name):
+        program = next(filter(None, map(shutil.which, (name, f"{name}-browser", f"{name}-esr"))), None)
+        assert program, f"The explorer's tests need {name} on PATH. Run .ci/system-tools."
+        own = {"channel": "moz-firefox"} if name == "firefox" else {"args": ["--disable-gpu", "--disable-quic"]}
+        return playwright[name].launch(executable_path=program, downloads_path=downloads, **own)
+
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        yield launch
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def browser(request, launched):
+    return launched(request.param)
 
 
 @pytest.fixture
 def visit(browser):
     """`visit(address)` is the page there. Any error in its script, or any breach of its policy, fails the test."""
-    context = browser.new_context(viewport={"width": 1366, "height": 768}, color_scheme="light")
-    context.set_default_timeout(120_000)
+    context = browser.new_context(viewport={"width": 1280, "height": 720})
+    context.set_default_timeout(PATIENCE)
     pages = []
 
     def opened(address):

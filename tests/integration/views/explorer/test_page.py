@@ -2,7 +2,7 @@ import dataclasses
 import re
 
 import pytest
-from integration.views.explorer.pages import MARKUP
+from integration.views.explorer.pages import MARKUP, in_one_browser
 from playwright.sync_api import expect
 from support import harness
 
@@ -44,7 +44,7 @@ def test_the_picker_shows_each_variants_own_contract_and_code(page, bundle):
         assert figures[:2] == [str(variant["threads"]), str(variant["registers"])]
         assert figures[-1] == f"{variant['occupancy']:.0%}"
         assert f"tensor<{variant['constants']['BLOCK']}x" in page.text("#pane-ttgir")
-        assert all(f"{p['name']}{p['type']}{p['size']} B" in page.text("#pane-contract") for p in variant["params"])
+        assert all(f"{p['name']}{p['type']}, {p['size']} B" in page.text("#pane-contract") for p in variant["params"])
 
     page.press("v")
     page.tab.keyboard.type("blend block=128")
@@ -101,14 +101,13 @@ def test_the_keyboard_reaches_lines_panes_variants_and_kernels(page):
 def test_a_reload_keeps_the_view(page):
     page.press("]", "c")
     page.click("python", "first = tl.load")
-    expect(page.tab).to_have_url(re.compile("line="))
-    page.tab.reload()
-    page.settle()
+    page.reload()
     assert "variant 1" in page.text("#kernel")
     assert page.lit("python") == ["first = tl.load(x + i)"]
     assert page.tab.locator("#pane-contract").is_visible()
 
 
+@in_one_browser
 def test_the_theme_follows_the_system_until_it_is_switched(page):
     def is_dark():
         colour = page.tab.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -150,6 +149,7 @@ def test_a_very_long_stage_draws_only_what_is_in_view(bundle, tmp_path, visit):
     assert page.tab.title() == f"{MARKUP} · <b>.dock · Drydock"
 
 
+@in_one_browser
 def test_a_stripped_bundle_shows_what_its_binaries_give(bundle, tmp_path, visit):
     write_bundle(tmp_path / "stripped.dock", read_bundle(bundle), strip=True)
     harness.drydock("explore", "stripped.dock", cwd=tmp_path)
@@ -158,6 +158,7 @@ def test_a_stripped_bundle_shows_what_its_binaries_give(bundle, tmp_path, visit)
     assert "no compiler input" in page.text("#pane-passes")
 
 
+@in_one_browser
 def test_a_script_is_explored_for_amd(tmp_path, visit):
     flags = ("--target", "gfx942", "--exact-only", "--no-passes")
     harness.drydock("explore", harness.SCRIPTS / "vector_add.py", *flags, "-o", tmp_path / "add.html")

@@ -1,17 +1,17 @@
 import contextlib
 import http.client
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
-import time
 import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from integration.views.explorer.pages import SCALING
+from integration.views.explorer.pages import SCALING, in_one_browser, wait_until
 from playwright.sync_api import expect
 from support import harness
 from support.views import page_text
@@ -43,7 +43,7 @@ class Watch:
     def __init__(self, folder, *arguments, env=()):
         self.folder = folder
         self.temporary = folder / "temporary"
-        self.temporary.mkdir()
+        self.temporary.mkdir(exist_ok=True)
         self.process = subprocess.Popen(
             [sys.executable, "-m", "drydock", "explore", "--watch", "-o", "page.html", *arguments],
             cwd=folder,
@@ -92,18 +92,12 @@ def watch(tmp_path):
         one.interrupt()
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def shows(page, selector, text):
     expect(page.tab.locator(selector)).to_contain_text(text)
 
 
 @pytest.mark.browser
+@in_one_browser
 def test_saves_refresh_the_page_and_errors_do_not_end_the_watch(watch, visit, tmp_path):
     running = watch("blend.py", "--exact-only", "--target", "sm_90")
     page = visit(running.url)
@@ -147,6 +141,7 @@ def test_saves_refresh_the_page_and_errors_do_not_end_the_watch(watch, visit, tm
 
 
 @pytest.mark.browser
+@in_one_browser
 @pytest.mark.parametrize(("cache_flags", "compiles"), [((), (1, 1)), (("--no-cache",), (2, 3))])
 def test_a_watch_shares_the_cache_of_builds(watch, visit, tmp_path, own_cache, cache_flags, compiles):
     import triton
@@ -166,6 +161,7 @@ def test_a_watch_shares_the_cache_of_builds(watch, visit, tmp_path, own_cache, c
 
 
 @pytest.mark.browser
+@in_one_browser
 def test_a_rebuild_has_torch_imported_yet_behaves_as_a_cold_one(watch, visit, tmp_path):
     script = """
         import os, sys
@@ -191,6 +187,96 @@ def test_a_rebuild_has_torch_imported_yet_behaves_as_a_cold_one(watch, visit, tm
     # Triton reads this variable as it is imported.
     running.edit("show.py", '"0"', '"1"')
     shows(page, "#pane-ttgir", "tt.assert")
+
+
+STEPS = "\n".join(f"    total = total * tl.load(x + {number}) + {number}.5" for number in range(1, 61))
+EDITED = f"""
+import sys
+import triton
+import triton.language as tl
+from recording.arrays import ExchangeArray
+
+sys.path.append("elsewhere")
+x = ExchangeArray(4096)
+
+
+@triton.jit
+def able(x):
+    tl.atomic_max(x + tl.program_id(1), 7)
+
+
+# More kernels
+@triton.jit
+def long(x):
+    total = tl.load(x)
+{STEPS}
+    tl.store(x, total)
+
+
+able[(1,)](x)
+long[(1,)](x)
+"""
+ADDED = "@triton.jit\ndef added(x):\n    tl.store(x + 1, 2.0)\n\n\nadded[(1,)](x)\n"
+
+
+@pytest.mark.browser
+def test_edits_keep_the_kernel_the_statement_and_each_panes_place(watch, visit, tmp_path):
+    harness.write(tmp_path / "edited.py", EDITED)
+    running = watch("edited.py", "--exact-only", "--no-passes", "--target", "sm_90", "-j", "1")
+    page = visit(f"{running.url}#kernel=long&panes=python+ttgir+sass")
+    expect(page.rows("sass").first).to_be_visible()
+    page.press("Home", "PageDown", "PageDown")
+    page.click("python", "x + 45)")
+
+    def places():
+        expect(page.rows("sass").first).to_be_visible()
+        page.settle()
+        chosen, view = (page.tab.locator(f"#pane-python {one}").first.bounding_box() for one in (".lit", ".view"))
+        text, top = page.top_line("ttgir")
+        return chosen["y"] - view["y"], re.sub(r"%\w+", "%", text), top
+
+    def scrolled(pane):
+        return page.tab.locator(f"#pane-{pane} .view").evaluate("view => view.scrollTop")
+
+    before, sass = places(), scrolled("sass")
+    assert sass > 500 and scrolled("ttgir") > 500
+    line = "    total = total * tl.load(x + 45) + 45.5"
+    running.edit("edited.py", line, "    total = total + 0.125\n" + line.replace("45.5", "45.75"))
+    shows(page, "#pane-python", "45.75")
+    assert page.lit("python") == ["total = total * tl.load(x + 45) + 45.75"] and places() == before
+
+    running.edit("edited.py", "# More kernels\n", ADDED)
+    shows(page, "#kernels", "added")
+    assert page.text("#kernel").startswith("long") and places() == before
+    (tmp_path / "draft").write_text((tmp_path / "edited.py").read_text().replace("long", "renamed"))
+    (tmp_path / "draft").replace(tmp_path / "edited.py")
+    shows(page, "#kernel", "renamed")
+    assert page.lit("python") == ["total = total * tl.load(x + 45) + 45.75"] and places() == before
+    assert abs(scrolled("sass") - sass) < 100
+
+    running.edit("edited.py", "renamed[(1,)](x)", "import absent")
+    shows(page, "#error", "No module named 'absent'")
+    harness.write(tmp_path / "elsewhere/absent.py", "")
+    shows(page, "#notice", "The new build has no kernel renamed.")
+    expect(page.tab.locator("#error")).to_be_hidden()
+
+
+@pytest.mark.browser
+def test_a_tab_says_what_to_open_once_its_watch_has_stopped(watch, visit, bundle, tmp_path):
+    stuck = harness.write(tmp_path / "nvdisasm", "#!/bin/sh\nexec sleep 1000\n")
+    stuck.chmod(0o755)
+    first = watch(bundle, "--no-passes", env={"TRITON_NVDISASM_PATH": str(stuck)})
+    page = visit(f"{first.url}#panes=python+sass")
+    shows(page, "#pane-sass", "On its way")
+    assert first.interrupt() == 0
+    shows(page, "#notice", "The watch has stopped")
+    shows(page, "#pane-sass", "Not made before the watch stopped")
+
+    second = watch(bundle, "--no-passes", "--port", str(urlsplit(first.url).port))
+    shows(page, "#notice", "A new watch has started on this port. Open the address that it printed")
+    page.tab.reload()
+    shows(page, "body", "Open the one that it printed in its terminal")
+    assert urlsplit(second.url).path not in page.tab.content()
 
 
 def saved_text(folder):

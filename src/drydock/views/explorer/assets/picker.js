@@ -1,51 +1,97 @@
-// The list of kernels and their variants. Only the current kernel's variants are listed, unless a filter is set.
+// The list of functions, kernels and variants. Only the current kernel's variants are listed, unless a filter is set.
 
-function variantsMatching(filter) {
-  const terms = filter.toLowerCase().split(/\s+/).filter(Boolean);
-  return store.index.kernels.flatMap((kernel) =>
+const fold = (text, term) => (term === term.toLowerCase() ? text.toLowerCase() : text);
+
+// `name=value` must match a whole argument or option, and `name=` a whole name. Any other word may be part of one.
+function hasTerm(kernel, variant, term) {
+  if (!term.includes("=")) {
+    const text = [kernel.label, variant.target, variant.tier, variant.label, variant.terms].join(" ");
+    return fold(text, term).includes(term);
+  }
+  return variant.settings.some((setting) => {
+    const text = fold(setting, term).replaceAll(" ", "");
+    return term.endsWith("=") ? text.startsWith(term) : text === term;
+  });
+}
+
+const termsOf = (filter) =>
+  filter
+    .replace(/\s*=\s*/g, "=")
+    .split(/\s+/)
+    .filter(Boolean);
+
+function variantsMatching(filter, kernels = store.index.kernels) {
+  const terms = termsOf(filter);
+  return kernels.flatMap((kernel) =>
     kernel.variants
       .map((variant, number) => ({ kernel, variant, number }))
-      .filter(({ variant }) => {
-        const text =
-          `${kernel.label} ${variant.target} ${variant.tier} ${variant.label} ${variant.terms} `.toLowerCase();
-        // A value must match whole, or BLOCK=16 would find BLOCK=1600.
-        return terms.every((term) => text.includes(/=\d+$/.test(term) ? `${term} ` : term));
-      }),
+      .filter(({ variant }) => terms.every((term) => hasTerm(kernel, variant, term))),
   );
 }
 
-function showPicker(current, onPick) {
+// Each is a function, or a kernel with one of its variants.
+function choicesMatching(filter) {
+  const functions = store.index.functions.filter(({ name }) =>
+    termsOf(filter).every((term) => fold(name, term).includes(term)),
+  );
+  return [...functions.map((fn) => ({ fn })), ...variantsMatching(filter)];
+}
+
+const isCurrent = ({ fn, variant }) => (state.view === "plan" ? fn === state.fn : variant === state.variant);
+
+function showPicker() {
   const filter = byId("filter").value.trim();
-  const matching = variantsMatching(filter);
+  const matching = choicesMatching(filter);
+  const marks = (current, onclick) => ({ ariaCurrent: current, tabIndex: current ? 0 : -1, onclick });
+  const functionButton = (choice) =>
+    element(
+      "button.function",
+      {
+        title: `${choice.fn.origin}: ${launchCount(choice.fn.launches)}`,
+        ...marks(isCurrent(choice), () => pick(choice)),
+      },
+      element("span.name", {}, choice.fn.name),
+      element("span.amount", {}, choice.fn.launches),
+    );
   const variantButton = (choice) => {
     const { variant, number } = choice;
-    const isCurrent = variant === current.variant;
     return element(
       "button.variant",
-      { title: variant.terms, ariaCurrent: isCurrent, tabIndex: isCurrent ? 0 : -1, onclick: () => onPick(choice) },
+      { title: variant.terms, ...marks(isCurrent(choice) && state.view === "code", () => pick(choice)) },
       element("span.ordinal", {}, number),
       element(
         "span.kind",
         {},
         `${variant.target} `,
-        element("span.tier", {}, variant.tier),
-        variant.warned && element("span.flag", {}, "warning"),
+        element("span.tier", { title: store.index.tiers[variant.tier] ?? "" }, variant.tier),
+        variant.warned
+          ? element("span.flag", {}, "warning")
+          : variant.advice > 0 && element("span.flag.mild", {}, "advice"),
       ),
       variant.label && element("span.label", {}, variant.label),
     );
   };
-  const items = store.index.kernels.flatMap((kernel) => {
-    const own = matching.filter((choice) => choice.kernel === kernel);
-    if (!own.length) return [];
-    const isOpen = kernel === current.kernel || Boolean(filter);
+  const byKernel = Map.groupBy(matching, ({ kernel }) => kernel);
+  const kernelItems = ([kernel, own]) => {
+    const isHere = kernel === state.kernel && state.view !== "plan";
+    const isOpen = isHere || Boolean(filter);
     const heading = element(
-      "button.kernel",
-      { title: kernel.origin, ariaExpanded: isOpen, tabIndex: -1, onclick: () => onPick(own[0]) },
+      `button.kernel.${kernel.name.startsWith(PLAN_KERNEL_PREFIX) ? "generated" : ""}`,
+      { title: kernel.origin, ariaExpanded: isOpen, tabIndex: -1, onclick: () => pick(own[0]) },
       element("span.name", {}, kernel.label),
       element("span.amount", {}, own.length),
     );
-    return [heading, ...(isOpen ? own.map(variantButton) : [])];
-  });
+    const compare = { ...marks(state.view !== "code", () => change({ view: "table" })), tabIndex: 0 };
+    return [
+      heading,
+      ...(isHere && kernel.variants.length > 1 ? [element("button.compare", compare, "Compare variants")] : []),
+      ...(isOpen ? own.map(variantButton) : []),
+    ];
+  };
+  const functions = (byKernel.get(undefined) ?? []).map(functionButton);
+  const kernels = [...byKernel].filter(([kernel]) => kernel).flatMap(kernelItems);
+  const titled = (title, items) => (items.length && functions.length ? [element("h3", {}, title), ...items] : items);
+  const items = [...titled("Functions", functions), ...titled("Kernels", kernels)];
   const list = byId("kernels");
   const hadFocus = list.contains(document.activeElement);
   list.replaceChildren(...(items.length || !filter ? items : [element("p.note", {}, "No variant matches.")]));

@@ -76,7 +76,7 @@ class WatchedFiles:
 
     def add_read(self, version: Version) -> None:
         self._versions.setdefault(version.path, version)
-        if version.path.suffix == ".py" and version.path.parent not in self._folders:
+        if version.stamp and version.path.suffix == ".py" and version.path.parent not in self._folders:
             self._folders[version.path.parent] = _modules_in(version.path.parent)
 
     def add_written(self, path: Path) -> None:

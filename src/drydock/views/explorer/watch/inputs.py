@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-from drydock.capture.files import is_installed, is_user_code
+from drydock.capture.files import is_drydock, is_installed, is_standard, is_user_code, stack
 from drydock.capture.saving.backups import Backups
 from drydock.capture.saving.guard import change_watchers
 from drydock.capture.saving.writes import WRITING
@@ -59,7 +60,20 @@ def follow_files(script: Path, private: Path, began: float, send: Callable[[Vers
         stats: Mapping[str, Any] = path_stats(owner, path)
         return stats
 
+    def note_missing(name: str, folders: Sequence[str] | None, target: object = None) -> None:
+        """As the last finder, it sees the modules that no other found. The user may be about to write one."""
+        callers = (frame.f_code.co_filename for frame in stack())
+        importer = next(
+            (file for file in callers if not (file.startswith("<") or is_standard(file) or is_drydock(file))), ""
+        )
+        for folder in (sys.path if folders is None else folders) if importer and is_editable(importer) else ():
+            stem = Path(os.path.abspath(str(folder)), name.rpartition(".")[2])
+            for path in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py", stem):
+                if not os.path.lexists(path):
+                    send(Version.of(path))
+
     loader.path_stats = stats_unless_edited
+    sys.meta_path.append(SimpleNamespace(find_spec=note_missing))
     sys.addaudithook(audit)
     change_watchers.append(lambda path: send(Written(Path(path))))
     return sources

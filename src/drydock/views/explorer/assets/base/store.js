@@ -7,6 +7,7 @@ const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 const store = {
   source: null,
   index: null,
+  connection: "open", // or "lost", or "replaced" by another watch
   unpacked: new Map(),
 
   open(source) {
@@ -29,19 +30,20 @@ const store = {
     return source.getElementById(`p${key}`).textContent;
   },
 
-  // Under --watch, the server holds each request until it has a newer page.
-  async follow(onChange, onConnection) {
-    for (;;) {
+  // Under --watch, the server holds each request until it has a newer page. A later watch has another address.
+  async follow(onPage, onConnection) {
+    while (this.connection !== "replaced") {
+      const [earlier, before] = [this.index, this.connection];
       try {
         const reply = await fetch(location.pathname, { headers: { "If-None-Match": this.index.version } });
-        if (reply.status !== 200 && reply.status !== 304) throw new Error(reply.statusText);
+        this.connection = { 200: "open", 304: "open", 404: "replaced" }[reply.status] ?? "lost";
         if (reply.status === 200) this.open(new DOMParser().parseFromString(await reply.text(), "text/html"));
       } catch {
-        onConnection(false);
-        await pause(2000);
-        continue;
+        this.connection = "lost";
       }
-      await onChange();
+      if (this.index !== earlier) await onPage(earlier);
+      else if (this.connection !== before) await onConnection();
+      if (this.connection === "lost") await pause(1000);
     }
   },
 };

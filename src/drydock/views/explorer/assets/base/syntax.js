@@ -96,22 +96,25 @@ function openQuotes(lines) {
   });
 }
 
-// Nodes for the tokens, with each match of `query` marked, also where it spans several.
-function painted(pairs, query) {
+// Nodes for the tokens, with each match of `query` and each [start, end] of `changes` marked, also across tokens.
+function painted(pairs, query = null, changes = []) {
   const whole = pairs.map(([text]) => text).join("");
   const matches = query ? [...whole.matchAll(query)].map((match) => [match.index, match.index + match[0].length]) : [];
-  let offset = 0;
+  const cuts = [...new Set([...matches, ...changes].flat())].sort((one, other) => one - other);
+  const piece = (from, to) => {
+    const isIn = (spans) => spans.some(([start, end]) => start <= from && from < end);
+    const node = isIn(matches) ? element("mark", {}, whole.slice(from, to)) : whole.slice(from, to);
+    return isIn(changes) ? element("span.change", {}, node) : node;
+  };
+  let end = 0;
   return pairs.map(([text, kind]) => {
-    const span = element(`span.${kind}`);
-    let done = 0;
-    for (const match of matches) {
-      const [from, to] = match.map((at) => clamp(at - offset, 0, text.length));
-      if (from === to) continue;
-      span.append(text.slice(done, from), element("mark", {}, text.slice(from, to)));
-      done = to;
-    }
-    span.append(text.slice(done));
-    offset += text.length;
-    return span;
+    const start = end;
+    end += text.length;
+    const starts = [start, ...cuts.filter((cut) => start < cut && cut < end)];
+    return element(
+      `span.${kind}`,
+      {},
+      starts.map((from, at) => piece(from, starts[at + 1] ?? end)),
+    );
   });
 }
