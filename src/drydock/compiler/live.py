@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from drydock.compiler.releases import Release
 from drydock.schema.errors import DrydockError
 
 
@@ -26,10 +27,19 @@ def running_release() -> str:
     return str(triton.__version__)
 
 
+def name_of_caches() -> str:
+    """The attribute in which a JITFunction keeps its compiled kernels, by device."""
+    return "device_caches" if Release(running_release()).number >= (3, 3) else "cache"
+
+
+def current_device() -> int:
+    """Triton too asks torch."""
+    return int(torch.cuda.current_device()) if (torch := sys.modules.get("torch")) else 0
+
+
 def current_architecture() -> int | str:
-    """The current device's, as a target has it. Triton too asks torch."""
-    torch = sys.modules["torch"]
-    device = torch.cuda.current_device()
+    """As a target has it."""
+    torch, device = sys.modules["torch"], current_device()
     if torch.version.hip:
         return str(torch.cuda.get_device_properties(device).gcnArchName.partition(":")[0])
     major, minor = torch.cuda.get_device_capability(device)
@@ -73,15 +83,18 @@ def defer_c_compiler(undo: ExitStack, properties: Any) -> None:
     `properties(device)` answers as Triton's `get_device_properties` would, or gives None.
     """
     try:
-        nvidia = importlib.import_module("triton.backends.nvidia.driver")
-    except ImportError:  # 2.x
+        kind = importlib.import_module("triton.backends").backends["nvidia"].driver
+    except (ImportError, KeyError):  # 2.x, or a Triton for other vendors
         return
-    stock_init = nvidia.CudaDriver.__init__
+    stock_init, names = kind.__init__, kind.get_current_target.__globals__  # up to 3.3 its module cannot be imported
 
     def init(driver: Any) -> None:
-        utils = _DeferredUtils(nvidia.CudaUtils, properties)
-        with patched(nvidia, "CudaUtils", lambda: utils):
+        utils = _DeferredUtils(stock_utils := names["CudaUtils"], properties)
+        names["CudaUtils"] = lambda: utils
+        try:
             stock_init(driver)
+        finally:
+            names["CudaUtils"] = stock_utils
         stock_launcher = driver.launcher_cls
 
         def launcher(*arguments: Any) -> Any:
@@ -90,4 +103,4 @@ def defer_c_compiler(undo: ExitStack, properties: Any) -> None:
 
         driver.launcher_cls = launcher
 
-    patch(undo, nvidia.CudaDriver, "__init__", init)
+    patch(undo, kind, "__init__", init)
