@@ -19,6 +19,8 @@ RECIPES = {
     **{name: (path, "--exact-only") for name, path in WORKLOADS.items()},
     "every_config": (harness.CASES / "reset_to_zero.py", "--configs", "all"),
     "square": (harness.SCRIPTS / "square.py",),
+    "handles": (harness.TESTS / "gpu/programs/handles.py", "--exact-only"),
+    "compiled": (harness.TESTS / "gpu/programs/compiled.py", "--exact-only"),
     "replay": (harness.TESTS / "gpu/programs/replay.py",),
     "instance": (harness.TESTS / "gpu/programs/instance.py",),
     "tiny_model": (harness.DATA / "functions/tiny_model.py",),

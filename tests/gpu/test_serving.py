@@ -41,9 +41,8 @@ def drydock(tmp_path):
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_a_workload_is_verified_and_served_strictly(gpu, bundle, drydock, tmp_path, name):
     script = WORKLOADS[name]
-    uses_inductor = any(kernel["name"].startswith("triton_") for kernel in harness.inspect(bundle(name))["kernels"])
-    drydock("run", "--strict", bundle(name), script, **({} if uses_inductor else {"CC": "/bin/false"}))
-    assert uses_inductor or not (tmp_path / "triton").exists()
+    drydock("run", "--strict", bundle(name), script, CC="/bin/false")
+    assert not list(tmp_path.rglob("*.cubin"))
     report = drydock("verify", bundle(name), script).stdout
     print(report)
     assert "fallback" not in report

@@ -59,10 +59,11 @@ HOST = """
     with drydock.install(sys.argv[1], strict=True):
         main()
         omitted = refusal(lambda: count[(1,)](x, 16, 32))
-        hooks = triton.knobs.runtime if hasattr(triton, "knobs") else triton.compiler.CompiledKernel
-        unset, hooks.launch_exit_hook = hooks.launch_exit_hook, print
+        knobs = getattr(triton, "knobs", None)
+        hooks, name = (knobs.runtime, "jit_cache_hook") if knobs else (triton.JITFunction, "cache_hook")
+        setattr(hooks, name, print)
         hooked = refusal(lambda: tuned[(1,)](x, 16))
-        hooks.launch_exit_hook = unset
+        setattr(hooks, name, None)
     served, events[:] = list(events), []
     assert not list(pathlib.Path(os.environ["TRITON_CACHE_DIR"]).rglob("*.cubin"))
     tuned.cache.clear()
@@ -87,4 +88,4 @@ def test_install_does_as_the_jit(release, drivers, tmp_path):
     done = harness.python(HOST, script.with_suffix(".dock"), env=environment, cwd=tmp_path)
     served, jitted, blocks, omitted, hooked = json.loads(done.stdout)
     assert served == jitted and served.count("zeroed") == 2 and blocks == [32, 32, 32, 64]
-    assert "does not ask for num_" in omitted and "launch_exit_hook is set" in hooked
+    assert "does not ask for num_" in omitted and "cache_hook is set" in hooked

@@ -61,7 +61,7 @@ def _blocks_around(code: CodeType, _file: str, line: int) -> list[Block]:
     if getattr(code, "co_exceptiontable", None) == b"":
         return []
     blocks = (node for node in _nodes_of(code) if isinstance(node, (*_TRIES, ast.With, ast.AsyncWith)))
-    return [one for one in blocks if one.body[0].lineno <= line <= (one.body[-1].end_lineno or 0)][::-1]  # type: ignore[misc]
+    return [one for one in blocks if one.body[0].lineno <= line <= (one.body[-1].end_lineno or 0)][::-1]
 
 
 def _resolver(code: CodeType, names: Mapping[str, Any], frame: FrameType | None = None) -> Resolve:

@@ -38,7 +38,12 @@ class Serving(Protocol):
     def miss(self, function: Any, refusal: Refusal) -> None: ...
     def find(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Kernel, Kernel, Any]: ...
     def check_before_hooks(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool: ...
+    def foresees_error(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool: ...
     def detoured(self, function: Any, run: Callable[..., Any]) -> AbstractContextManager[None]: ...
+
+
+class _FailedInBuild(Refusal):
+    """The script caught the error that this config raised."""
 
 
 class _Reached(BaseException):
@@ -101,12 +106,21 @@ class Autotuning:
                 with self._server.detoured(function, _reach):
                     tuner.fn.run(*args, **{**kwargs, "warmup": True}, **config_kwargs(config))
             except _Reached as reached:
-                return self._select_reached(function, config, reached.args[0], reached.args[1], logs_miss)
+                return self._select_or_foresee(function, config, reached.args[0], reached.args[1], logs_miss)
             return Refusal(f"{function.__name__}: a wrapper in the autotuner does not call the kernel.")
         except Refusal as refusal:
             return refusal
         except Exception as error:  # the JIT raises it again, if it is the caller's
             return Refusal(f"{function.__name__}: {type(error).__name__}: {error}")
+
+    def _select_or_foresee(
+        self, function: Any, config: Any, args: Sequence[Any], kwargs: Mapping[str, Any], logs_miss: bool
+    ) -> Selection | Refusal:
+        try:
+            return self._select_reached(function, config, args, kwargs, logs_miss)
+        except Refusal as refusal:
+            is_foreseen = self._server.is_strict and self._server.foresees_error(function, args, kwargs)
+            return _FailedInBuild(*refusal.args) if is_foreseen else refusal
 
     def _select_reached(
         self, function: Any, config: Any, args: Sequence[Any], kwargs: Mapping[str, Any], logs_miss: bool
@@ -130,6 +144,9 @@ class Autotuning:
         ranks = [(trial.distance, index) for index, trial in enumerate(trials) if isinstance(trial, Selection)]
         if ranks:
             return allowed[min(ranks)[1]]
+        for config, trial in zip(allowed, trials, strict=True):
+            if isinstance(trial, _FailedInBuild):  # its launch raises Triton's error
+                return config
         if self._server.is_strict:  # otherwise the launch of the JIT's winner is logged
             self.select(tuner, allowed[0], args, kwargs, logs_miss=True)
         assert isinstance(trials[0], Refusal)

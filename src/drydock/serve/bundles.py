@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -61,5 +62,13 @@ class Bundles:
     def pinned(self, kernel: Kernel, variant: int) -> Kernel:
         return self.owner_of(kernel).pinned(kernel, variant)
 
+    def kernels_named(self, name: str) -> list[Kernel]:
+        return [kernel for bundle in self.each for kernel in bundle.kernels_named(name)]
+
     def targets_of(self, name: str) -> list[str]:
-        return list(dict.fromkeys(target for bundle in self.each for target in bundle.targets_of(name)))
+        """Of all kernels with that name, in the order in which they are tried."""
+        variants = (variant for kernel in self.kernels_named(name) for variant in kernel._decoded().variants)
+        return list(dict.fromkeys(variant.target for variant in variants))
+
+    def outcomes(self) -> Mapping[str, Mapping[str, Any]]:
+        return ChainMap(*(bundle._outcomes for bundle in self.each))  # type: ignore[arg-type]

@@ -17,7 +17,10 @@ from drydock.schema.errors import DrydockError, Refusal
 from drydock.schema.tensors import is_descriptor
 from drydock.serve.autotuning import Autotuning, Selection
 from drydock.serve.bundles import Bundles, Installed
-from drydock.serve.handles import LaunchHandle, PackedCall, SourceHandle, unpacked
+from drydock.serve.compiled import errors
+from drydock.serve.compiled.handles import Handles, LaunchHandle, PackedCall, bound, unpacked
+from drydock.serve.compiled.inductor import Inductor
+from drydock.serve.compiled.sources import served_source
 from drydock.serve.lookup import Lookup
 from drydock.serve.rules import came_from_allocator
 
@@ -26,6 +29,7 @@ __all__ = ["Installation", "Selection", "Server", "install"]
 _logger = logging.getLogger("drydock")
 _installing = threading.RLock()
 _MAX_LOGGED = 1000
+_SERVED_HOOKS = ("launch_", "kernel_load_", "kernel_unload_")
 _COMPILING_PACKAGES = ("triton.", "torch.", f"{PACKAGE}.")  # the JIT and Inductor need what they ask for
 
 # A launch that did not happen: the error, and what the grid function was given and returned, if it has run.
@@ -48,7 +52,7 @@ def _as_refusal(function: Any, error: Exception) -> Refusal:
 
 def _repeating(meta: Mapping[str, Any], axes: Any) -> Callable[[dict[str, Any]], Any]:
     """A grid function with the effect of one that has already run."""
-    return lambda bound: bound.update(meta) or axes
+    return lambda values: values.update(meta) or axes
 
 
 def _on_other_threads(hook: Callable[..., object]) -> Callable[..., object]:
@@ -78,6 +82,7 @@ class Server:
 
     _installed: "Server | None" = None
     path: str
+    serves_inductor = True
 
     def __init__(self, path: str | os.PathLike[str], strict: bool) -> None:
         functions, tuners = live.launch_classes()
@@ -90,6 +95,7 @@ class Server:
         self.jit_run: Callable[..., Any] = functions.run
         self.stock_tuned_run: Callable[..., Any] = tuners.run
         self._autotuning = Autotuning(self)
+        self.handles = Handles(self)
         self._hooks = hooks.global_hooks()
         self._unhooked: list[_native.Snapshot] = []  # from when no hook was set
         self._left_to_jit: dict[int, Any] = {}  # functions, by id
@@ -105,6 +111,11 @@ class Server:
         for module in hooks.modules_with_compile():
             live.patch(self._patches, module, "compile", self._serving_compile(module.compile))
         live.defer_c_compiler(self._patches, _device_properties)
+        self.handles.show_in_caches(self._patches)
+        inductor = Inductor(self, self._patches)
+        inductor.repeat_choices()
+        if self.serves_inductor:
+            inductor.serve_kernels()
         Server._installed = self
         shared("install", _install)  # an exported package's copy must add to this server
 
@@ -176,12 +187,13 @@ class Server:
         if not any(taken.holds() for taken in self._unhooked):
             taken = hooks.snapshot_of(self._hooks)
             self._unhooked[:] = [] if hooks.hooks_set(self._hooks) else [taken]
-        if not self._unhooked and (names := hooks.hooks_set(self._hooks)):
-            if not self.lookup.is_strict(function) and not all(name.startswith("launch_") for name in names):
+        names = () if self._unhooked else hooks.hooks_set(self._hooks)
+        if names := [name for name in names if not name.startswith(_SERVED_HOOKS)]:
+            if not self.lookup.is_strict(function):
                 self.leave_to_jit(function)
             raise Refusal(f"{function.__name__}: Triton's {names[0]} is set, and only the JIT calls it. Unset it.")
         if id(function) in self._left_to_jit:
-            raise Refusal(f"{function.__name__}: a hook or the caller may have set up the module that the JIT loaded.")
+            raise Refusal(f"{function.__name__}: a hook may have set up the module that the JIT loaded.")
 
     def find(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -192,6 +204,7 @@ class Server:
             kernel, kwargs = self.lookup.find(function, args, kwargs)
             if (chosen := self.bundle.choose(kernel, function, args, kwargs)) is not kernel:
                 self.lookup.confirm(function, chosen, args, kwargs)
+            self.handles.note_use(function, kernel)
             return kernel, chosen, kwargs
         except Exception as error:
             raise _as_refusal(function, error)  # noqa: B904  (it has its cause)
@@ -211,9 +224,17 @@ class Server:
             else:
                 self._check(function, args, kwargs)
         except Refusal as refusal:
+            self._raise_as_built(function, args, kwargs)
             self.miss(function, refusal)
             return False
         return True
+
+    def foresees_error(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        return errors.of_launch(self, function, args, kwargs) is not None
+
+    def _raise_as_built(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        if foreseen := errors.of_launch(self, function, args, kwargs):
+            foreseen.raise_()
 
     @contextmanager
     def detoured(self, function: Any, run: Callable[..., Any]) -> Iterator[None]:
@@ -228,16 +249,20 @@ class Server:
     def launch(self, function: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Kernel | Miss | None:
         """Return the kernel that ran. A subclass may raise a refusal in place of returning a miss."""
         served, kernel, kwargs = self.find(function, args, kwargs)
-        return self._route.launch(kernel, grid, *args, **kwargs) or served
-
-    def launch_kernel(self, function: Any, kernel: Kernel, grid: Any, kwargs: Mapping[str, Any]) -> bool:
-        """Return False after a miss."""
+        if self._unhooked:
+            return self._route.launch(kernel, grid, *args, **kwargs) or served
         try:
-            self.check_hooks(function)
-        except Refusal as refusal:
-            self.miss(function, refusal)
-            return False
-        if missed := self._route.launch(kernel, grid, **kwargs):
+            kernel._select(*args, **kwargs)
+        except Exception as error:
+            return self._route.launch(kernel, (0,), *args, **kwargs) or (error, None, None)  # which logs it
+        self.handles.of_call(function, served, args, kwargs).launch_as_jit(grid, bound(function, args, kwargs))
+        return served
+
+    def launch_kernel(
+        self, function: Any, kernel: Kernel, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> bool:
+        """For a compiled kernel's own launcher. Return False after a miss."""
+        if missed := self._route.launch(kernel, grid, *args, **kwargs):
             self._report(function, missed[0])
         return not missed
 
@@ -255,29 +280,38 @@ class Server:
         """JITFunction.run, for the calls that the extension does not launch itself."""
         if self._detours and (detour := self._thread.detour) and detour[0] is function:
             return detour[1](function, *args, grid=grid, warmup=warmup, **kwargs)
-        served: Kernel | Miss | None = None
-        pre_run_hooks = getattr(function, "pre_run_hooks", ())
         if warmup:
-            try:
-                served = self._check(function, args, kwargs)
-            except Refusal as refusal:
-                if not self.lookup.is_strict(function):  # strict serving raises only if the handle is used
-                    self.miss(function, refusal)
-                    return self.jit_run(function, *args, grid=grid, warmup=warmup, **kwargs)
-        elif pre_run_hooks and not self.check_before_hooks(function, args, kwargs):
+            return self._warm_up(function, grid, args, kwargs)
+        if getattr(function, "pre_run_hooks", ()) and not self.check_before_hooks(function, args, kwargs):
             return self.jit_run(function, *args, grid=grid, warmup=warmup, **kwargs)
-        if pre_run_hooks:
+        self._call_pre_run_hooks(function, args, kwargs)
+        try:
+            served = self.launch(function, grid, args, kwargs)
+        except Refusal as refusal:
+            served = (refusal, None, None)
+        if isinstance(served, tuple):
+            return self._go_on_in_jit(served, function, args, kwargs, grid)
+        return LaunchHandle((self, served, tuple(kwargs), function, *args, *kwargs.values()))
+
+    def _call_pre_run_hooks(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        if pre_run_hooks := getattr(function, "pre_run_hooks", ()):
             keywords = hooks.hook_keywords(self.jit_run, function, args, kwargs)
             for hook in pre_run_hooks:
                 hook(*args, **keywords)
-        if not warmup:
-            try:
-                served = self.launch(function, grid, args, kwargs)
-            except Refusal as refusal:
-                served = (refusal, None, None)
-            if isinstance(served, tuple):
-                return self._go_on_in_jit(served, function, args, kwargs, grid)
-        return LaunchHandle((self, served, tuple(kwargs), function, *args, *kwargs.values()))
+
+    def _warm_up(self, function: Any, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        foreseen, handle = None, None
+        try:
+            handle = self.handles.of_call(function, self._check(function, args, kwargs), args, kwargs)
+        except Refusal as refusal:
+            if not (foreseen := errors.of_launch(self, function, args, kwargs)):
+                if not self.lookup.is_strict(function):  # strict serving raises only if the handle is used
+                    self.miss(function, refusal)
+                    return self.jit_run(function, *args, grid=grid, warmup=True, **kwargs)
+                handle = LaunchHandle((self, refusal, (), function))  # type: ignore[assignment]
+        self._call_pre_run_hooks(function, args, kwargs)
+        compile_now = functools.partial(self.unhooked_jit_run, function, grid, args, kwargs, warmup=True)
+        return hooks.compiled_as_asked(lambda: foreseen.compiled(compile_now) if foreseen else handle)
 
     def fall_back(self, missed: Miss, call: PackedCall) -> Any:
         """The extension calls this when its launch did not happen."""
@@ -292,6 +326,7 @@ class Server:
         self, missed: Miss, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any
     ) -> Any:
         error, meta, axes = missed
+        self._raise_as_built(function, args, kwargs)
         self._report(function, error)
         return self.unhooked_jit_run(function, grid if meta is None else _repeating(meta, axes), args, kwargs)
 
@@ -313,9 +348,12 @@ class Server:
             try:
                 if not hasattr(function, "params"):
                     raise Refusal("triton.compile: only an ASTSource is served, from Triton 3.0.")
-                return SourceHandle(self, compile_now, *args, **kwargs)
+                return served_source(self, compile_now, *args, **kwargs)
             except Exception as error:
-                self.miss(function, _as_refusal(function, error))
+                refusal = _as_refusal(function, error)
+            if foreseen := errors.of_source(self, *args, **kwargs):
+                return foreseen.compiled(compile_now)
+            self.miss(function, refusal)
             return compile_now()
 
         return compile_source

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from drydock import _native
+from drydock.bundle import BundleReader
 from drydock.compiler import hooks, live
 from drydock.compiler.adapters import adapter_for
 from drydock.launch.loaded import LITERAL_CALL, SKIP_PRE_HOOK, Bundle, Kernel
@@ -108,10 +109,23 @@ class JitBundle(Bundle):
         vars(pinned).update(vars(kernel))
         return pinned
 
-    def targets_of(self, name: str) -> list[str]:
-        """Of all kernels with that name, in the order in which they are tried."""
-        kernels = (self[qualified_name(name, entry[1])] for entry in self._native.entries() if entry[0] == name)
-        return list(dict.fromkeys(variant.target for kernel in kernels for variant in kernel._decoded().variants))
+    def required_options(self, kernel: Kernel, variant: int) -> Sequence[str]:
+        names: Sequence[str] = self._required[kernel][variant]
+        return names
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, list[str]]:
+        ids: dict[str, list[str]] = {}
+        for name, own, _ in self._native.entries():
+            ids.setdefault(name, []).append(own)
+        return ids
+
+    def kernels_named(self, name: str) -> list[Kernel]:
+        return [self[qualified_name(name, own)] for own in self._ids.get(name, ())]
+
+    @functools.cached_property
+    def _outcomes(self) -> Mapping[str, Mapping[str, Any]]:
+        return BundleReader(self._native, self._path).outcomes
 
     def _holds_constant(self, values: Sequence[Any]) -> bool:
         return any(

@@ -20,6 +20,7 @@ from drydock.schema.kernel import Guard, GuardFlag, GuardKind, Variant
 from drydock.schema.stages import EDITED_TIER
 from drydock.schema.tensors import is_tensor
 from drydock.serve.compare import Outcome, compare, is_capturing
+from drydock.serve.compiled.handles import bound
 from drydock.serve.declarations import Meeting
 from drydock.serve.findings import Findings
 from drydock.serve.install import Installation, Server
@@ -60,13 +61,6 @@ def _matches_jit(function: Any, variant: Variant, values: Mapping[str, Any]) -> 
     )
 
 
-def _bound(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """Every argument by name, as a grid function gets them."""
-    bound = function.signature.bind(*args, **{name: kwargs[name] for name in kwargs.keys() & function.arg_names})
-    bound.apply_defaults()
-    return dict(bound.arguments)
-
-
 def _evaluated(grid: Any, values: dict[str, Any]) -> Any:
     """Run a grid function once, since it may have effects. Each launch still gets what it did to the arguments."""
     if not callable(grid):
@@ -88,6 +82,8 @@ def _is_same_code(compiled: Any, variant: Variant) -> bool:
 
 
 class _Verifier(Server):
+    serves_inductor = False  # its own binaries are what the bundle's are held against
+
     def __init__(self, path: Path, results: Results | None = None) -> None:
         super().__init__(path, strict=False)
         self._results = results or Results()
@@ -121,11 +117,13 @@ class _Verifier(Server):
         self._launch_both(function, kernel, grid, args, kwargs)
         return served
 
-    def launch_kernel(self, function: Any, kernel: Kernel, grid: Any, kwargs: Mapping[str, Any]) -> bool:
-        """A kernel from `triton.compile` is held against the JIT's for the same arguments. Both are waited for."""
+    def launch_kernel(
+        self, function: Any, kernel: Kernel, grid: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> bool:
+        """A compiled kernel's launch is held against the JIT's for the same arguments. Both are waited for."""
         try:
             self.check_hooks(function)
-            self._launch_both(function, kernel, grid, (), {name: kwargs[name] for name in kwargs.keys() - {"stream"}})
+            self._launch_both(function, kernel, grid, args, {name: kwargs[name] for name in kwargs.keys() - {"stream"}})
         except Refusal as refusal:
             self.miss(function, refusal)
             return False
@@ -141,7 +139,7 @@ class _Verifier(Server):
         inductor: Callable[[], object] | None = None,
     ) -> None:
         variant = kernel._decoded().variants[kernel._select(*args, **kwargs)[0]]
-        values = _bound(function, args, kwargs)
+        values = bound(function, args, kwargs)
         grid = _evaluated(grid, values)
 
         def served() -> None:

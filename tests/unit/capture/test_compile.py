@@ -142,17 +142,77 @@ tuner.run(*arguments, stream=0)
 """
 
 
-def test_watched_launches_equal_those_from_the_bundle(build, drivers, tmp_path):
-    (kernel,) = (each for each in read_bundle(build[0]).kernels if each.name == "double")
-    (source,) = (text for name, text in kernel.variants[0].stages.items() if b"def double" in text and "file:" in name)
-    imports = (  # a bundle keeps only the function
-        b"import triton, triton.language as tl; from torch._inductor.runtime import triton_heuristics; "
-        b"from torch._inductor.runtime.hints import *"
+def write_module(bundle, name, folder):
+    """The module that Inductor wrote for a kernel, of which a bundle keeps only the function."""
+    (kernel,) = (each for each in read_bundle(bundle).kernels if each.name == name)
+    files = (text for stage, text in kernel.variants[0].stages.items() if stage.startswith("file:"))
+    (source,) = (text for text in files if f"def {name}".encode() in text)
+    imports = (
+        b"import triton, triton.language as tl; from torch._inductor.runtime import triton_heuristics, triton_helpers; "
+        b"from torch._inductor.runtime.hints import *; "
+        b"from torch._inductor.runtime.triton_helpers import libdevice, math as tl_math"
     )
-    (tmp_path / "module.py").write_bytes(imports + source)
+    (folder / f"{name}.py").write_bytes(imports + source)
+    return kernel.id, folder / f"{name}.py"
+
+
+@pytest.fixture
+def environment(drivers, tmp_path):
     caches = {"TRITON_CACHE_DIR": str(tmp_path / "triton"), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor")}
-    environment = drivers.environment("sm_90", log=tmp_path / "log") | caches
-    harness.python(WATCHED, build[0], kernel.id, tmp_path / "module.py", env=environment)
+    return drivers.environment("sm_90", log=tmp_path / "log") | caches
+
+
+# Asks for kernels as Inductor's wrapper does: from the bundle, with a miss, and then from Inductor itself.
+SERVED = """
+import os, pathlib, sys
+import pytest, torch
+from recording import stock_jit
+from recording.arrays import ExchangeArray as Array
+stock_jit.install()
+torch.cuda._exchange_device = torch.cuda._maybe_exchange_device = torch.cuda.synchronize = lambda device: 0
+import drydock
+
+installation = drydock.install(sys.argv[1], strict=True)
+assert "torch._inductor.async_compile" not in sys.modules
+from torch._inductor import async_compile, codecache, config
+config.compile_threads, config.use_static_cuda_launcher = 1, False
+arguments = Array(1000), Array(1000)
+
+def launch(name, *sizes, edit=("", "")):
+    codecache.PyCodeCache.cache_clear()
+    tuner = async_compile.AsyncCompile().triton(name, pathlib.Path(f"{name}.py").read_text().replace(*edit))
+    tuner.bench = lambda launcher, *args: launcher.config.kwargs.get("BLOCK", 0)
+    tuner.run(*arguments, *sizes, stream=0x7770)
+
+def launch_both():
+    launch("double", 1000)
+    launch("triton_poi_fused_sin_0", 8)
+
+launch_both()
+launch("triton_poi_fused_sin_0", 8, edit=("{'x': 8}", "{'x': 4096}"))  # the bundle has none of these configs
+with pytest.raises(drydock.DrydockError, match="triton_poi_fused_sin_0: the bundle lacks this kernel of Inductor's"):
+    launch("triton_poi_fused_sin_0", 8, edit=("tl_math.sin", "tl_math.cos"))
+assert not list(pathlib.Path().rglob("*.cubin"))
+installation.undo()
+launch_both()
+"""
+
+
+def test_install_gives_inductor_the_bundles_kernels(build, environment, tmp_path):
+    for name in ("double", "triton_poi_fused_sin_0"):
+        write_module(build[0], name, tmp_path)
+    harness.python(SERVED, build[0], env=environment, cwd=tmp_path)
+    double, sin, borrowed, *compiled = recording.read_launches(tmp_path / "log")
+    assert [double, sin] == compiled and borrowed == sin and (double.grid, double.stream) == ((16, 1, 1), 0x7770)
+
+
+def test_the_choices_that_a_gpu_would_time_are_kept(build):
+    (choice,) = (outcome["choice"] for outcome in read_bundle(build[0]).outcomes.values())
+    assert choice.startswith("triton_mm_ ") and "BLOCK_M=" in choice
+
+
+def test_watched_launches_equal_those_from_the_bundle(build, environment, tmp_path):
+    harness.python(WATCHED, build[0], *write_module(build[0], "double", tmp_path), env=environment)
     chosen, ours, other, our_other, unwatched = recording.read_launches(tmp_path / "log")
     assert (chosen.grid, other.grid) == ((8, 1, 1), (16, 1, 1))
     for launch, same in ((chosen, ours), (other, our_other), (chosen, unwatched)):

@@ -28,7 +28,7 @@ from drydock.schema.errors import Refusal
 LIBRARY = Path(__file__).with_name("twins.py")
 X, HALVES, SCRATCH = Array(1024), Array(1024, "float16"), Array(2**16, "int8")
 KINDS = {}
-# What decides on a miss must run before it. A handle is used after its launch.
+# What decides on a miss must run before it. That of a warmup is raised when its handle is used.
 MAY_PRECEDE_A_MISS = {
     "autotuning": {"prune"},
     "restored_winners": {"pre_hook", "heuristic"},
@@ -128,7 +128,7 @@ def grid_functions(world):
 
 @kind
 def grids(world):
-    return world.scale(world.pick([2, 3], (0,), (1, 2, 3, 4)))
+    return world.scale(world.pick([2, 3], (0,), (1, 2, 3, 4), range(1, 3), (2.0,)))
 
 
 @kind
@@ -198,11 +198,14 @@ def global_hooks(world):
 
 @kind
 def warmups(world):
-    launch, read = world.pick(world.scale(), lambda: world.code.scale.warmup(X, 64, grid=(1,))), world.pick(0, 1)
+    n, read = world.pick(64, 64, 17), world.pick(0, 1)
+    launch = world.pick(lambda: world.code.scale[(1,)](X, n), lambda: world.code.scale.warmup(X, n, grid=(1,)))
 
     def call():
         handle = launch()
-        world.events.extend([("warps", handle.metadata.num_warps)] if read else [])
+        if read:
+            world.events.append(("warps", handle.metadata.num_warps))
+            handle[2, 1, 1](X, n + 16, 32)
 
     return call
 
@@ -276,7 +279,8 @@ def play(seed, names, serving):
                 if any(event[0] == "prune" for event in events):  # as often as the configs are tried
                     events = [event for event in events if event[0] != "heuristic"]
                 yield name, read_launches(log), events, error
-        yield any(cache for function in world.functions for cache, *_ in function.device_caches.values())
+        caches = (cache for function in world.functions for cache, *_ in function.device_caches.values())
+        yield any(type(kernel) is triton.compiler.CompiledKernel for cache in caches for kernel in cache.values())
 
 
 def served_strictly(seed, names, bundle):
@@ -288,7 +292,7 @@ def served_strictly(seed, names, bundle):
         return hits, None
     name, launches, events, _ = calls[len(hits)]
     assert {event[0] for event in events} <= MAY_PRECEDE_A_MISS.get(name, set()), (seed, names, events)
-    assert not launches or name == "warmups", (seed, names)
+    assert not launches, (seed, names)
     return hits, name
 
 

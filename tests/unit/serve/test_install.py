@@ -28,8 +28,6 @@ def test_a_served_launch_is_the_jits_and_undo_gives_the_jit_back(host, first_con
         with drydock.install(BUNDLE, strict=True):
             assert triton.runtime.driver.active.get_current_target().arch == 90
             scale[(8,)](x, 1024, 128)
-            with pytest.raises(drydock.DrydockError, match="already installed"):
-                drydock.install(BUNDLE)
         assert triton.JITFunction.run is stock and not os.path.exists(os.environ["TRITON_CACHE_DIR"])
         scale[(8,)](x, 1024, 128)
         """,
@@ -98,7 +96,6 @@ def test_a_miss_falls_back_to_the_jit_and_is_logged_once(host, first_configs):
     assert [line.partition(" falling back to the JIT. ")[2] for line in done.stderr.splitlines()] == [
         "scale: argument x is *fp16, but the bundle has *fp32. Pass that, or build with such a call.",
         "count: argument total is *i64, but the bundle has *i32. Pass that, or build with such a call.",
-        "scale: the caller uses the compiled kernel, which only the JIT has.",
     ]
     assert len(host.misses.read_text().splitlines()) == 2
 
@@ -140,10 +137,7 @@ def test_a_kernel_that_has_been_served_is_still_watched(host, first_configs):
         compiler=True,
     )
     reasons = [line.partition(" falling back to the JIT. count: ")[2] for line in done.stderr.splitlines()]
-    assert reasons[:2] == [
-        "the caller uses the compiled kernel, which only the JIT has.",
-        "argument total is *i64, but the bundle has *i32. Pass that, or build with such a call.",
-    ]
+    assert reasons[0] == "argument total is *i64, but the bundle has *i32. Pass that, or build with such a call."
     assert reasons[-1] == (
         f"its source or a global that it uses has changed since {first_configs} was built. Build the bundle again."
     )

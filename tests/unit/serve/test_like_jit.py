@@ -100,15 +100,20 @@ def test_a_module_that_may_have_been_set_up_stays_in_use(run):
         handle = scale.warmup(x, 64, grid=(1,))
         handle._init_handles()
         assert handle.module and not modules_loaded_by(lambda: scale[(1,)](x, 64))
+        with pytest.raises(drydock.DrydockError, match="the caller may have set up its module"):
+            handle[1, 1, 1](x, 17, 32)
         triton.knobs.runtime.jit_post_compile_hook = lambda **kwargs: None
         assert modules_loaded_by(lambda: wide[(1,)](x, 64, num_warps=2)) == 1
         triton.knobs.runtime.jit_post_compile_hook = None
         assert not modules_loaded_by(lambda: wide[(1,)](x, 64, num_warps=2))
 
         handle = fill[(1,)](x, 64, 64, num_warps=2)
+        assert modules_loaded_by(lambda: handle[1, 1, 1](x, 17, 64, True)) == 1  # a miss, which the JIT takes
+        handle = fill.warmup(x, 64, 32, num_warps=1, grid=(1,))
         fill._unsafe_update_src(fill.src.replace("1.0", "2.0"))
+        assert "1.000000e+00" in handle.asm["ttir"] and modules_loaded_by(lambda: handle[1, 1, 1](x, 64, 32, True)) == 1
         with pytest.raises(drydock.DrydockError, match="has changed since this kernel was served"):
-            handle.asm
+            handle[1, 1, 1](x, 17, 32, True)
         """
     )
 

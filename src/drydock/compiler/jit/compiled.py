@@ -217,7 +217,7 @@ class CompiledStandIn(ABC):
             enter, leave = all_args[11:13]
             if enter is not None:
                 enter(*all_args)
-            launch(all_args[:3], all_args[9], all_args[14:])  # type: ignore[arg-type]
+            launch(all_args[:3], all_args[9], all_args[14:])
             if leave is not None:
                 leave(*all_args)
 

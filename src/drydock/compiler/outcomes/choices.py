@@ -10,7 +10,7 @@ from drydock.compiler.outcomes import digest_of, recorded
 
 PADDING, SELECTION = "torch._inductor.fx_passes.pad_mm", "torch._inductor.select_algorithm"
 
-Outcomes = Mapping[str, Mapping[str, Any]]
+Outcomes = Callable[[], Mapping[str, Mapping[str, Any]]]
 
 
 def _padding_question(key: str) -> str:
@@ -68,7 +68,7 @@ def repeat_padding(undo: ExitStack, outcomes: Outcomes, module: Any) -> None:
     stock = module.get_cached_should_pad
 
     def should_pad(key: str) -> Any:
-        known = outcomes.get(_padding_question(key))
+        known = outcomes().get(_padding_question(key))
         return stock(key) if known is None else known.get("choice")
 
     live.patch(undo, module, "get_cached_should_pad", should_pad)
@@ -78,7 +78,7 @@ def repeat_selections(undo: ExitStack, outcomes: Outcomes, module: Any) -> None:
     stock: Callable[..., Any] = module.AlgorithmSelectorCache.__call__
 
     def select(selector: Any, name: str, choices: list[Any], input_nodes: Any, *args: Any, **kwargs: Any) -> Any:
-        if len(choices) > 1 and (known := outcomes.get(_selection_question(module, name, input_nodes))):
+        if len(choices) > 1 and (known := outcomes().get(_selection_question(module, name, input_nodes))):
             choices = [choice for choice in choices if _label(choice) == known.get("choice")][:1] or choices
         return stock(selector, name, choices, input_nodes, *args, **kwargs)
 

@@ -7,7 +7,7 @@ from typing import Any
 from drydock.compiler.adapters import Adapter, Request, adapter_for
 from drydock.compiler.adapters.base import Path
 from drydock.schema.basis import digest_of_source
-from drydock.schema.kernel import Guard, GuardKind, Source, Variant
+from drydock.schema.kernel import Guard, GuardFlag, GuardKind, Source, Variant
 from drydock.schema.target import any_target
 
 _FILE_OPTIONS = ("extern_libs", "ir_override")
@@ -47,6 +47,23 @@ def _native_source(adapter: Adapter, function: Any, types: Sequence[Any], consta
     if adapter.release.number >= (2, 3):
         return compiler.ASTSource(function, signature, by_key)
     return {"signature": signature, "constants": by_key, "configs": [compiler.instance_descriptor()]}
+
+
+def _hints(guards: Sequence[Guard], within: Path = ()) -> Iterator[tuple[Path, list[list[object]]]]:
+    for at, guard in enumerate(guards):
+        yield from _hints(guard.items, (*within, at))
+        hints: list[list[object]] = [["tt.divisibility", guard.divisor]] if guard.divisor > 1 else []
+        if hints := hints + [["tt.pointer_range", 32]] * bool(guard.flags & GuardFlag.UNDER_2_GIB):
+            yield (*within, at), hints
+
+
+def source_of(function: Any, variant: Variant, values: Sequence[Any]) -> Any:
+    """The ASTSource of the variant. It has the hints from 3.3, where they are plain data."""
+    adapter = adapter_for(any_target(variant.target))
+    source = _native_source(adapter, function, *_signature(variant, values))
+    if adapter.release.number >= (3, 3):
+        source.attrs = dict(_hints(variant.guards))
+    return source
 
 
 def front_end_digest(function: Any, variant: Variant, values: Sequence[Any]) -> str:
