@@ -90,6 +90,7 @@ def hooks():
     HOOKS.launch_enter_hook, HOOKS.launch_exit_hook = enter, lambda *given: print("exit")
     if RELEASE >= (3, 5):
         HOOKS.kernel_load_end_hook.add(lambda module, function, name, files, key: print("loaded", name, bool(module)))
+    fill.warmup(triton.runtime.jit.MockTensor(x.dtype), 64, 1.0, BLOCK=32, grid=(1,))
     for block in (64, 32, 32):
         kernel = fill[lambda meta: print("grid") or (7,)](x, 64, 1.0, BLOCK=block)
     kernel[8, 1, 1](x, 48, 1.0, *(32,) * (RELEASE >= (3, 3)))

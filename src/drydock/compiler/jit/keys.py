@@ -1,5 +1,6 @@
 """Tells calls apart at least as finely as the JIT of any release does, without asking it."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from drydock.compiler.basis import basis_of
@@ -28,11 +29,22 @@ def _traits(value: Any) -> object:
     return type(value).__name__, to_value(value)
 
 
+def _possible_constants(values: Iterable[Any]) -> Iterator[Any]:
+    """The JIT makes a constant of a function or a `tl.constexpr`, wherever it is passed."""
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _possible_constants(value)
+            yield from [value._make([None] * len(value))] if hasattr(value, "_make") else []
+        elif type(value) is not int and not is_tensor(value) and not is_descriptor(value):
+            yield value
+
+
 def key_of(call: Call) -> tuple[object, ...] | None:
     """Calls of one function with equal keys compile alike. None if the code depends on more than a key can hold."""
     pairs = [(param.is_constexpr, call.values[param.name]) for param in call.function.params]
     request = call.requests and call.requests(TIERS[0])
-    constants = request.constants.values() if request else (value for is_constant, value in pairs if is_constant)
+    given = (one for is_constant, value in pairs for one in ([value] if is_constant else _possible_constants([value])))
+    constants = request.constants.values() if request else given
     basis = basis_of(call.function, constants)
     if basis.state or not _FILE_OPTIONS.isdisjoint(call.options):
         return None
