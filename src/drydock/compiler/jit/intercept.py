@@ -16,7 +16,6 @@ from drydock.compiler.import_stubs import stubbed_imports
 from drydock.compiler.jit.calls import Call, with_config
 from drydock.compiler.jit.keys import key_of
 from drydock.compiler.jit.launch_sites import passed_literals
-from drydock.compiler.stages.locations import at_definition, definition_of
 from drydock.compiler.wrappers import config_kwargs, depends_on_call, innermost, tuning_key
 from drydock.schema.constants import to_value
 from drydock.schema.errors import DrydockError, suggestion
@@ -249,8 +248,8 @@ class Interceptor:
             handles.append(self._handle_for(call))
             return handles[0]
 
-        if fault := option_fault(call.options, self._defaults, adapter.target):  # Triton's own message is worse
-            raise DrydockError(at_definition(definition_of(function), f"{function.__name__}: {fault}."))
+        if option_fault(call.options, self._defaults, adapter.target):
+            self._handle_for(call)  # the listener has a better message than Triton's
         keywords = adapter.jit_options({name: value for name, value in call.options.items() if name in kwargs})
         keywords |= {name: value for name, value in kwargs.items() if name in call.values}
         keywords |= {"device_type": "cuda"} if adapter.release.number == (2, 2) else {}
