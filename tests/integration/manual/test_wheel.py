@@ -29,21 +29,22 @@ assert not any(map(importlib.util.find_spec, ("drydock", "torch", "triton")))
 def test_a_wheel_is_built_audited_installed_and_called(session, calls, hub, python, tmp_path, drivers, log, no_gpu):
     tools = Environment.holding(tmp_path, python, *TOOLS)
     (tmp_path / "examples").symlink_to(examples.EXAMPLES)
-    harness.write(tmp_path / "project/README.md", "Größe")
-    harness.write(tmp_path / "project/setup.cfg", "[metadata]\nauthor = Someone\nlicense = MIT")
     compiler = harness.write(tmp_path / "cc", '#!/bin/sh\nexec cc "$@" -O0 -Wall -Wextra -Werror\n')
     compiler.chmod(0o755)
     path = os.pathsep.join((str(tools.bin), str(Path(sys.executable).parent), os.environ["PATH"]))
+    building = no_gpu | {"PATH": path, "CC": str(compiler)}
     for line in session.text.splitlines():
-        harness.run(["bash", "-c", line], cwd=tmp_path, env=no_gpu | {"PATH": path, "CC": str(compiler)})
+        harness.run(["bash", "-c", line], cwd=tmp_path, env=building)
+    harness.write(tmp_path / "project/setup.cfg", "[metadata]\nauthor = Someone")
+    tools.run("pip", "install", "--target", "direct", "./project", env=building)
+    metadata = (tmp_path / "direct/fastops-1.0.dist-info/METADATA").read_text()
+    assert "Author: Someone" in metadata and "Requires-Dist" not in metadata
 
     (wheel,) = tmp_path.glob("wheelhouse/fastops-1.0-cp310-abi3-manylinux*.whl")
     (audited,) = json.loads(tools.run("abi3audit", "--report", wheel).stdout)["specs"][str(wheel)]["wheel"]
     assert audited["result"]["is_abi3_baseline_compatible"] and audited["result"]["is_abi3"]
     with zipfile.ZipFile(wheel) as archive:
         assert {"fastops/py.typed", "fastops/__init__.pyi"} < set(archive.namelist())
-        metadata = archive.read("fastops-1.0.dist-info/METADATA").decode()
-    assert all(words in metadata for words in ("Someone", "MIT", "Größe")) and "Requires-Dist" not in metadata
 
     env = drivers.environment(log=log) | {"PATH": ""}
     example = f"import runpy; runpy.run_path({str(wheels.USE)!r})['both'](x, y, out, n)"

@@ -14,18 +14,20 @@ import zipfile
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from recording.arrays import ExchangeArray
 from recording.control import Driver
 from support import function_calls, models
-from support.checkpoints import TINY, addresses, on_device
+from support.checkpoints import TINY, addresses, bundle_of, on_device, weight
 from support.harness import SCRIPTS
 
 import drydock
 from drydock.bundle import write_bundle
 from drydock.schema.function import TreeSpec
 from drydock.schema.kernel import Contents
+from drydock.schema.model import Role
 
 COPIES = pytest.mark.parametrize("copied", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
 
@@ -143,6 +145,14 @@ def test_a_copy_of_a_model_has_its_weights_and_present_state(copied, tiny, log):
     holder.model.reset()
     assert bytes(total_of(holder, log)) == struct.pack("<f", 1) * 16
     assert copied(drydock.load(tiny, weights=TINY, device=1))._instances["forward"].weights.device() == (False, 1)
+
+
+def test_a_copy_has_weights_of_any_layout_and_the_checkpoints_initial_state(tmp_path):
+    layouts = {"transposed": ((3, 5), (1, 3)), "gaps": ((3, 5), (16, 2)), "scalar": ((), ()), "empty": ((0, 4), ())}
+    tensors = [*(weight(name, *layout) for name, layout in layouts.items()), weight("count", (4,), role=Role.STATE)]
+    values = {one.name: np.arange(1, 1 + np.prod(one.shape), dtype="f4").reshape(one.shape) for one in tensors}
+    model = copy.deepcopy(drydock.load(bundle_of(tmp_path / "odd.dock", *tensors), weights=values))
+    assert all(np.array_equal(on_device(model, name), values[name]) for name in values.keys() - {"empty"})
 
 
 @COPIES
