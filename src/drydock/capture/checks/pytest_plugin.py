@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from drydock.capture.checks.handlers import expecting_failure
-from drydock.capture.files import is_pass_through
+from drydock.capture.files import is_drydock
 from drydock.capture.journal import journal
 
 _IN_DOUBT = pytest.StashKey[bool]()
@@ -26,7 +26,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
     for frame, _ in traceback.walk_tb(call.excinfo and call.excinfo.tb):
-        if is_pass_through(frame.f_code.co_filename):  # a run on a GPU would show no such frame
+        if is_drydock(frame.f_code.co_filename):  # a run on a GPU would show no such frame
             frame.f_globals["__tracebackhide__"] = True
     report = (yield).get_result()
     if report.failed and call.when == "call" and call.excinfo is None and item.stash.get(_IN_DOUBT, False):
