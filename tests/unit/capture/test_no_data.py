@@ -147,6 +147,21 @@ def test_a_branch_that_checks_left_out_values_is_listed(run):
     assert (outcome.waived, outcome.warnings) == (["script.py:5"], [])
 
 
+def test_a_comparison_whose_verdicts_are_small_enough_to_keep_is_waived(run):
+    assert run("torch.testing.assert_close(*torch.rand(2, 500_000))").succeeded().waived == ["script.py:4"]
+
+
+def test_a_product_accumulates_into_a_wider_dtype(run):
+    source = """
+        result = []
+        for n in (4, 2**14):
+            a, total = torch.ones(n, n, device="cuda").half(), torch.ones(n, n, device="cuda")
+            assert torch.addmm(total, a, a, out_dtype=torch.float32, out=total) is total
+            result.append(total[0, 0].item())
+    """
+    assert run(source).succeeded().result == [5, 0]
+
+
 def test_mistakes_still_fail(run):
     assert 'script.py", line 4' in run("torch.rand(N) + torch.rand(N + 1)").error
     assert "dtype" in run("torch.testing.assert_close(torch.rand(N), torch.rand(N).half())").error

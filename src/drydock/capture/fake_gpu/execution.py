@@ -42,15 +42,8 @@ def execute(operator: Any, args: Any, kwargs: dict[str, Any], *, on_gpu: bool, u
     try:
         if on_gpu and operator._opname in _PRODUCTS and operator._overloadname == "default":
             return _multiply(operator, args, kwargs), True
-        if (
-            on_gpu
-            and operator._opname in _PRODUCTS
-            and operator._overloadname == "dtype"
-            and args[-3].dtype == args[-2].dtype
-        ):
-            # Only CUDA has these, and torch 2.8 cannot even give their shapes. The last argument is `out_dtype`.
-            tensors = (tensor.float() for tensor in args[:-1])
-            return operator.overloadpacket.default(*tensors, **kwargs).to(args[-1]), True
+        if on_gpu and (product := with_out_dtype(operator, args)):
+            return product(*args, **kwargs), True
         if on_gpu and operator._opname in ("normal_", "uniform_") and _is_large_parameter(args[0]):
             return _draw_and_repeat(operator, args, kwargs), True
         return operator(*args, **kwargs), True
@@ -93,6 +86,21 @@ def _multiply(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return operator(*args, **kwargs)
     result = operator(*tree_map_only(torch.Tensor, torch.Tensor.float, args), **kwargs)
     return tree_map_only(torch.Tensor, lambda tensor: tensor.to(dtype), result)
+
+
+def with_out_dtype(operator: Any, args: Any) -> Callable[..., Any] | None:
+    """A stand-in for a product whose last argument is `out_dtype`. Neither the CPU nor the meta device has it."""
+
+    def product(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        result = operator.overloadpacket.default(*(tensor.float() for tensor in args[:-1]), **kwargs).to(args[-1])
+        if out is not None and out.dtype != result.dtype:
+            raise RuntimeError("out_dtype must be the same as the dtype of the provided out tensor")
+        return (
+            result if out is None else (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
+        )
+
+    is_product = operator._opname in _PRODUCTS and operator._overloadname in ("dtype", "dtype_out")
+    return product if is_product and args[-3].dtype == args[-2].dtype else None
 
 
 def _is_large_parameter(tensor: Any) -> bool:

@@ -15,7 +15,7 @@ import torch
 import torch._compile
 from torch.utils._pytree import tree_map_only
 
-from drydock.capture.fake_gpu.execution import override_of
+from drydock.capture.fake_gpu.execution import override_of, with_out_dtype
 from drydock.capture.fake_gpu.patching import add, by_name, native
 from drydock.capture.journal import journal
 from drydock.capture.storage import state_of, state_of_storage, storage_of, tensors_in
@@ -88,7 +88,8 @@ def leave_out(operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any
     """Return a made-up result in a 1-tuple if the operator is skipped, or None if the caller must run it."""
     if not _budget.is_active or not _touches_data(operator, kwargs, inputs):
         return None
-    is_large = any(map(_is_large, inputs))
+    # A comparison of large tensors may give verdicts that are small enough to keep, and are made up all the same.
+    is_large = any(map(_is_large, inputs)) or (operator._opname == "all" and state_of(inputs[0]).left_out)
     if not is_large and _most_bytes(operator, args, kwargs, inputs) <= 8 * _budget.limit:
         return None
     if operator._opname in ("equal", "allclose"):
@@ -97,7 +98,8 @@ def leave_out(operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any
         args = (args[0], [index for given in args[1] for index in _as_indices(given)])
     metas = _MetaTensors()
     try:
-        result = operator(*metas.of(args), **metas.of(kwargs) | ({"device": "meta"} if _has_device(operator) else {}))
+        run = with_out_dtype(operator, args) or operator
+        result = run(*metas.of(args), **metas.of(kwargs) | ({"device": "meta"} if _has_device(operator) else {}))
     except (RuntimeError, IndexError, ValueError, TypeError, AssertionError) as error:
         largest = max((tensor.nbytes for tensor in inputs), default=0)
         # The caller runs the operator. That gives a result that depends on values, or else torch's usual error.
