@@ -97,6 +97,36 @@ def test_a_worker_that_fails_keeps_its_launches_and_its_status_and_is_named(buil
     assert "ValueError: on purpose" in printed and "drydock/" not in printed
 
 
+def test_a_script_that_waits_for_any_child_gets_its_own(build_with):
+    done = build_with("""
+        if not (child := os.fork()):
+            signal.pause()
+        for way in (1, 2, 3):
+            launch(way)
+        put.warmup(x, 16, 3, grid=(1,)).n_regs
+        signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+        signal.alarm(1)  # by then the front end's last fork has ended
+        assert os.wait()[0] == child
+    """)
+    assert ways_in(done.kernels) == [1, 2, 3]
+
+
+def test_a_worker_goes_on_after_a_signal_has_made_it_report(build_with):
+    done = build_with(
+        """
+        def work():
+            launch(1)
+            signal.signal(signal.SIGUSR1, lambda *_: launch(2))
+            os.kill(os.getpid(), signal.SIGUSR1)
+            launch(3)
+        in_fork(work)
+    """,
+        exact_only=False,
+    )
+    alone = build_with("launch(1), launch(2), launch(3)", exact_only=False)
+    assert sorted(ways_in(done.kernels)) == sorted(ways_in(alone.kernels)) and not done.notes
+
+
 def test_a_worker_that_outlives_the_script_is_built_named_and_ended(build_with, tmp_path):
     done = build_with("""
         reading, writing = os.pipe()

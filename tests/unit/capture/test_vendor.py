@@ -142,6 +142,25 @@ def test_an_extension_that_links_to_the_driver_loads_without_one(run, tmp_path):
     assert "undefined symbol: other" in run("import broken").error
 
 
+@pytest.mark.lengthy
+def test_a_compiled_operator_that_returns_nothing_needs_no_fake(run_with_torch):
+    """A kernel that is registered behind torch.library's back is as closed to a build as a compiled one."""
+    source = """
+        import torch
+        library = torch.library.Library("engine", "DEF")
+        for schema in ("align(Tensor ids, Tensor! out) -> ()", "unsaid(Tensor ids, Tensor out) -> ()"):
+            library.m.impl(library.define(schema), "CUDA", lambda *_: 1 / 0, False)
+        ids, first, second = (torch.ones(4, device="cuda") for _ in range(3))
+        torch.ops.engine.align(ids, first)
+        result = ids.tolist()
+        torch.ops.engine.unsaid(ids, second)
+        assert first.sum() == 100
+        assert second.sum() == 100
+    """
+    outcome = run_with_torch(source).succeeded()
+    assert len(outcome.waived) == 2 and not outcome.warnings
+
+
 @pytest.fixture
 def ask(monkeypatch, capsys):
     def ask(target, *words):

@@ -62,6 +62,8 @@ def pass_on(
     os.environ[_VARIABLE] = json.dumps(orders)
     os.environ["PYTHONPATH"] = _with_paths(os.environ.get("PYTHONPATH", ""), [_FOLDER])
     _keep_in_environments(orders)
+    if sys.flags.ignore_environment or sys.flags.no_site:
+        _warn(orders, f"`drydock {command}` cannot reach spawned workers, which inherit Python's -I, -E or -S.")
 
 
 def _with_paths(given: str, paths: Sequence[str]) -> str:

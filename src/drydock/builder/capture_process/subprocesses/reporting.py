@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 
 from drydock.builder.capture_process.capturing import Capture
 from drydock.builder.capture_process.subprocesses import folder as shared
+from drydock.builder.capture_process.subprocesses.own_forks import hide_own_forks, own_forks
 from drydock.capture.files import is_drydock
 from drydock.capture.journal import journal
 from drydock.jobs.request import Captured
@@ -45,6 +46,7 @@ class Reporting:
         capture.on_call = self._note_call
         vars(os).update(fork=self._following(os.fork), forkpty=self._following(os.forkpty), _exit=self._exit)
         os.register_at_fork(after_in_child=self._drop_listener)
+        hide_own_forks()
         sys.addaudithook(self._audit)
 
     def _begin(self, *, reports: bool, is_fork: bool) -> None:
@@ -64,8 +66,12 @@ class Reporting:
     def _following(self, fork: Callable[[], Any]) -> Callable[[], Any]:
         @functools.wraps(fork)
         def fork_and_follow() -> Any:
-            if is_drydock(sys._getframe(1).f_code.co_filename) or os.getpid() != self._process:
+            if os.getpid() != self._process:
                 return fork()
+            if is_drydock(sys._getframe(1).f_code.co_filename):
+                if number := fork():
+                    own_forks.add(number)
+                return number
             self._capture.wait_for_compiler()  # the threads that hear from it do not come along
             result = fork()
             if os.getpid() != self._process:
@@ -81,6 +87,7 @@ class Reporting:
         self._listener = None
 
     def _begin_in_fork(self) -> None:
+        own_forks.clear()
         self._capture.forget_calls()
         self._begin(reports=True, is_fork=True)
         if (torch := sys.modules.get("torch")) and not self._capture.request.gpu:
