@@ -12,7 +12,8 @@ from pathlib import Path
 from drydock.compiler.job import Failure
 from drydock.jobs.pipeline import Pending
 from drydock.jobs.request import Captured
-from drydock.schema.kernel import ArgumentFlag, Config, Kernel, joined_literals
+from drydock.jobs.siblings import joined_records
+from drydock.schema.kernel import Config, Kernel
 
 _SUFFIX = ".kept"
 
@@ -67,17 +68,6 @@ def _entries(path: Path) -> Iterator[tuple[int, Captured]]:
             yield pickle.load(log)
 
 
-def _joined(parts: list[Kernel]) -> Kernel:
-    arguments = tuple(
-        next((one for one in same if one.flags & ArgumentFlag.COMPUTED), same[0])
-        for same in zip(*(part.arguments for part in parts), strict=True)
-    )
-    variants = tuple(variant for part in parts for variant in part.variants)
-    return replace(
-        parts[0], arguments=arguments, variants=variants, literals=joined_literals([one.literals for one in parts])
-    )
-
-
 def read_kept(folder: Path) -> Captured:
     """All that the processes of one run had logged when they ended."""
     logs = (sorted(_entries(path), key=lambda entry: entry[0]) for path in sorted(folder.glob(f"*{_SUFFIX}")))
@@ -87,4 +77,4 @@ def read_kept(folder: Path) -> Captured:
     for _, captured in entries:
         for kernel in captured.kernels:
             by_id[kernel.id].append(kernel)
-    return replace(whole, kernels=tuple(map(_joined, by_id.values())))
+    return replace(whole, kernels=tuple(map(joined_records, by_id.values())))

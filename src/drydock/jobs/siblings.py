@@ -1,11 +1,11 @@
 """Keeps apart the variants that one identity gave for the same call, under other settings or from other state."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from drydock.schema.basis import sibling_id, source_digest
-from drydock.schema.kernel import Kernel, Option, Variant
+from drydock.schema.kernel import ArgumentFlag, Kernel, Option, Variant, joined_literals
 from drydock.schema.values import Kind, Value
 
 
@@ -75,6 +75,26 @@ def with_full_file_names(variants: Sequence[Variant]) -> tuple[Variant, ...]:
         return tuple(replace(option, value=whole(option.value)) for option in variant.options)
 
     return tuple(replace(variant, options=options(variant)) if shared else variant for variant in variants)
+
+
+def _with_one_binary_each(variants: Iterable[Variant]) -> Iterator[Variant]:
+    """Two processes that compile the same code give other binaries if its file or its module's name differs."""
+    firsts: dict[object, Variant] = {}
+    for variant in variants:
+        code = source_digest(variant.basis, variant.stages) or variant.binary.read()
+        first = firsts.setdefault((variant.guards, variant.options, variant.basis.settings, code), variant)
+        yield replace(first, tier=variant.tier, config=variant.config, basis=variant.basis)
+
+
+def joined_records(records: Sequence[Kernel]) -> Kernel:
+    """One record of a kernel from those of a run's processes. It is still to be split."""
+    arguments = tuple(
+        next((one for one in same if one.flags & ArgumentFlag.COMPUTED), same[0])
+        for same in zip(*(record.arguments for record in records), strict=True)
+    )
+    variants = _with_one_binary_each(variant for record in records for variant in record.variants)
+    literals = joined_literals([record.literals for record in records])
+    return replace(records[0], arguments=arguments, variants=tuple(variants), literals=literals)
 
 
 def split(kernel: Kernel) -> list[Kernel]:

@@ -16,6 +16,7 @@ NOT_RUN = {
     Example("rust", "rust.carry"): "needs a GPU",
     Example("suites", "not slow"): "needs a GPU; tests/integration/builder builds a suite",
     Example("suites", "--keep-partial"): "needs a suite that fails; tests/integration/builder has one",
+    Example("workers", "vllm serve"): "needs a GPU and a model; tests/releases has the engines' loaders",
 }
 PAGES_NOT_RUN = {"performance": "benchmarks, which need a GPU or minutes"}
 

@@ -70,7 +70,7 @@ def finish_with(
     process, guard = os.getpid(), None if capture.request.gpu else FileGuard(capture.request.folder)
     subprocesses = Subprocesses(capture)
     outcome = _outcome_of(work)
-    if os.getpid() == process and isinstance(outcome, Captured):
+    if os.getpid() == process and (isinstance(outcome, Captured) or capture.request.options.keep_partial):
         subprocesses.ask_for_reports()  # an exit handler may have another program end them
     atexit._run_exitfuncs()
     flush_streams()

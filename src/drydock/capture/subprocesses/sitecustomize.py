@@ -72,7 +72,8 @@ def _with_paths(given: str, paths: Sequence[str]) -> str:
 
 def _keep_in_environments(orders: Mapping[str, Any]) -> None:
     """A script may change its own environment, or give a subprocess a new one."""
-    text, put, unset, start = json.dumps(orders), os.putenv, os.unsetenv, subprocess.Popen.__init__
+    text, start = json.dumps(orders), subprocess.Popen.__init__
+    put, unset, run_line = os.putenv, os.unsetenv, os.system
 
     def completed(given: Mapping[Any, Any]) -> dict[str, str]:
         own = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}
@@ -96,6 +97,10 @@ def _keep_in_environments(orders: Mapping[str, Any]) -> None:
             options["env"] = completed(options["env"])
         start(process, args, *rest, **options)
 
+    def system(command: Any) -> int:
+        _check_reach(orders, os.fsdecode(command))
+        return run_line(command)
+
     def completing(call: Callable[..., Any]) -> Callable[..., Any]:
         def call_with_orders(path: Any, argv: Any, env: Any, **options: Any) -> Any:
             return call(path, argv, env if env is None else completed(env), **options)
@@ -103,7 +108,7 @@ def _keep_in_environments(orders: Mapping[str, Any]) -> None:
         return functools.wraps(call)(call_with_orders)
 
     subprocess.Popen.__init__ = start_with_orders  # type: ignore[method-assign, assignment]
-    vars(os).update(putenv=putenv, unsetenv=unsetenv)
+    vars(os).update(putenv=putenv, unsetenv=unsetenv, system=system)
     vars(os).update({name: completing(vars(os)[name]) for name in ("execve", "posix_spawn") if name in vars(os)})
 
 

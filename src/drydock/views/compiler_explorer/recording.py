@@ -38,8 +38,12 @@ class ListingRecorder(Recorder):
     def __init__(self, adapter: Adapter, workers: Workers, folder: Path, jobs: int, with_passes: bool) -> None:
         front_ends = FrontEnds(adapter, folder, jobs, portable=False, dump_passes=with_passes)
         pipeline = Pipeline(self._task_for, front_ends, lambda job: workers.submit(UnlinkedJob.of(job)))
-        process = os.getpid()
-        super().__init__(adapter, pipeline, TIERS[:1], lambda: os.getpid() == process)
+        self._process = os.getpid()
+        super().__init__(adapter, pipeline, TIERS[:1], self._refuse_forks)
+
+    def _refuse_forks(self) -> None:
+        if os.getpid() != self._process:
+            raise DrydockError("a kernel was launched in a forked process, where it cannot be listed.")
 
     def _task_for(self, call: Call, _tier: str) -> Task | None:
         if not (request := exact_request(self._adapter, call)):
