@@ -16,6 +16,7 @@ from drydock.jobs.recorder import Recorder
 from drydock.jobs.reporting import as_warning
 from drydock.jobs.toolchain.linker import UnlinkedJob
 from drydock.schema.constants import to_value
+from drydock.schema.errors import DrydockError
 from drydock.views.compiler_explorer.listing import Listing
 
 
