@@ -27,7 +27,10 @@ ON_EACH_THAT_COMPILES = [
     f"{COMPILING}::test_own_kernel_has_each_config_with_inductors_options",
     f"{COMPILING}::test_values_are_computed_and_only_guesses_and_failures_warn",
 ]
-ON_THE_ENDS_THAT_COMPILE = [f"{COMPILING}::test_watched_launches_equal_those_from_the_bundle"]
+ON_THE_ENDS_THAT_COMPILE = [
+    f"{COMPILING}::test_watched_launches_equal_those_from_the_bundle",
+    f"{COMPILING}::test_install_gives_inductor_the_bundles_kernels",
+]
 ON_THE_ENDS = [
     f"{NO_DATA}::test_a_hundred_gigabytes_take_no_memory_and_no_dynamo",
     f"{NO_DATA}::test_small_arguments_with_a_large_result",

@@ -172,7 +172,8 @@ stock_jit.install()
 torch.cuda._exchange_device = torch.cuda._maybe_exchange_device = torch.cuda.synchronize = lambda device: 0
 import drydock
 
-installation = drydock.install(sys.argv[1], strict=True)
+finders, installation = list(sys.meta_path), drydock.install(sys.argv[1], strict=True)
+(ours,) = set(sys.meta_path) - set(finders)
 assert "torch._inductor.async_compile" not in sys.modules
 from torch._inductor import async_compile, codecache, config
 config.compile_threads, config.use_static_cuda_launcher = 1, False
@@ -194,6 +195,7 @@ with pytest.raises(drydock.DrydockError, match="triton_poi_fused_sin_0: the bund
     launch("triton_poi_fused_sin_0", 8, edit=("tl_math.sin", "tl_math.cos"))
 assert not list(pathlib.Path().rglob("*.cubin"))
 installation.undo()
+assert ours not in sys.meta_path
 launch_both()
 """
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from drydock.compiler import live
-from drydock.compiler.imports import after_import
+from drydock.compiler.imports import ImportPatches
 from drydock.compiler.outcomes import choices, digest_of
 from drydock.schema.errors import Refusal
 from drydock.schema.kernel import GuardKind
@@ -26,16 +26,11 @@ _FIXED = ("TEMPLATE", "USER_AUTOTUNE", "FIXED")  # kinds of kernel that take onl
 
 class Inductor:
     def __init__(self, server: Serving, undo: ExitStack) -> None:
-        self._server, self._undo, self._is_undone = server, undo, False
+        self._server, self._undo, self._imports = server, undo, ImportPatches(undo)
         self._served = weakref.WeakSet[Any]()
-        undo.callback(setattr, self, "_is_undone", True)
 
     def _patch(self, name: str, patch: Callable[[Any], None]) -> None:
-        def if_still_wanted(module: Any) -> None:
-            if not self._is_undone and is_at_least(OLDEST_FOR_COMPILE):
-                patch(module)
-
-        after_import(name, if_still_wanted)
+        self._imports.add(name, lambda module: patch(module) if is_at_least(OLDEST_FOR_COMPILE) else None)
 
     def repeat_choices(self) -> None:
         """Timing might choose otherwise than the build did, and Inductor would then write other kernels."""
@@ -66,6 +61,7 @@ class Inductor:
 
         def compile_kernel(compiler: Any, kernel_name: str, source_code: str, *args: Any, **kwargs: Any) -> Any:
             if os.environ.get("TRITON_INTERPRET") != "1":
+                getattr(module, "_set_triton_libdevice_path", lambda: None)()  # a setting that the build had too
                 tuner = module._load_triton_kernel_from_source(kernel_name, source_code)
                 if self._serves(tuner):
                     return tuner
