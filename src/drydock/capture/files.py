@@ -14,6 +14,8 @@ _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(os._
 _FRAMEWORKS: tuple[str, ...] = ("torch", "torchgen", "triton", "numpy", "sympy", "mpmath", "networkx")
 _FRAMEWORKS += ("pytest", "_pytest", "pluggy", "xdist", "execnet")
 
+# The path of each source that was imported, including files that never entered `sys.modules`.
+loaded_sources: list[str] = []
 # The source that the script gave to `exec`, by the name that it is compiled under.
 executed_texts: dict[str, str] = {}
 

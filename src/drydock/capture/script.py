@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from drydock.capture import imports, threads, vendor
-from drydock.capture.assert_rewrite import compile_with_waivers
+from drydock.capture.checks.rewriting import compile_with_waivers
 from drydock.capture.checks.suites import watch_test_runners
 from drydock.capture.checks.waivers import install_waivers
 from drydock.capture.failure import describe_failure

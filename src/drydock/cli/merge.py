@@ -33,6 +33,6 @@ def command(
 
     check_output(output)
     inputs = [Input(str(path), with_used_source(read_bundle(path))) for path in dict.fromkeys(bundles)]
-    contents = merge(inputs, prefer and prefer.value, warn)
+    contents = merge(inputs, prefer.value if prefer else None, warn)
     write_bundle(output, contents, strip=strip)
     print(tables.totals(contents, str(output), output.stat().st_size).plain)

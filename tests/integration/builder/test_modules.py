@@ -54,6 +54,20 @@ def test_a_signature_imports_the_module(command, tmp_path):
     assert (path.name, sizes_in(path)) == ("kernels.dock", [8])
 
 
+def test_a_suite_builds_the_same_under_xdist(command, tmp_path):
+    tests = """
+        import pytest
+        from .kernels import fill, x
+        @pytest.mark.parametrize("n", [4, 8, 16])
+        def test_fill(n):
+            fill[(1,)](x, n)
+    """
+    harness.write(tmp_path / "ops" / "test_fill.py", tests)
+    command("build", *QUICK, "-m", "pytest", "-o", "one.dock", "--", "-q", "ops")
+    command("build", *QUICK, "-m", "pytest", "-o", "two.dock", "--", "-q", "ops", "-n", "2")
+    assert sizes_in(tmp_path / "one.dock") == sizes_in(tmp_path / "two.dock") == [4, 8, 16]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -176,7 +176,9 @@ def test_one_declaration_with_other_launches_is_a_conflict(merged, built):
 
 
 @pytest.mark.lengthy
-def test_a_bundle_for_each_target_merges_into_the_build_for_both(built, command, tmp_path):
-    flags = [("--target", "sm_90"), ("--target", "sm_80")]
-    command("merge", *(built(models.SCRIPT, *each) for each in flags), "-o", "both.dock")
-    assert (tmp_path / "both.dock").read_bytes() == built(models.SCRIPT, *flags[0], *flags[1]).read_bytes()
+@pytest.mark.parametrize(
+    ("script", "first", "second"), [(models.SCRIPT, "sm_90", "sm_80"), (harness.SCRIPTS / "by_card.py", "H200", "H100")]
+)
+def test_a_bundle_for_each_target_merges_into_the_build_for_both(built, command, tmp_path, script, first, second):
+    command("merge", *(built(script, "--target", target) for target in (first, second)), "-o", "both.dock")
+    assert (tmp_path / "both.dock").read_bytes() == built(script, "--target", first, "--target", second).read_bytes()

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from drydock.builder.merge.cards import by_target
 from drydock.builder.merge.functions import Declared, join_declared
@@ -20,7 +20,7 @@ def _launched(functions: Sequence[Function]) -> set[str]:
     return {launch.kernel for function in functions for plan in function.plans for launch in plan.launches}
 
 
-def _build_order(target: str) -> object:
+def _build_order(target: str) -> tuple[str, tuple[int, int], str]:
     known = any_target(target)
     return known.backend, known.capability, target
 
@@ -37,8 +37,8 @@ def _note_shared_names(inputs: Sequence[Input], kernels: Sequence[Kernel], note:
             )
 
 
-def merge(inputs: Sequence[Input], prefer: Literal["first", "last"] | None, note: Note) -> Contents:
-    """Without a preference, inputs that disagree are refused."""
+def merge(inputs: Sequence[Input], prefer: str | None, note: Note) -> Contents:
+    """`prefer` is "first" or "last". Without it, inputs that disagree are refused."""
     inputs = inputs[::-1] if prefer == "last" else inputs
     check_edits(inputs)
     conflicts = Conflicts()

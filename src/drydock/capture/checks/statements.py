@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from types import FrameType
 
-from drydock.capture.assert_rewrite import conditions_of
 from drydock.capture.checks.bindings import bindings_in
 from drydock.capture.checks.branches import Branch, Condition, branches_in
 from drydock.capture.checks.conditions import Conditions
@@ -13,8 +12,8 @@ from drydock.capture.checks.frame_records import FrameRecord, add_check, current
 from drydock.capture.checks.handlers import expectations, is_control_flow, kind_raised, meets_expectation, value_of
 from drydock.capture.checks.origin import Origins
 from drydock.capture.checks.reads import checking, warn_of_steering
+from drydock.capture.checks.rewriting import conditions_of, with_waivers
 from drydock.capture.checks.syntax import Position, ancestors, enclosing_in_scope, root_name, tree_of
-from drydock.capture.imports import with_waivers
 from drydock.capture.journal import journal
 from drydock.capture.storage import holds_uncomputed, is_tensor
 

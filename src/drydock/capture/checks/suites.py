@@ -5,8 +5,8 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from drydock.capture.checks.handlers import Expectation, expectations, expecting_failure
-from drydock.capture.imports import after_import
 from drydock.capture.journal import journal
+from drydock.compiler.imports import after_import
 
 
 @functools.cache

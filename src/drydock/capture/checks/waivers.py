@@ -9,18 +9,18 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
-from drydock.capture.assert_rewrite import HOOK
 from drydock.capture.checks.bindings import Path
 from drydock.capture.checks.frame_records import current_records
 from drydock.capture.checks.handlers import expectations, meets_expectation
 from drydock.capture.checks.origin import SIZE, Origins
 from drydock.capture.checks.reads import checking
+from drydock.capture.checks.rewriting import HOOK
 from drydock.capture.checks.sizes import differ_in_size, watch_array_equal
 from drydock.capture.checks.statements import Statements, note_check
 from drydock.capture.checks.syntax import called_name
-from drydock.capture.imports import after_import
 from drydock.capture.journal import journal
 from drydock.capture.storage import holds_uncomputed, is_tensor
+from drydock.compiler.imports import after_import
 
 Check = Callable[..., Any]
 

@@ -11,7 +11,7 @@ from torch._dynamo.exc import Unsupported
 from torch._dynamo.types import ConvertFrameReturn
 from torch.fx.experimental import proxy_tensor
 
-from drydock.capture.assert_rewrite import HOOK
+from drydock.capture.checks.rewriting import HOOK
 from drydock.capture.fake_gpu import modes
 from drydock.capture.fake_gpu.device_mode import DeviceMode
 from drydock.capture.fake_gpu.patching import native, replace

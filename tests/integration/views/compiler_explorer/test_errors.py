@@ -63,7 +63,7 @@ def test_a_release_too_old_for_the_target(explore, release, flags):
     ("flags", "status", "message"),
     [
         (("--arch", "gfx942"), 2, "--arch gfx942 needs --backend hip"),
-        (("--arch", "hopper"), 2, "unknown target 'hopper'"),
+        (("--arch", "hopper"), 2, "Did you mean sm_90"),
         (("--output_file", "example.py"), 2, "would overwrite the script"),
         (("--output_file", "missing/output.s"), 1, "cannot write"),
     ],

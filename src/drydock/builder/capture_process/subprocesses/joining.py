@@ -16,7 +16,7 @@ from drydock.builder.capture_process.capturing import Capture
 from drydock.builder.capture_process.subprocesses.folder import REQUEST
 from drydock.builder.capture_process.subprocesses.reporting import Reporting
 from drydock.capture import imports
-from drydock.capture.assert_rewrite import compile_with_waivers
+from drydock.capture.checks.rewriting import compile_with_waivers
 from drydock.capture.files import is_drydock, is_user_code
 from drydock.capture.journal import journal
 from drydock.capture.saving.guard import FileGuard

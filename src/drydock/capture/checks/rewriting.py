@@ -12,11 +12,12 @@ import contextlib
 import gc
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType
 
 from drydock.capture.checks.branches import Branch, find_branches, statements_in
 from drydock.capture.checks.syntax import start_of
-from drydock.capture.files import is_installed
+from drydock.capture.files import executed_texts, is_installed, is_user_code, loaded_sources
 
 HOOK = "__drydock_asserts__"
 LAZY_ANNOTATIONS = __future__.annotations.compiler_flag  # the one flag that `exec` takes from its caller
@@ -66,7 +67,8 @@ def compile_with_waivers(source: str | bytes, filename: str, flags: int = 0) -> 
             case ast.Expr(ast.Call(ast.Name("exec") as function, [text, *_]) as call) if not is_installed(filename):
                 if not isinstance(text, ast.Starred):
                     call.args[0] = _hook("executable", text, text, function, flags)
-    return compile(tree, filename, "exec", flags, dont_inherit=True)
+    code: CodeType = compile(tree, filename, "exec", flags, dont_inherit=True)
+    return code
 
 
 def conditions_of(test: ast.expr) -> list[ast.expr]:
@@ -99,3 +101,17 @@ def _branch_with_waiver(branch: Branch) -> ast.expr:
     ]
     passes = _passes(test, failures, branch.holder.lineno)
     return passes if branch.wanted else ast.copy_location(ast.UnaryOp(ast.Not(), passes), test)
+
+
+def with_waivers(source: object, flags: int) -> object:
+    """What to `exec` in place of text, or of a file's code. Errors in the text are left for `exec` to raise."""
+    with contextlib.suppress(OSError, SyntaxError, ValueError):
+        if isinstance(source, CodeType) and is_user_code(path := source.co_filename):
+            text, flags = Path(path).read_bytes(), source.co_flags & LAZY_ANNOTATIONS
+            if compile(text, path, "exec", flags, dont_inherit=True) == source:
+                loaded_sources.append(path)
+                return compile_with_waivers(text, path, flags)
+        elif isinstance(source, str) and may_hold_check(source.encode(), ""):
+            executed_texts[name := f"<string {len(executed_texts) + 1}>"] = source
+            return compile_with_waivers(source, name, flags)
+    return source
