@@ -36,8 +36,8 @@ def test_the_example_is_a_command_buffer(bundle, environment, tmp_path):
     env = environment(f"{COMMAND_BUFFERS} --xla_dump_to={tmp_path} --xla_dump_hlo_module_re=jit_step")
     done = run([sys.executable, ROOT / "examples/jax/main.py", bundle()], env=env)
     assert done.stdout == "0 of 1000 results are wrong\n"
-    (thunks,) = (path.read_text() for path in tmp_path.glob("*jit_step*thunk_sequence.txt"))
-    assert "kCommandBuffer" in thunks and not re.search(r"(?m)^\d*:? ?kCustomCall", thunks), thunks
+    (thunks,) = (path.read_text() for path in tmp_path.glob("*jit_step*thunk_sequence_after_thunk_passes.txt"))
+    assert re.search(r"(?m)^\d+: kCommandBuffer.*\n(?:[ \t].*\n|\n)*[ \t]+\d+: kCustomCall", thunks), thunks
 
 
 def test_the_host_does_not_wait(bundle, environment):

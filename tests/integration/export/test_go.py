@@ -10,7 +10,7 @@ import pytest
 import recording
 from integration.export import zoo_launches
 from support import examples, function_calls, go, models
-from support.harness import run, write
+from support.harness import ROOT, run, write
 
 from drydock.export.api import export
 from drydock.schema.errors import UsageError
@@ -81,8 +81,8 @@ def test_many_goroutines_and_two_exports(launches_of):
 @pytest.mark.go
 def test_a_launch_goes_to_the_device_of_its_stream(launches_of):
     assert Counter((one.device, one.grid[0]) for one in launches_of("devices", "sm_90,sm_90")) == {
-        (0, 1): 32,
-        (1, 2): 32,
+        (0, 1): 64,
+        (1, 2): 64,
     }
 
 
@@ -102,7 +102,8 @@ def test_floats_of_16_bits_round_as_numpy_does(program, tmp_path):
 
 @pytest.mark.go
 def test_the_module_is_formatted_and_passes_vet(program):
-    assert run(["gofmt", "-d", "all", *program.parent.glob("*.go")], cwd=program.parent, status=None).stdout == ""
+    sources = ["all", *program.parent.glob("*.go"), ROOT / "examples/go/main.go", ROOT / "benchmarks/go_launch/main.go"]
+    assert run(["gofmt", "-d", *sources], cwd=program.parent, status=None).stdout == ""
     go.go("vet", f"{go.MODULE}/...", cwd=program.parent)
 
 

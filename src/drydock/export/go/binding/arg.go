@@ -90,12 +90,11 @@ func (arg Arg) as(kind uint64, rest unsafe.Pointer) Arg {
 func (arg Arg) raw() C.drydock_arg { return *(*C.drydock_arg)(unsafe.Pointer(&arg)) }
 func (arg Arg) text() string       { return unsafe.String((*byte)(arg.rest), arg.size) }
 func (arg Arg) items() []Arg       { return unsafe.Slice((*Arg)(arg.rest), arg.size) }
+func (arg Arg) isOnDevice() bool   { return uint8(arg.head>>8) >= C.DRYDOCK_MEMORY_CUDA }
 func (arg Arg) device() int        { return int(uint16(arg.head >> 16)) }
 
 // isOff says whether the argument lies on another device. The runtime would follow it there, out of the stream's order.
-func (arg Arg) isOff(on Stream) bool {
-	return uint8(arg.head>>8) >= C.DRYDOCK_MEMORY_CUDA && arg.device() != on.Device()
-}
+func (arg Arg) isOff(on Stream) bool { return arg.isOnDevice() && arg.device() != on.Device() }
 
 func (arg Arg) misplaced(on Stream) error {
 	return fail(ErrRefused, "the memory at %#x is on device %d, but the stream is on device %d. Pass a stream of its device.",

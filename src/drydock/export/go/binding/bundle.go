@@ -3,6 +3,8 @@ package drydock
 /*
 #cgo noescape go_launch
 #cgo nocallback go_launch
+#cgo noescape go_launch_plainly
+#cgo nocallback go_launch_plainly
 #cgo noescape go_select
 #cgo nocallback go_select
 #include "calls.h"
@@ -104,12 +106,17 @@ func (kernel Kernel) Launch(on Stream, grid Grid, options int, args ...Arg) erro
 	if err != nil {
 		return err
 	}
-	var room [128]uint64
+	programs := C.drydock_grid{C.int64_t(grid.X), C.int64_t(grid.Y), C.int64_t(grid.Z)}
+	var plain [24][argWords]uint64
+	if options == 0 && encodePlainly(plain[:], on, args) {
+		address, first := C.uintptr_t(uintptr(unsafe.Pointer(found))), (*C.drydock_arg)(unsafe.Pointer(&plain))
+		return check(C.go_launch_plainly(address, on.raw, programs, first, C.size_t(len(args))))
+	}
+	var room [256]uint64
 	words, err := encode(room[:], on, args)
 	if err != nil {
 		return err
 	}
-	programs := C.drydock_grid{C.int64_t(grid.X), C.int64_t(grid.Y), C.int64_t(grid.Z)}
 	return check(C.go_launch(found, on.raw, programs, words, C.size_t(len(args)-2*options), C.size_t(options)))
 }
 

@@ -37,6 +37,15 @@ static inline outcome finish(drydock_status status) {
 
 static inline drydock_device device_of(int32_t ordinal) { return (drydock_device){ANY_BACKEND, ordinal}; }
 
+/* One more than the device that an export last made current on this thread. All files and exports share it. */
+__attribute__((weak)) _Thread_local int32_t drydock_go_device;
+
+static inline drydock_status use_device(go_stream on) {
+  drydock_status status = drydock_use_device(device_of(on.device));
+  drydock_go_device = status ? 0 : on.device + 1;
+  return status;
+}
+
 /* Go may not store its pointers where C reads them, so it writes offsets into `words` in their place. */
 static inline drydock_arg *relocate(uint64_t *words, drydock_arg *args, size_t count) {
   for (drydock_arg *arg = args; arg < args + count; arg++) {
@@ -66,7 +75,7 @@ static inline outcome go_locate(drydock_arg *pointer) { return finish(drydock_lo
 static inline outcome go_copy(go_stream on, drydock_arg to, drydock_arg from, void *host, uint64_t bytes) {
   drydock_arg in_host = drydock_pointer((uintptr_t)host, DRYDOCK_U8);
   in_host.memory = DRYDOCK_MEMORY_HOST;
-  TRY(drydock_use_device(device_of(on.device)));
+  TRY(use_device(on));
   return finish(drydock_copy(to.kind == DRYDOCK_NONE ? in_host : to, from.kind == DRYDOCK_NONE ? in_host : from, bytes,
                              (void *)on.handle));
 }
@@ -111,8 +120,16 @@ static inline outcome go_launch(const drydock_kernel *kernel, go_stream on, dryd
   drydock_arg *args = arguments(words, count + 2 * option_count);
   drydock_option options[option_count + 1];
   drydock_settings settings = with_options(options, args + count, option_count);
-  TRY(drydock_use_device(device_of(on.device)));
+  TRY(use_device(on));
   return finish(drydock_launch(kernel, grid, args, count, (void *)on.handle, option_count ? &settings : NULL));
+}
+
+/* For numbers and pointers of the stream's device, with no options. A launch follows its pointers, so it is right in
+ * any context, and the device need only be made current for speed. The kernel is a number, which spares cgo a check. */
+static inline outcome go_launch_plainly(uintptr_t kernel, go_stream on, drydock_grid grid, const drydock_arg *args,
+                                        size_t count) {
+  if (drydock_go_device - 1 != on.device) TRY(use_device(on));
+  return finish(drydock_launch((const drydock_kernel *)kernel, grid, args, count, (void *)on.handle, NULL));
 }
 
 /* The names of the constants follow the options. */
@@ -122,7 +139,7 @@ static inline outcome go_select(const drydock_kernel *kernel, go_stream on, uint
   drydock_option options[option_count + 1];
   drydock_settings settings = with_options(options, args + count, option_count);
   const drydock_variant *variant;
-  TRY(drydock_use_device(device_of(on.device)));
+  TRY(use_device(on));
   TRY(drydock_select(kernel, args, count, &settings, &variant));
   for (size_t index = 0; index < constant_count; index++) {
     TRY(drydock_variant_constant(variant, args[count + 2 * option_count + index].as.text, &value));
@@ -155,7 +172,7 @@ static inline outcome measure(go_call call, uint64_t *words, drydock_output *res
 /* It needs no GPU, but the device chooses among targets if there is one. */
 static inline outcome go_measure(go_call call, go_stream on, uint64_t *words, drydock_output *results,
                                  uint64_t *workspace_bytes) {
-  (void)drydock_use_device(device_of(on.device));
+  (void)use_device(on);
   return measure(call, words, results, workspace_bytes);
 }
 
@@ -173,7 +190,7 @@ static inline void place(const drydock_arg *args, size_t inputs, drydock_output 
 /* It records the call if `graph` is given, and else makes it, in `instance` if that is given. */
 static inline outcome go_run(go_call call, go_stream on, uint64_t *words, drydock_output *results,
                              uint64_t *workspace_bytes, drydock_instance *instance, drydock_graph **graph) {
-  TRY(drydock_use_device(device_of(on.device)));
+  TRY(use_device(on));
   outcome measured = measure(call, words, results, workspace_bytes);
   if (measured.status) return measured;
   const drydock_arg *args = (drydock_arg *)words, *memories = args + call.inputs;
@@ -188,7 +205,7 @@ static inline outcome go_run(go_call call, go_stream on, uint64_t *words, drydoc
 }
 
 static inline outcome go_replay(const drydock_graph *graph, go_stream on) {
-  TRY(drydock_use_device(device_of(on.device)));
+  TRY(use_device(on));
   return finish(drydock_replay(graph, (void *)on.handle));
 }
 

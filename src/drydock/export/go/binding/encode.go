@@ -19,6 +19,25 @@ func encode(room []uint64, on Stream, args []Arg) (*C.uint64_t, error) {
 	return (*C.uint64_t)(unsafe.SliceData(room)), nil
 }
 
+// encodePlainly takes one pass, and only numbers and pointers. It fails unless a pointer shows the stream's device.
+func encodePlainly(room [][argWords]uint64, on Stream, args []Arg) (isPlaced bool) {
+	if len(args) > len(room) {
+		return false
+	}
+	for index := range args {
+		arg := &args[index]
+		if kind := arg.head & kindMask; kind > C.DRYDOCK_FLOAT {
+			if kind != C.DRYDOCK_POINTER || arg.isOff(on) {
+				return false
+			}
+			isPlaced = isPlaced || arg.isOnDevice()
+		}
+		slot := &room[index]
+		slot[0], slot[1], slot[2] = arg.head, arg.bits, arg.size
+	}
+	return isPlaced
+}
+
 // textWords leaves room for a zero at the end.
 func textWords(text string) int { return len(text)/8 + 1 }
 

@@ -12,7 +12,7 @@ type Stream struct {
 }
 
 // ordinal gives a number that no device has in place of a negative one, which in C means the thread's own device.
-func ordinal(device int) C.int32_t { return C.int32_t(min(uint(device), math.MaxInt32)) }
+func ordinal(device int) C.int32_t { return C.int32_t(min(uint(device), math.MaxInt16)) }
 
 // DefaultStream is the device's default stream.
 func DefaultStream(device int) Stream { return WrapStream(device, 0) }

@@ -58,9 +58,11 @@ func goroutines() {
 
 // devices needs two. A goroutine's device is its stream's, whatever its thread did before.
 func devices() {
+	memories := []drydock.Ptr[float32]{must(drydock.Alloc[float32](on, 4)), must(drydock.Alloc[float32](drydock.DefaultStream(1), 4))}
 	atOnce(8, func(index int) {
 		for round := range 8 {
 			device := (index + round) % 2
+			ok(all.Tuned(drydock.DefaultStream(1-device), drydock.Grid1D(2-device), memories[1-device], 3))
 			ok(all.Nothing(drydock.DefaultStream(device), drydock.Grid1D(1+device)))
 		}
 	})
