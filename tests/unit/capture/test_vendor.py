@@ -40,6 +40,19 @@ def test_nvml_through_pynvml(run):
     assert "LibraryNotFound" in run(source, target="gfx942").error
 
 
+def test_the_gpu_that_the_script_chose_is_there_and_its_library_is_found(run):
+    source = """
+        import ctypes, ctypes.util, os
+        nvml, handle = ctypes.CDLL(ctypes.util.find_library("nvidia-ml")), ctypes.byref(ctypes.c_void_p())
+        os.environ["CUDA_VISIBLE_DEVICES"] = "3"
+        result = [nvml.nvmlDeviceGetHandleByIndex_v2(index, handle) for index in (3, 4)]
+        os.environ["CUDA_VISIBLE_DEVICES"] = "GPU-8f6e"
+        result += [nvml.nvmlDeviceGetHandleByUUID(name, handle) for name in (b"GPU-8f6e", b"GPU-1")]
+        assert not ctypes.util.find_library("amd_smi")
+    """
+    assert run(source).succeeded().result == [0, 2, 0, 6]
+
+
 def test_the_driver_the_runtime_and_nvml_through_cuda_bindings(run):
     source = """
         from cuda.bindings import driver, nvml, runtime
@@ -223,6 +236,8 @@ def test_a_group_of_one_rank_has_every_collective(run_with_torch):
             assert out.is_cuda and out.tolist() == [0, 1, 2, 3]
             collective(out, unknown)
             assert out.sum() == 1000, collective
+        dist.all_gather_into_tensor(out := torch.empty_like(x, dtype=torch.float8_e4m3fn), x.to(out.dtype))
+        assert out.tolist() == [0, 1, 2, 3]
         dist.barrier()
         dist.all_gather_object(result := [None], "one")
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4).cuda(), device_ids=[0])

@@ -11,6 +11,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from drydock.capture.fake_gpu.patching import GPU, native
+from drydock.capture.fake_gpu.processes import for_gloo
 from drydock.capture.storage import hand_to_kernel, holds_uncomputed, state_of, storage_of, tensors_in
 
 # The kernels of custom operators that are Python functions, and so can run here, by full name and dispatch key.
@@ -37,6 +38,8 @@ def execute(operator: Any, args: Any, kwargs: dict[str, Any], *, on_gpu: bool, u
     if on_gpu and (override := override_of(operator.name())):
         result = override(*args, **kwargs | ({"device": GPU} if kwargs.get("device") is not None else {}))
         return result, not holds_uncomputed(result)
+    if operator.namespace == "c10d":
+        return operator(*for_gloo(args), **kwargs), True
     if operator.namespace != "aten":
         return _execute_custom(operator, args, kwargs, on_gpu)
     try:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.multiprocessing.reductions import reduce_storage
+from torch.utils._pytree import tree_map_only
 
 from drydock.capture.fake_gpu.patching import names_gpu, native, replace
 from drydock.capture.storage import state_of_storage
@@ -23,6 +24,15 @@ def takes_from_other_ranks(operator: Any) -> bool:
     """Their data may be uncomputed, and this process would not know."""
     is_collective = operator.namespace in ("c10d", "_c10d_functional") and torch.distributed.is_initialized()
     return is_collective and torch.distributed.get_world_size() > 1
+
+
+def for_gloo(args: Any) -> Any:
+    """Gloo lacks the 8-bit floats, so a collective gets their bytes."""
+
+    def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.view(torch.uint8) if tensor.is_floating_point() and tensor.itemsize == 1 else tensor
+
+    return tree_map_only(torch.Tensor, as_bytes, args)
 
 
 def _reduce_with_state(storage: Any) -> Any:
