@@ -283,7 +283,7 @@ def test_the_table_sorts_and_any_two_variants_go_side_by_side(page, scale):
 
 def test_advice_is_listed_and_marked_at_its_line(page, scale):
     advice = forked.inspect(scale)["kernels"][0]["variants"][choose_variant(page, GENERAL)]["advice"]
-    assert page.texts(".advice p") == [one["text"] for one in advice]
+    assert page.texts(".advice p") == [one["text"].replace("`", "") for one in advice]
     page.tap(".advice .link")
     line = next(one["line"] for one in advice if one["line"])
     marked = page.tab.locator("#pane-python .advised.lit .gutter", has_text=str(line))

@@ -11,6 +11,12 @@ from drydock.bundle import read_bundle, write_bundle
 pytestmark = pytest.mark.browser
 
 
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.matrix)])
+def browser(request, launched):
+    """The other files try the same keys and clicks in both browsers."""
+    return launched(request.param)
+
+
 def test_a_source_line_lights_its_lines_in_every_stage(page):
     page.press("2", "3", "5", "7")
     page.click("python", "tl.store(out + i")
@@ -129,7 +135,7 @@ def test_markup_stays_text_and_nothing_is_requested(page, page_file):
     assert r"# \u202e is no reason" in page.text("#pane-python")
     assert page.tab.locator("#pane-python .string", has_text="if this were code, it would have keywords").count() == 1
     assert page.tab.locator("img").count() == 0
-    assert page.requests == [page_file.as_uri()]
+    assert set(page.requests) <= {page_file.as_uri()}  # Firefox does not report a file
 
 
 def test_a_very_long_stage_draws_only_what_is_in_view(bundle, tmp_path, visit):

@@ -22,6 +22,8 @@ class ContractPane extends Pane {
   }
 }
 
+const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part));
+
 class AdvicePane extends Pane {
   constructor(onOrigin) {
     super("advice", "Advice");
@@ -42,7 +44,12 @@ class AdvicePane extends Pane {
         ? element("button.link", { onclick: () => this.onOrigin(origin) }, placeText(origin[0]).split("/").at(-1))
         : element("span.faint", {}, "the kernel");
     const item = ({ origin, cost, remedy }) =>
-      element("div.line.advice", {}, place(origin), element("p", {}, `${cost} `, element("b", {}, remedy)));
+      element(
+        "div.line.advice",
+        {},
+        place(origin),
+        element("p", {}, withCode(`${cost} `), element("b", {}, withCode(remedy))),
+      );
     this.text.fill(advice.map(item));
   }
 

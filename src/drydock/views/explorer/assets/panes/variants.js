@@ -173,9 +173,7 @@ class SidePane extends Pane {
       SidePane.facing = { of: contents, made: parts.some(({ note }) => note) ? contents : facingContents(contents) };
     const content = SidePane.facing.made[this.side];
     const changed = content.marks?.filter((mark) => "-+".includes(mark)).length ?? 0;
-    this.detail.textContent = content.marks
-      ? `${changed} of ${counted(contents[this.side].lines.length, "line")} differ`
-      : "";
+    this.detail.textContent = content.marks ? `${changed.toLocaleString("en")} differ` : "";
     this.code.show(content);
   }
 
