@@ -28,8 +28,10 @@ def product(case, size=4096, inner=4096, padding=0, dtype=torch.float16, **optio
     return c, lambda source: source.matmul[grid](a, b, c, size, inner + padding, case, **options)
 
 
-def doubling(case, n=2**25, offset=0, padding=0, dtype=torch.float16):
-    x = pad(random(n, dtype=dtype), (offset, padding))[offset:]
+def doubling(case, dtype, padding=0):
+    """Its 16 MiB stay in the cache."""
+    n = 2**23 // dtype.itemsize + 4
+    x = pad(random(n, dtype=dtype), (0, padding))
     out = torch.empty_like(x)
     return out[:n], lambda source: source.double[(triton.cdiv(len(x), 1024),)](x, out, len(x), case)
 
@@ -46,10 +48,10 @@ def softmax(case, n, **options):
     return out, lambda source: source.softmax[(len(x),)](x, out, case, n, **options)
 
 
-def sum_of_products(case, by_columns):
+def sum_of_products(case, by_columns=False, **options):
     x = random(64, 64, 64, dtype=torch.float32)
     y, out = x.mT.contiguous().mT if by_columns else x.clone(), x.new_empty(1024, 64, 64)
-    return out, lambda source: source.sum_of_products[(1024,)](x, y, out, 64, *y.stride()[1:], case, 64)
+    return out, lambda source: source.sum_of_products[(1024,)](x, y, out, 64, *y.stride()[1:], case, 64, **options)
 
 
 def sum_of_transposes(case, phases):
@@ -71,8 +73,8 @@ PAIRS = {
     "spill, outside loops": pair(softmax, {"num_warps": 4}, {"num_warps": 16}, n=32768),
     "spill, a register limit": pair(product, {"waves_per_eu": 8} if torch.version.hip else {"maxnreg": 128}, {}),
     "narrow, a stride": pair(product, {}, {"padding": 12}, inner=4100),
-    "narrow, a mask": pair(doubling, {}, {"padding": 12}, n=2**25 + 4),
-    "narrow, fp32": pair(doubling, {}, {"padding": 12}, n=2**25 + 4, dtype=torch.float32),
+    "narrow, a mask": pair(doubling, {}, {"padding": 12}, dtype=torch.float16),
+    "narrow, fp32": pair(doubling, {}, {"padding": 12}, dtype=torch.float32),
     "uncoalesced": pair(row_sums, {"by_columns": True}, {"by_columns": False}),
     "conversion": pair(sum_of_products, {"by_columns": True}, {"by_columns": False}),
     "bank_conflict, Gluon": pair(sum_of_transposes, {"phases": 1}, {"phases": 32}),
@@ -81,8 +83,8 @@ PAIRS = {
     "pipelining": pair(product, {"num_stages": 1}, {"num_stages": 3}),
     "ptxas": pair(product, {"PRINTS": True}, {"PRINTS": False}),
     "occupancy, shared memory": pair(product, {"num_stages": 4}, {"num_stages": 3}, BK=64),
-    "occupancy, registers": pair(softmax, {"num_warps": 4}, {"num_warps": 16}, n=16384),
-    "fallback": pair(doubling, {"offset": 1}, {}),
+    "occupancy, registers": pair(softmax, {"num_warps": 8}, {"num_warps": 32}, n=32768),
+    "fallback": pair(product, {}, {"padding": 12}, inner=4100),
 }
 
 

@@ -1,7 +1,6 @@
 """GPU time before and after following each kind of advice. It needs an NVIDIA GPU, and fails unless each time falls."""
 
 import argparse
-import statistics
 import sys
 import tempfile
 from functools import partial
@@ -10,7 +9,7 @@ from pathlib import Path
 import drydock
 
 SCRIPT = Path(__file__).with_name("pairs.py")
-LAUNCHES, ROUNDS = 4, 11
+LAUNCHES, ROUNDS = 4, 15
 MOST = 0.97  # of the time before
 
 
@@ -48,12 +47,12 @@ def microseconds(graph):
 
 
 def times_of(sides, bundle):
-    """The sides take turns. Their results must agree, to within TF32's rounding."""
+    """Each side's best time, since other work on the GPU only adds. Their results must agree, to TF32's rounding."""
     graphs = [captured(partial(launch, bundle)) for _, launch in sides]
     samples = [list(map(microseconds, graphs)) for _ in range(ROUNDS)]
     before, after = (out.float() for out, _ in sides)
     assert (before - after).abs().max() <= 5e-3 * before.abs().max()
-    return map(statistics.median, zip(*samples, strict=True))
+    return map(min, zip(*samples, strict=True))
 
 
 def measure(paths):

@@ -31,7 +31,7 @@ def constant_strides(x, out):
     rows, columns = tl.arange(0, 32)[:, None], tl.arange(0, 64)[None, :]
     total = tl.load(x + rows * 65 + columns)  # narrow: a multiple of 8 takes the place of the constant 65
     total += tl.load(x + rows * 72 + columns)
-    total += tl.load(x + rows * 128 + columns * 2)  # uncoalesced: 2 elements apart, so it uses at most 16 of each 32
+    total += tl.load(x + rows * 128 + columns * 2)  # uncoalesced: 2 apart, so it uses at most 16 of each 32
     tl.store(out + rows * 64 + columns, total)
 
 
@@ -57,6 +57,12 @@ def gathers_and_scales(x, index, scales, out, stride):
     chosen = tl.load(index + rows)
     values = tl.load(x + chosen[:, None] * 64 + columns) * tl.load(scales + rows * stride)[:, None]
     tl.store(out + rows[:, None] * 64 + columns, values + tl.load(x + chosen)[:, None])
+
+
+@triton.jit
+def interleaved(x, out):
+    at = tl.arange(0, 1024)
+    tl.store(out + at, tl.load(x + 2 * at) * tl.load(x + 2 * at + 1))
 
 
 @triton.jit
@@ -110,6 +116,7 @@ constant_strides[(1,)](x, x)
 wraps_and_bounds[(1,)](x, x, 128, 1024)
 block_pointer[(1,)](x, x, 100)
 gathers_and_scales[(1,)](x, index, x, x, 7)
+interleaved[(1,)](x, x)
 sines[(1,)](x, x)
 loops[(1,)](x, index, x, 8)
 transposed_product[(1,)](x, x, 8)

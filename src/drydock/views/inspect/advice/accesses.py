@@ -85,11 +85,13 @@ def _narrow(subject: Subject, addresses: Addresses, op: Op, axis: int) -> Iterat
             )
             if bits < 32 and subject.sm >= 80 and op.loops and not is_store and subject.has_dot:
                 cost += " It is too narrow for `cp.async`, and so is not pipelined."
+            elif not subject.has_dot:
+                cost += " That costs little while the kernel waits for DRAM, and more once its data is in the cache."
             yield Advice("narrow", origin, cost, " ".join(_alignment_remedies(subject, causes, width)))
             return
 
 
-def _uncoalesced(subject: Subject, addresses: Addresses, op: Op, steps: list[Step]) -> Iterator[Advice]:
+def _uncoalesced(subject: Subject, addresses: Addresses, op: Op, steps: tuple[Step, ...]) -> Iterator[Advice]:
     tensor, origin = op.tensors[0], subject.ttir.origin(op)
     size = tensor.bits // 8
     if tensor.size < _LEAST_BLOCK or tensor.bits not in subject.global_widths.get((origin[:1], op.name == "store"), ()):
@@ -100,23 +102,27 @@ def _uncoalesced(subject: Subject, addresses: Addresses, op: Op, steps: list[Ste
         return min((addresses.divisor(one, None) for one in step.strides), default=abs(step.constant))
 
     nearest = min(reversed(steps), key=least)
-    distance = _names(subject, nearest.strides) or f"{abs(nearest.constant)} elements"
+    distance = _names(subject, nearest.strides) or abs(nearest.constant)
     used = -(-_SECTOR // max(least(nearest) * size, 1)) * size
     if least(nearest) > 1:
         cost = f"so it uses at most {used} of each {_SECTOR} bytes that it moves."
-    elif nearest.strides:
-        cost = f"and unless that is 1 it may use only {size} of each {_SECTOR} bytes that it moves."
     else:
-        return
+        cost = f"and unless that is 1 it may use only {size} of each {_SECTOR} bytes that it moves."
     remedy = "Make the tensor contiguous along one of the block's dimensions, or give the block a dimension that is."
     params = subject.variant.contract.params
     if any(is_parameter(one) and params[one.place].source == Source.STRIDE for one in nearest.strides):
         remedy = "This target has no TMA, and Triton forgets that a descriptor's last stride is 1: pass a pointer."
-    elif not nearest.strides and least(nearest) * size < _SECTOR:
-        remedy = f"{op.name.capitalize()} whole runs, and use `tl.{'join' if op.name == 'store' else 'split'}`."
     yield Advice(
-        "uncoalesced", origin, f"This {op.name} is uncoalesced: its elements are {distance} apart, {cost}", remedy
+        "uncoalesced", origin, f"This {op.name} is uncoalesced: its elements lie {distance} apart, {cost}", remedy
     )
+
+
+def _base(op: Op) -> Value:
+    """The pointer that the access's addresses are computed from."""
+    value = op.operands[0]
+    while value.role == "result" and value.op.name in ("addptr", "splat", "broadcast", "expand_dims"):
+        value = value.op.operands[0]
+    return value
 
 
 def access_advice(subject: Subject) -> Iterator[Advice]:
@@ -125,6 +131,7 @@ def access_advice(subject: Subject) -> Iterator[Advice]:
     ]
     traffic, addresses = list(map(_traffic, transfers)), Addresses()
     least = min(sum(traffic) * _LEAST_SHARE, max(traffic, default=0) / 2)  # unrolled code has only small shares
+    strided: dict[tuple[str, Value, tuple[Step, ...]], list[Op]] = {}
     for op, own in zip(transfers, traffic, strict=True):
         if own * _WASTE < least or op.name not in ("load", "store") or "ptr<tensor" in op.text:
             continue
@@ -133,4 +140,9 @@ def access_advice(subject: Subject) -> Iterator[Advice]:
         if axes := [axis for axis, step in steps.items() if step == CONTIGUOUS]:
             yield from _narrow(subject, addresses, op, max(axes, key=shape.__getitem__)) if own >= least else ()
         elif None not in steps.values() and (moving := [step for step in steps.values() if step and step != FLAT]):
-            yield from _uncoalesced(subject, addresses, op, moving)
+            strided.setdefault((op.name, _base(op), tuple(moving)), []).append(op)
+    for (_, _, distances), ops in strided.items():
+        # Accesses that interleave, such as to the even and the odd elements, share their sectors in the cache.
+        if not any(not step.strides and abs(step.constant) <= len(ops) for step in distances):
+            for op in ops:
+                yield from _uncoalesced(subject, addresses, op, distances)

@@ -14,6 +14,7 @@ from drydock.views.source_lines import ptx_lines
 
 _LEAST_IN_LOOP, _LEAST_BYTES = 8, 128  # ptxas may spill a few words on purpose, to fit one more block
 _LEAST_FORCED = 32  # bytes, where the kernel sets a limit of its own
+_LOW = 1 / 8  # at 19%, more blocks gained nothing
 _REGISTERS = 65536  # for a block
 
 
@@ -68,7 +69,7 @@ def spill_advice(subject: Subject) -> Iterator[Advice]:
 def occupancy_advice(subject: Subject) -> Iterator[Advice]:
     """Tensor cores need few warps, and none to spare if the kernel overlaps its own work."""
     variant, occupancy = subject.variant, occupancy_of(subject.variant)
-    if not occupancy or not occupancy.blocks or occupancy.fraction >= 0.25 or not subject.ttgir_text:
+    if not occupancy or not occupancy.blocks or occupancy.fraction > _LOW or not subject.ttgir_text:
         return
     if occupancy.limit not in ("registers", "shared") or re.search("warp_specialize|tc_gen5", subject.ttgir_text):
         return
