@@ -52,8 +52,10 @@ class DeviceMode(TorchFunctionMode):
         kwargs = kwargs or {}
         if func in _ANSWERS_ON_GPU:
             return _ANSWERS_ON_GPU[func] if state_of(args[0]).on_gpu else func(*args, **kwargs)
-        if func in _UNAFFECTED or is_faking(map(type, args[:1])):
+        if func in _UNAFFECTED:
             return func(*args, **kwargs)
+        if is_faking(map(type, args[:1])):
+            return _call_on_fakes(func, *args, **kwargs)
         if func in (Tensor.numpy, Tensor.__array__) and state_of(args[0]).on_gpu and not kwargs.get("force"):
             raise TypeError(f"can't convert {GPU} device type tensor to numpy. Use Tensor.cpu() first.")
         if func in _READS and state_of(args[0]).uncomputed:
@@ -66,6 +68,17 @@ class DeviceMode(TorchFunctionMode):
         if handler := _HANDLERS.get(func):
             return handler(func, *args, **kwargs)
         return _call(func, *args, **kwargs)
+
+
+def _call_on_fakes(func: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """The GPU is named in full, since torch would ask CUDA which is current."""
+    if names_gpu(kwargs.get("device")):
+        kwargs["device"] = GPU
+    if func is Tensor.cuda:
+        return Tensor.to(args[0], **kwargs | {"device": GPU})
+    if func is Tensor.to and any(map(names_gpu, args[1:2])):
+        args = (args[0], GPU, *args[2:])
+    return func(*args, **kwargs)
 
 
 def _note_read(func: Function, tensor: Any) -> None:
