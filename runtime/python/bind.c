@@ -35,12 +35,17 @@ static int bind_stream(python_call *call, PyObject *handle) {
   return PyErr_Occurred() ? -1 : 0;
 }
 
+/* Inductor gives a plain handle at each launch, which needs no call of Python. */
+static PyObject *stream_handle(PyObject *stream) {
+  int overflow;
+  if (PyLong_CheckExact(stream) && PyLong_AsLongLongAndOverflow(stream, &overflow) >= 0) return Py_NewRef(stream);
+  return call_helper("drydock.launch.streams", "stream_handle", "(O)", stream);
+}
+
 static __attribute__((noinline)) int bind_option(python_call *call, PyObject *keyword, PyObject *value) {
   const char *name = PyUnicode_AsUTF8(keyword);
   if (!name) return -1;
-  if (!strcmp(name, "stream"))
-    return value == Py_None ? 0
-                            : bind_stream(call, call_helper("drydock.launch.streams", "stream_handle", "(O)", value));
+  if (!strcmp(name, "stream")) return value == Py_None ? 0 : bind_stream(call, stream_handle(value));
   if (call->reads_layouts) {
     Py_XDECREF(call_helper("drydock.launch.pytree", "refuse_keyword", "(OOO)", call->kernel->name, keyword,
                            call->kernel->names));

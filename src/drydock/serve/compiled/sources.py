@@ -29,12 +29,16 @@ def _built_for(
     call = call_from(adapter, src, options)
     if not call or not (wanted := specialise(adapter, call, TIERS[0])):
         return []
-    example, found = (list(call.values.values()), call.options), []
+    found = []
     served, kwargs = server.lookup.find(src.fn, (), {**call.options, **call.values})
     for index, variant in enumerate(served._decoded().variants):
         is_same = _comparable(variant.guards, variant.options) == _comparable(wanted.guards, wanted.options)
         if variant.target == target and is_same:
             server.lookup.confirm(src.fn, server.bundle.pinned(served, index), (), kwargs)
+            # The others are at their defaults, and each would add to every launch.
+            required = server.bundle.owner_of(served).required_options(served, index)
+            given = {name: value for name, value in call.options.items() if name in required}
+            example = list(call.values.values()), given
             found.append(ServedKernel(server, src.fn, (served, index), example, compile_now, src))
     return found
 
