@@ -167,6 +167,11 @@ def test_a_model_with_other_weights_is_left_out_whole(merged, built, notes):
     assert notes[0].endswith("forward, remember of B are left out.")
 
 
+def test_a_function_cannot_have_a_kernels_name(merged, built):
+    with pytest.raises(DrydockError, match="double is a function in B and a kernel in A"):
+        merged(bundle(variant(), name="double"), models.tiny_contents(built), prefer="first")
+
+
 def test_one_declaration_with_other_launches_is_a_conflict(merged, built):
     first = only(models.tiny_contents(built), "double")
     second = replace(first, functions=(models.repeated(first.functions[0], 2),))

@@ -11,6 +11,7 @@ from drydock.builder.merge.kernels import check_edits, join_kernels
 from drydock.builder.merge.parts import Conflicts, Input, Note, with_kernels
 from drydock.jobs.assemble import join_targets, joined_parts
 from drydock.plan.passes.joining import join_functions
+from drydock.schema.errors import DrydockError
 from drydock.schema.function import PLAN_KERNEL_PREFIX, Function
 from drydock.schema.kernel import Contents, Kernel
 from drydock.schema.target import any_target
@@ -37,10 +38,23 @@ def _note_shared_names(inputs: Sequence[Input], kernels: Sequence[Kernel], note:
             )
 
 
+def _check_names(inputs: Sequence[Input]) -> None:
+    """Neither could be left out for the other, since other functions may launch the kernel or share the model."""
+    owners = {kernel.name: one.name for one in inputs for kernel in one.contents.kernels}
+    for one in inputs:
+        for function in one.contents.functions:
+            if function.name in owners:
+                raise DrydockError(
+                    f"{function.name} is a function in {one.name} and a kernel in {owners[function.name]}, and a "
+                    "bundle has one thing of each name. Declare the function with name=..."
+                )
+
+
 def merge(inputs: Sequence[Input], prefer: str | None, note: Note) -> Contents:
     """`prefer` is "first" or "last". Without it, inputs that disagree are refused."""
     inputs = inputs[::-1] if prefer == "last" else inputs
     check_edits(inputs)
+    _check_names(inputs)
     conflicts = Conflicts()
     profiles: dict[str, Mapping[str, Any]] = {}
     kernels: list[Kernel] = []
