@@ -284,6 +284,15 @@ WAIVED = {
             return int(not torch.equal(out, ref))  # waived
         sys.exit(main())
     """,
+    "helpers that only fail": """
+        def die(message):
+            "Its doc."
+            print(message)
+            raise ValueError(message)
+        if out.ndim != 1 or not torch.equal(out, ref):  # waived
+            die("differs")
+        assert die.__doc__ == "Its doc."
+    """,
     "exceptions that steer": """
         class Done(Exception): ...
         def step():
@@ -440,6 +449,13 @@ FAILING = {
             if tensor.sum().item() != 0:
                 raise AssertionError  # fails
     """,
+    "helper that only fails": """
+        def die():
+            raise AssertionError  # fails
+        if not torch.equal(out, ref) or out.ndim != 2:
+            die()
+    """,
+    "helper called in any case": "def die():\n    raise AssertionError  # fails\nif out.any():\n    pass\ndie()",
     "raise after a read": "out.tolist()\nraise AssertionError(out[0].item())  # fails",
     "no exception where one is due": """
         import unittest

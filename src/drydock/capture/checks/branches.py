@@ -11,7 +11,8 @@ from drydock.capture.checks.syntax import Function, Loop, Position, ancestors, c
 _EXITS = ("exit", "quit", "_exit", "SystemExit")
 # Numba compiles a function's bytecode, and a kernel's identity reads a constexpr_function's.
 _COMPILING_DECORATORS = ("jit", "njit", "vectorize", "guvectorize", "cfunc", "constexpr_function")
-_JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
+_YIELDS = (ast.Yield, ast.YieldFrom)
+_JUMPS = (ast.Return, ast.Break, ast.Continue, *_YIELDS)
 
 
 class Condition(NamedTuple):
@@ -39,15 +40,15 @@ class Branch:
 
     @property
     def conditions(self) -> list[Condition]:
-        return _conditions(self.test, self.wanted)
+        return split_test(self.test, self.wanted)
 
 
-def _conditions(test: ast.expr, wanted: bool) -> list[Condition]:
+def split_test(test: ast.expr, wanted: bool) -> list[Condition]:
     """Split the test into parts that must each be as wanted, so that a failure is judged by the part that failed."""
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        return _conditions(test.operand, not wanted)
+        return split_test(test.operand, not wanted)
     if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == wanted:
-        return [condition for value in test.values for condition in _conditions(value, wanted)]
+        return [condition for value in test.values for condition in split_test(value, wanted)]
     return [Condition(test, wanted)]
 
 
@@ -113,7 +114,7 @@ def _own_endings(statement: ast.stmt, returns_status: bool) -> list[ast.stmt]:
 
 
 def _jumps_out_of(statement: ast.stmt) -> Iterator[ast.AST]:
-    kinds = (ast.Return, ast.Yield, ast.YieldFrom) if isinstance(statement, Loop) else _JUMPS
+    kinds = (ast.Return, *_YIELDS) if isinstance(statement, Loop) else _JUMPS
     return (node for node in ast.walk(statement) if isinstance(node, kinds))
 
 
@@ -150,6 +151,13 @@ def _search_branch(loop: Loop, rest: list[ast.stmt], returns_status: bool) -> Br
 def _is_compiled(function: Function) -> bool:
     calls = (each if isinstance(each, ast.Call) else ast.Call(each, [], []) for each in function.decorator_list)
     return any(called_name(call) in _COMPILING_DECORATORS for call in calls)
+
+
+def only_fails(function: Function) -> bool:
+    """Is this a helper such as `die(message)`? One that is yet to be overridden is none."""
+    endings = endings_of(function.body) if isinstance(function, ast.FunctionDef) and not _is_compiled(function) else []
+    is_abstract = any("NotImplemented" in ast.unparse(ending) for ending in endings)
+    return bool(endings) and not is_abstract and not any(isinstance(node, _YIELDS) for node in ast.walk(function))
 
 
 def find_branches(tree: ast.Module) -> list[Branch]:

@@ -54,9 +54,9 @@ class Conditions:
         """Did uncomputed data decide this condition?"""
         if isinstance(condition.node, ast.Constant):
             return Origins(self._frames).is_controlled(self._record, self._statement)
-        return Origins(self._frames).is_derived(self._record, condition.node) and not self._fails_by_size(condition)
+        return Origins(self._frames).is_derived(self._record, condition.node) and not self.fails_by_size(condition)
 
-    def _fails_by_size(self, condition: Condition) -> bool:
+    def fails_by_size(self, condition: Condition) -> bool:
         is_derived = Origins(self._frames).is_derived
         return self._compares_other_sizes(condition) and not is_derived(self._record, condition.node, (SIZE,))
 

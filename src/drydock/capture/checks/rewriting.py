@@ -2,6 +2,7 @@
 
 `assert a and b, message` becomes `assert HOOK.passes(HOOK.failure(a, 0) or HOOK.failure(b, 1), LINE), message`, and
 the test of `if not a or b: raise` becomes `not HOOK.passes(HOOK.branch(a, True, ...) or HOOK.branch(b, ...), LINE)`.
+A function that can only fail starts with `if HOOK.is_excused(LINE): return`.
 Positions are kept and the file is untouched, so tracebacks and Triton, which parses the file, see the original.
 """
 
@@ -15,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
 
-from drydock.capture.checks.branches import Branch, find_branches, statements_in
+from drydock.capture.checks.branches import Branch, find_branches, only_fails, statements_in
 from drydock.capture.checks.syntax import start_of
 from drydock.capture.files import executed_texts, is_installed, is_user_code, loaded_sources
 
@@ -57,8 +58,10 @@ def compile_with_waivers(source: str | bytes, filename: str, flags: int = 0) -> 
     assert isinstance(tree, ast.Module)
     for branch in find_branches(tree):
         setattr(branch.holder, branch.field, _branch_with_waiver(branch))
-    for statement in statements_in(tree):
+    for statement in list(statements_in(tree)):
         match statement:
+            case ast.FunctionDef() if only_fails(statement):
+                _add_early_return(statement)
             case ast.ImportFrom("__future__", names) if any(alias.name == "annotations" for alias in names):
                 flags |= LAZY_ANNOTATIONS
             case ast.Assert(test):
@@ -91,6 +94,13 @@ def _hook(method: str, place: ast.expr, *arguments: ast.expr | int) -> ast.expr:
 def _passes(test: ast.expr, failures: list[ast.expr], line: int) -> ast.expr:
     first_failure = ast.copy_location(ast.BoolOp(ast.Or(), failures), test) if len(failures) > 1 else failures[0]
     return _hook("passes", test, first_failure, line)
+
+
+def _add_early_return(helper: ast.FunctionDef) -> None:
+    index = int(ast.get_docstring(helper) is not None)
+    place = ast.copy_location(ast.Constant(None), helper.body[index])
+    guard = ast.If(_hook("is_excused", place, helper.lineno), [ast.copy_location(ast.Return(None), place)], [])
+    helper.body.insert(index, ast.copy_location(guard, place))
 
 
 def _branch_with_waiver(branch: Branch) -> ast.expr:

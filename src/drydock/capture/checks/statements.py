@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from types import FrameType
 
 from drydock.capture.checks.bindings import bindings_in
-from drydock.capture.checks.branches import Branch, Condition, branches_in
+from drydock.capture.checks.branches import Branch, Condition, branches_in, endings_of, split_test, statements_in
 from drydock.capture.checks.conditions import Conditions
 from drydock.capture.checks.frame_records import FrameRecord, add_check, current_records, latest_records
 from drydock.capture.checks.handlers import expectations, is_control_flow, kind_raised, meets_expectation, value_of
 from drydock.capture.checks.origin import Origins
 from drydock.capture.checks.reads import checking, warn_of_steering
 from drydock.capture.checks.rewriting import conditions_of, with_waivers
-from drydock.capture.checks.syntax import Position, ancestors, enclosing_in_scope, root_name, tree_of
+from drydock.capture.checks.syntax import Position, ancestors, enclosing_in_scope, parent_of, root_name, tree_of
+from drydock.capture.files import user_frames
 from drydock.capture.journal import journal
 from drydock.capture.storage import holds_uncomputed, is_tensor
 
@@ -44,6 +45,9 @@ class Statements:
         if failure and failure.is_waived:
             journal.waive(line)
         return not failure or failure.is_waived
+
+    def is_excused(self, line: int) -> bool:
+        return bool(latest_records) and not checking.is_active and _is_helper_waived(line)
 
     def executable(self, source: object, function: object, flags: int) -> object:
         return with_waivers(source, flags) if function is exec else source
@@ -92,6 +96,29 @@ def _is_branch_waived(position: Position, index: int, holds: bool, is_uncomputed
         warn_of_steering()
         return False
     return conditions.would_pass(skipped)
+
+
+def _is_helper_waived(line: int) -> bool:
+    """A function that only fails was called. The check is the branch that called it, which has been taken already."""
+    own = next(user_frames(), None)
+    frames = {record: frame for record, frame in current_records().items() if frame is not own}
+    tree = tree_of(own.f_code.co_filename) if own else None
+    if not (own and tree and frames):
+        return False
+    helpers = (one for one in statements_in(tree) if isinstance(one, ast.FunctionDef) and one.lineno == line)
+    kinds = [kind_raised(ending, own) for helper in helpers for ending in endings_of(helper.body)]
+    record, frame = next(iter(frames.items()))
+    call = next((parent_of(site) for site in record.sites if isinstance(parent_of(site), ast.Expr)), None)
+    if frame is not own.f_back or not call or not isinstance(branch := parent_of(call), ast.If):
+        return False
+    conditions, parts = Conditions(frames, branch), split_test(branch.test, call in branch.orelse)
+    if not any(map(conditions.is_derived, parts)) or any(map(conditions.fails_by_size, parts)):
+        return False
+    if meets_expectation(kinds) or any(is_control_flow(kind, frames) for kind in kinds):
+        return False
+    if is_waived := conditions.would_pass(parts):
+        journal.waived_checks[journal.location(frame.f_code.co_filename, branch.lineno)] = None
+    return is_waived
 
 
 def _only_picks_how(

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from types import FrameType
 
 from drydock.capture.checks.bindings import COLLECTING_METHODS, bind, locals_of, reaching
-from drydock.capture.checks.branches import check_around
+from drydock.capture.checks.branches import check_around, only_fails
 from drydock.capture.checks.frame_records import FrameRecord
 from drydock.capture.checks.syntax import (
     Function,
@@ -153,7 +153,8 @@ class Uses:
         if _is_report(node):
             return Use.REPORTED
         if isinstance(node, ast.Call) and not self._only_calculates(node):
-            return Use.ENDS_RUN if called_name(node) in _EXITS else Use.OTHER
+            function = self._definition_of(node)
+            return Use.ENDS_RUN if called_name(node) in _EXITS or (function and only_fails(function)) else Use.OTHER
         return _worst(map(self._of_calls, ast.iter_child_nodes(node)))
 
     def _lookup(self, name: str | None) -> object:

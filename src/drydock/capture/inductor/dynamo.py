@@ -161,5 +161,8 @@ class _TraceableAsserts:
     def passes(self, failure: object, line: int) -> Any:
         return failure is None or (failure is not True and self._stock.passes(failure, line))
 
+    def is_excused(self, line: int) -> Any:
+        return not torch.compiler.is_dynamo_compiling() and self._stock.is_excused(line)
+
     def executable(self, source: object, function: object, flags: int) -> Any:
         return self._stock.executable(source, function, flags)
