@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from drydock.capture.files import is_standard, is_user_code, stack
+from drydock.capture.subprocesses import sitecustomize
 from drydock.schema.errors import DrydockError
 
 _FRAMEWORKS = ("torch", "triton", "numpy")
@@ -79,9 +80,9 @@ class ImportLogger:
     def _logging(self, change: Callable[..., None]) -> Callable[..., None]:
         def change_and_log(name: str | bytes, *value: str | bytes) -> None:
             change(name, *value)
-            locations = [
-                (frame.f_code.co_filename, frame.f_lineno) for frame in stack() if frame.f_globals is not globals()
-            ]
+            wrappers = (__file__, sitecustomize.__file__)  # each stands between the caller and `putenv`
+            frames = (frame for frame in stack() if frame.f_code.co_filename not in wrappers)
+            locations = [(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
             callers = [(path, line) for path, line in locations if not path.startswith("<") and not is_standard(path)]
             if callers and is_user_code(callers[0][0]):
                 above = [(path, linecache.getlines(path)[:line]) for path, line in callers if is_user_code(path)]
