@@ -10,8 +10,9 @@ from drydock.plan.kernels.sorting import drydock_sort_merge, drydock_sort_tiles
 from drydock.plan.operators.table import replaces, upper_bound
 from drydock.plan.operators.tensors import along, aten, blocks, log2_above, packed, positions
 
-_LOG_TILE, _LOG_MERGED, _LOG_SMALLEST_TILE = 12, 11, 8
-_LOG_MOST_SELECTED = 10  # Beyond this, a round of selection drops too little of a tile.
+# One warp takes a tile. A network across warps goes through shared memory, which is slower than more merges.
+_LOG_TILE, _LOG_SMALLEST_TILE = 9, 7
+_LOG_MOST_SELECTED = 7  # Beyond this, a round of selection drops too little of a tile.
 _INDICES = 2**32  # An entry has 32 bits for its index.
 
 
@@ -24,7 +25,7 @@ def _sort_tiles(source: Tensor, target: Tensor, log_block: int, log_keep: int, *
         ROWS=1 << log_rows,
         LOG_BLOCK=log_block,
         LOG_KEEP=log_keep,
-        num_warps=max(1 << log_block >> 9, 4),
+        num_warps=1,
     )
 
 
@@ -37,8 +38,8 @@ def _sorted(x: Tensor, **flags: bool) -> Tensor:
     _sort_tiles(x, halves, log_block, log_block, WILL_MERGE=will_merge, **flags)
     for log_run in range(log_block, log_length):
         is_needed = torch.sym_min((length - 1) // (1 << log_run), 1)  # type: ignore[no-untyped-call]
-        drydock_sort_merge[(is_needed * rows * blocks(length, 1 << _LOG_MERGED),)](
-            halves, rows, length, 1 << log_run, LOG_BLOCK=_LOG_MERGED
+        drydock_sort_merge[(is_needed * rows * blocks(length, 1 << _LOG_TILE),)](
+            halves, rows, length, 1 << log_run, LOG_BLOCK=_LOG_TILE, num_warps=1
         )
     return halves[0]
 
