@@ -61,6 +61,10 @@ def fewest_programs(launcher, choice, run, restore):
     return 1e-3 * choice[-1].grid[0]
 
 
+def fewest_programs_in_all(launcher, calls, run, restore):
+    return [1e-3 * sum(launch.grid[0] for launch in call) for call in calls]
+
+
 def main():
     (driver := Driver()).expose_memory()
     driver.use_device(0)
@@ -70,6 +74,7 @@ def main():
     del torch._C._dynamo.guards._empty_strided_cuda
     GpuLauncher.affords = lambda launcher, call, example: Interpreter(100).affords(call, example)
     GpuLauncher.milliseconds = fewest_programs
+    GpuLauncher.call_milliseconds = fewest_programs_in_all
     with driver.on_launch(launch_from(sys.argv[2])):
         try:
             cli.main()

@@ -18,6 +18,7 @@ from drydock.serve.models.stored import Choice, Descriptor, PlannedCall, Planned
 
 _REPEATS = 7
 _FLUSH_BYTES = 2**28  # more than any L2 cache. The time that it takes to fill also hides the host's
+_HEAD_START = 200_000  # cycles that the GPU idles for, so that the host's time to queue a graph does not count
 _MEMORY_SHARE = 64  # the reference has float64, and attention that is quadratic in memory
 
 
@@ -98,3 +99,36 @@ class GpuLauncher:
             end.record()
         torch.cuda.synchronize()
         return float(statistics.median(start.elapsed_time(end) for start, end in events[1:]))
+
+    def _graph(self, launches: Sequence[Callable[[], None]]) -> Any:
+        """`torch.cuda.graph` would collect garbage and empty the allocator's cache each time."""
+        graph: Any = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
+            graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                for launch in launches:
+                    launch()
+            finally:
+                graph.capture_end()
+        return graph
+
+    def call_milliseconds(
+        self, calls: Sequence[Sequence[PlannedLaunch]], run: Run, restore: Callable[[], None]
+    ) -> list[float]:
+        """Each is replayed as a graph, as an instance would. They take turns, so that a drift meets them all."""
+        distinct = {id(launch): launch for call in calls for launch in call}
+        bound = {key: self._bound(launch, run) for key, launch in distinct.items()}
+        graphs = [self._graph([bound[id(launch)] for launch in call]) for call in calls]
+        timer: Any = partial(torch.cuda.Event, enable_timing=True)
+        rounds = [[(timer(), timer()) for _ in graphs] for _ in range(2 + _REPEATS)]
+        for events in rounds:
+            for graph, (start, end) in zip(graphs, events, strict=True):
+                restore()
+                torch.cuda._sleep(_HEAD_START)  # type: ignore[no-untyped-call]
+                start.record()
+                graph.replay()
+                end.record()
+        torch.cuda.synchronize()
+        return [
+            statistics.median(start.elapsed_time(end) for start, end in one) for one in zip(*rounds[2:], strict=True)
+        ]
