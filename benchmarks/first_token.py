@@ -51,7 +51,7 @@ def main(folder):
     parser.add_argument("--rounds", type=int, default=7)
     options, checkpoint = parser.parse_args(), folder / "model.safetensors"
     saving = subprocess.Popen([sys.executable, __file__, "--child", checkpoint], stdout=subprocess.PIPE, text=True)
-    bundle = bundle_for(options.bundles or folder, "work:prefill", [WORKS, "prefill"], tune=False)
+    bundle = bundle_for(options.bundles or folder, "work:prefill", [WORKS, "prefill"])
     good_tokens = saving.communicate()[0].split()
     ways = {"drydock": ("drydock", bundle), "mmap and copy": ("mmap",)}
     ways |= {f"bare, {count} threads": ("threads", count) for count in ("4", "8", "16")}

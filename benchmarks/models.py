@@ -6,6 +6,7 @@ With PROFILE=1, each one's log also gets its time in each kernel.
 
 import argparse
 import fcntl
+import gc
 import json
 import math
 import os
@@ -27,6 +28,7 @@ import drydock
 from drydock import _native
 from drydock.bundle import read_bundle
 from drydock.schema import declaration
+from drydock.serve.tune import tune
 from drydock.views.inspect.costs import workspace_range
 
 MODELS = Path(__file__).parents[1] / "tests/data/models"
@@ -66,9 +68,10 @@ def replayed(call):
 
 
 def peak_bytes(call, bundle, name):
-    """Beyond weights, state and inputs. An instance's workspace is not torch's, and is known here for fixed sizes."""
+    """Beyond weights, state and inputs. Each side's workspace counts: cuBLAS's, and an instance's for fixed sizes."""
     import torch
 
+    torch._C._cuda_clearCublasWorkspaces()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     call()
@@ -124,24 +127,23 @@ def loaded(bundle, weights):
 def prepare(way, bundle, folder, fn, args, kwargs, name, weights):
     import torch
 
-    if way == "drydock":
+    if bundle:
         return loaded(bundle, weights or (fn if isinstance(fn, torch.nn.Module) else None))[name]
     if way == "aoti":
         return exported(fn, args, kwargs, folder / f"{os.getpid()}{name}.pt2")
     return fn if way == "eager" else torch.compile(fn, dynamic=False, options=INDUCTOR[way])
 
 
-def measure(folder, label, way, bundle, script, *arguments):
-    """In a child. It says that it is ready, and times when it is told to."""
-    import torch
-    from torch._inductor.runtime.benchmarking import benchmarker
+def tuned(folder, label, bundle, script, arguments):
+    with alone(folder):
+        start = time.perf_counter()
+        tune(Path(bundle), Path(script), arguments, path := folder / f"{label}.tuned.dock", drop_losers=False)
+        print(f"Tuning took {time.perf_counter() - start:.1f} s.")
+    return path
 
-    benchmarker.benchmark_gpu = alone(folder)(benchmarker.benchmark_gpu)
-    declared, calls, rows = [], {}, {}
-    declaration.listeners.append(lambda *parts: declared.append(parts))
-    sys.argv = [script, *arguments]
-    runpy.run_path(script, run_name="__main__")
-    torch.set_grad_enabled(False)
+
+def checked_calls(way, bundle, folder, declared):
+    calls = {}
     for fn, args, kwargs, _, name, weights in declared:
         try:
             call = partial(prepare(way, bundle, folder, fn, args, kwargs or {}, name, weights), *args, **kwargs or {})
@@ -150,32 +152,61 @@ def measure(folder, label, way, bundle, script, *arguments):
             calls[name] = call
         except Exception:
             traceback.print_exc()
+    return calls
+
+
+def record(path, calls, bundle):
+    rows = {}
+    for name, call in calls.items():
+        rows[name] = {"call": median_microseconds(call), "bytes": peak_bytes(call, bundle, name)}
+        try:
+            rows[name] |= {} if bundle else {"graph": median_microseconds(replayed(call))}
+        except RuntimeError:
+            traceback.print_exc()
+        path.write_text(json.dumps(rows))
+
+
+def measure(folder, label, way, bundle, script, *arguments):
+    """In a child. It says that it is ready, and times when it is told to. The way "tuned" times "drydock" too."""
+    import torch
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    def benchmark_gpu(call, *args, stock=benchmarker.benchmark_gpu, **kwargs):
+        call()  # it may compile, which need not keep the others waiting
+        with alone(folder):
+            return stock(call, *args, **kwargs)
+
+    benchmarker.benchmark_gpu = benchmark_gpu
+    declared = []
+    declaration.listeners.append(lambda *parts: declared.append(parts))
+    sys.argv = [script, *arguments]
+    runpy.run_path(script, run_name="__main__")
+    declaration.listeners.clear()
+    bundles = {way: bundle}
+    if way == "tuned":
+        bundles = {"drydock": bundle, way: tuned(folder, label, bundle, script, arguments)}
+        gc.collect()
+        torch.cuda.empty_cache()
+    torch.set_grad_enabled(False)
+    calls = {one: checked_calls(one, path, folder, declared) for one, path in bundles.items()}
     (folder / f"{label}.{way}.ready").touch()
-    while not (folder / "go").exists():
+    while any(calls.values()) and not (folder / "go").exists():
         time.sleep(0.2)
-    with alone(folder):
-        for name, call in calls.items():
-            rows[name] = {"call": median_microseconds(call), "bytes": peak_bytes(call, bundle, name)}
-            if os.environ.get("PROFILE"):
-                print_profile(call)
-            try:
-                rows[name] |= {} if way == "drydock" else {"graph": median_microseconds(replayed(call))}
-            except RuntimeError:
-                traceback.print_exc()
-            (folder / f"{label}.{way}.json").write_text(json.dumps(rows))
+    for one, path in bundles.items():
+        with alone(folder):
+            record(folder / f"{label}.{one}.json", calls[one], path)
+    # The profiler slows every later launch of its process.
+    for call in calls[way].values() if os.environ.get("PROFILE") else ():
+        with alone(folder):
+            print_profile(call)
 
 
-def bundle_for(folder, label, command, tune):
+def bundle_for(folder, label, command, configs="first"):
     path, (script, *arguments) = folder / f"{label}.dock", command
     if not path.exists():
-        target = ("--target", _native.present_target()[0])
-        built = folder / f"{label}.untuned.dock" if tune else path
-        run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
-        configs = ("--no-data", "--configs", "all" if tune else "first")
-        run([sys.executable, "-m", "drydock", "build", script, "-o", built, *target, *configs, "--", *arguments])
-        if tune:
-            with alone(folder):
-                run([sys.executable, "-m", "drydock", "tune", built, script, "-o", path, "--", *arguments])
+        flags = ("-o", path, "--target", _native.present_target()[0], "--no-data", "--configs", configs)
+        build = [sys.executable, "-m", "drydock", "build", script, *flags, "--", *arguments]
+        subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
     return path
 
 
@@ -193,29 +224,28 @@ def report_memory(folder, labels, ways):
             print(f"{f'{label} {name}':28}", *(f"{'-':>9}" if one is None else f"{one / 1e6:9.2f}" for one in peaks))
 
 
-def report_decode(folder, bundle):
+def report_decode(folder, bundle, ours):
     done = subprocess.run([sys.executable, BY_HAND, bundle], check=True, stdout=subprocess.PIPE)
-    ours = rows_of(folder, "work:decode", ())["drydock"].get("run", {}).get("call", math.nan)
+    own = rows_of(folder, "work:decode", [ours])[ours].get("run", {}).get("call", math.nan)
     for peer, taken in json.loads(done.stdout).items():
-        print(f"work:decode takes {ours / taken:.2f} of {peer}, which is {taken:.0f} us.")
+        print(f"work:decode takes {own / taken:.2f} of {peer}, which is {taken:.0f} us.")
 
 
-def report(folder, labels, ways):
-    print(f"{'us':28}{'drydock':>10}", *(f"{way:>10}{'+ graph':>10}" for way in ways), f"{'of best':>10}")
+def report(folder, labels, ours, ways):
+    """The ratio is that of the last of `ours`."""
+    headings = (*ours, *(heading for way in ways for heading in (way, "+ graph")), "of best")
+    print(f"{'us':28}", *(f"{heading:>9}" for heading in headings))
     is_whole = True
     for label in labels:
-        found = rows_of(folder, label, ways)
+        found = rows_of(folder, label, (*ours, *ways))
         is_whole &= bool(found["drydock"])
         for name in dict.fromkeys(name for rows in found.values() for name in rows):
-            ours = found["drydock"].get(name, {}).get("call")
+            own = [found[way].get(name, {}).get("call") for way in ours]
             times = [found[way].get(name, {}).get(kind) for way in ways for kind in ("call", "graph")]
-            ratio = f"{ours / min(filter(None, times)):.2f}" if ours and any(times) else "-"
+            ratio = f"{own[-1] / min(filter(None, times)):.2f}" if own[-1] and any(times) else "-"
             is_whole &= ratio != "-"
-            print(
-                f"{f'{label} {name}':28}",
-                *(f"{one:9.0f}" if one else f"{'-':>9}" for one in (ours, *times)),
-                f"{ratio:>9}",
-            )
+            cells = (f"{one:9.0f}" if one else f"{'-':>9}" for one in (*own, *times))
+            print(f"{f'{label} {name}':28}", *cells, f"{ratio:>9}")
     return is_whole
 
 
@@ -224,7 +254,7 @@ def main():
     parser.add_argument("scripts", nargs="*", default=SAMPLES, help="a sample, work:NAME, or a path with arguments")
     parser.add_argument("--ways", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--bundles", type=Path, help="where bundles are kept between runs")
-    parser.add_argument("--tune", action="store_true", help="run `drydock tune` on each new bundle")
+    parser.add_argument("--tune", action="store_true", help="build every config, and time each bundle tuned as well")
     parser.add_argument("--wait", type=float, default=900, help="seconds, after which what is not ready is left out")
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp())
     commands = {}
@@ -234,10 +264,11 @@ def main():
         else:
             path = MODELS / f"{script}.py" if script in SAMPLES else Path(script)
             commands["-".join([path.stem, *arguments])] = [str(path), *arguments]
-    deadline = time.time() + options.wait
+    deadline, kept = time.time() + options.wait, options.bundles or folder
+    ours, configs = (("drydock", "tuned"), "all") if options.tune else (("drydock",), "first")
 
     def start(label, way):
-        bundle = bundle_for(options.bundles or folder, label, commands[label], options.tune) if way == "drydock" else ""
+        bundle = bundle_for(kept, label, commands[label], configs) if way in ours else ""
         caches = {"TORCHINDUCTOR_CACHE_DIR": str(folder / label / way), "TORCHINDUCTOR_COMPILE_THREADS": "3"}
         command = [sys.executable, __file__, "--child", folder, label, way, bundle, *commands[label]]
         with open(folder / f"{label}.{way}.log", "w") as log:
@@ -246,19 +277,17 @@ def main():
             child.kill() if time.time() > deadline else time.sleep(0.2)
         return child
 
-    pairs = [(label, way) for label in commands for way in ("drydock", *options.ways)]
+    pairs = [(label, way) for label in commands for way in (ours[-1], *options.ways)]
     with ThreadPoolExecutor(len(pairs) + 1) as pool:
-        by_hand = "work:decode" in commands and pool.submit(
-            bundle_for, options.bundles or folder, "by_hand", [BY_HAND], tune=False
-        )
+        by_hand = "work:decode" in commands and pool.submit(bundle_for, kept, "by_hand", [BY_HAND])
         started = [pool.submit(start, *pair) for pair in pairs]
     (folder / "go").touch()
     for one in started:
         print(one.exception(), file=sys.stderr) if one.exception() else one.result().wait()
-    is_whole = report(folder, commands, options.ways)
+    is_whole = report(folder, commands, ours, options.ways)
     report_memory(folder, commands, options.ways)
     if by_hand and not by_hand.exception():
-        report_decode(folder, by_hand.result())
+        report_decode(folder, by_hand.result(), ours[-1])
     print(f"The logs are in {folder}.")
     sys.exit(not is_whole)
 
