@@ -52,6 +52,31 @@ def several_rows_3(x):
     return model.k(hidden), model.q(hidden)
 
 
+@declared(1, 1, 96)
+def norms_after_each_layer_5(x):
+    for _ in range(2):
+        x = x + written_out(model.down(model.up(model.rms(x))), 1.0)
+    return x
+
+
+@declared(1, 96)
+def sum_with_no_second_norm_1(x):
+    summed = model.rms(x) + x
+    return model.q(summed), summed
+
+
+@declared(1, 96)
+def sum_that_is_written_later_3(x):
+    summed = model.rms(x) + x
+    first = model.q(summed)
+    return first, model.k(summed.mul_(3))
+
+
+@declared(1, 96)
+def rounded_on_purpose_2(x):
+    return model.q(model.rms(x).to(torch.float8_e5m2).to(x))
+
+
 @declared(1, 600)
 def long_row_1(x):
     return model.long(x).relu()

@@ -13,5 +13,5 @@ def test_each_takes_the_launches_that_its_name_says_and_agrees_with_eager_torch(
     bundle = built(SCRIPT, "--exact-only")
     report = harness.inspect(bundle)
     launches = {function["name"]: function["launches"] for function in report["functions"]}
-    assert launches == {name: int(name[-1]) for name in launches} and len(launches) == 8
+    assert launches == {name: int(name[-1]) for name in launches} and len(launches) == 12
     oracle.verify(bundle, SCRIPT)

@@ -49,15 +49,18 @@ def _normed(row, inner, gain, shift, NORM: tl.constexpr, EPSILON: tl.constexpr, 
 @loads_early("weight0", "weight1", "weight2", "gated")
 @triton.jit(do_not_specialize=["rows"])
 def drydock_project(
-    out0, out1, out2, x, gain, shift, residual, weight0, weight1, weight2, gated, bias0, bias1, bias2, gated_bias,
-    rows: tl.int32,
+    out0, out1, out2, summed, x, skip, first_gain, gain, shift, residual,
+    weight0, weight1, weight2, gated, bias0, bias1, bias2, gated_bias, rows: tl.int32,
     N0: tl.constexpr, N1: tl.constexpr, N2: tl.constexpr, K: tl.constexpr, ROWS: tl.constexpr,
-    NORM: tl.constexpr, EPSILON: tl.constexpr, OFFSET: tl.constexpr, ACTIVATION: tl.constexpr,
+    NORM: tl.constexpr, EPSILON: tl.constexpr, OFFSET: tl.constexpr,
+    FIRST_EPSILON: tl.constexpr, FIRST_OFFSET: tl.constexpr, ACTIVATION: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, DEPENDENT: tl.constexpr = False,
 ):
     """out = activation(norm(x) @ weight.T + bias) * (norm(x) @ gated.T + gated_bias) + residual, for up to 3 weights.
 
-    Any part may be None. ROWS is 1, or 16 for the tensor cores. With a NORM it is 1, and BLOCK_K holds the whole row.
+    Any part may be None. With `skip`, x first gets an RMS norm and is added to that, and the sum is stored too.
+    ROWS is 1, or 16 for the tensor cores. With either norm it is 1, and BLOCK_K holds the whole row. For more rows, a
+    norm in the loop takes longer than a launch of its own.
     """
     block, out, weight, bias, count = tl.program_id(0), out0, weight0, bias0, N0
     first: tl.constexpr = (N0 + BLOCK_N - 1) // BLOCK_N
@@ -78,6 +81,11 @@ def drydock_project(
             other = _tile(gated, columns, inner, count, K)
         wait(DEPENDENT)
         row = _vector(x, inner, K)
+        if skip is not None:
+            row = _normed(row, inner, first_gain, None, "rms", FIRST_EPSILON, FIRST_OFFSET, K) + _vector(skip, inner, K)
+            rounded = row.to(summed.dtype.element_ty)
+            tl.store(summed + inner, rounded, (inner < K) & (tl.program_id(0) == 0))
+            row = rounded.to(tl.float32)
         if NORM != "":
             row = _normed(row, inner, gain, shift, NORM, EPSILON, OFFSET, K)
         terms = tile.to(tl.float32) * row[None, :]

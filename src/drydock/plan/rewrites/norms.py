@@ -8,7 +8,7 @@ from torch.fx import Node
 
 from drydock.plan.export.nodes import aten
 from drydock.plan.rewrites.editing import value_of
-from drydock.plan.rewrites.rows import reshaped_from
+from drydock.plan.rewrites.rows import has_same_rows, reshaped_from
 
 
 class Norm(NamedTuple):
@@ -28,11 +28,17 @@ def _is_cast(node: Node) -> bool:
     return bool(value_of(node).is_floating_point() and value_of(node.args[0]).is_floating_point())
 
 
+def _holds(dtype: torch.dtype, other: torch.dtype) -> bool:
+    return dtype == other or dtype.itemsize > other.itemsize
+
+
 def _before_casts(node: Node, *, exact: bool) -> Node:
-    """With `exact`, only before those that lose nothing."""
+    """With `exact`, only before those that lose nothing. A cast to a coarser dtype and back is meant, and stays."""
+    dtype = value_of(node).dtype
     while _is_cast(node := reshaped_from(node)):
         source: Any = node.args[0]
-        if exact and torch.promote_types(value_of(source).dtype, value_of(node).dtype) != value_of(node).dtype:
+        given, made = value_of(source).dtype, value_of(node).dtype
+        if not _holds(made, given) and (exact or not _holds(made, dtype)):
             break
         node = source
     return node
@@ -101,3 +107,16 @@ def norm_of(row: Node) -> Norm | None:
     length = value_of(row).numel()
     is_of_row = all(part.is_floating_point() and part.itemsize <= 4 and part.shape[-1:] == (length,) for part in parts)
     return found if is_of_row and all(part.numel() == length for part in parts) else None
+
+
+def norm_and_skip_of(row: Node) -> tuple[Norm, Node] | None:
+    """Where a layer's result gets an RMS norm before it is added to what skipped the layer."""
+    for normed, skip in _operands(row, aten.add.Tensor):
+        if not all(isinstance(one, Node) and isinstance(value_of(one), torch.Tensor) for one in (normed, skip)):
+            continue
+        is_alike = (
+            has_same_rows(normed, row) and has_same_rows(skip, row) and value_of(skip).dtype == value_of(row).dtype
+        )
+        if is_alike and value_of(row).itemsize <= 4 and (norm := norm_of(normed)) and norm.kind == "rms":
+            return norm, skip
+    return None

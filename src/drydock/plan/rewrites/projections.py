@@ -18,7 +18,7 @@ from drydock.plan.export.nodes import ROOT, aten, base_of, mark_fused
 from drydock.plan.operators import tiling
 from drydock.plan.operators.table import upper_bound
 from drydock.plan.rewrites.editing import Writes, add, value_of
-from drydock.plan.rewrites.norms import Norm, norm_of
+from drydock.plan.rewrites.norms import Norm, norm_and_skip_of, norm_of
 from drydock.plan.rewrites.projection_launch import LONGEST_ROW, MOST_ROWS, PROJECT
 from drydock.plan.rewrites.rows import has_same_rows, only_use, reshaped_from
 
@@ -33,6 +33,13 @@ class _Launch:
     activation: str = ""
     is_gated: bool = False
     residual: Node | None = None
+
+
+@dataclass
+class _Prologue:
+    norm: Norm  # its kind is empty if there is none
+    first: Norm | None = None  # with `skip`, it makes the row that `norm` is of
+    skip: Node | None = None
 
 
 def _is_projection(node: Node) -> bool:
@@ -127,12 +134,19 @@ class _Matcher:
             for start in range(0, len(group), _MOST_JOINED):
                 yield _Launch(group[start : start + _MOST_JOINED], group[start : start + _MOST_JOINED])
 
-    def norm(self, launch: _Launch) -> Norm | None:
+    def _can_repeat(self, row: Node, norm: Norm, *others: Node) -> bool:
+        return self._is_settled(_upstream([row], {one for one in (norm.x, norm.gain, norm.shift, *others) if one}))
+
+    def prologue(self, launch: _Launch) -> _Prologue:
         x: Any = launch.products[0].args[-2]
-        if not tiling.is_one(value_of(x).shape[0]) or value_of(x).shape[1] > LONGEST_ROW or not (norm := norm_of(x)):
-            return None
-        starts = {one for one in (norm.x, norm.gain, norm.shift) if one}
-        return norm if self._is_settled(_upstream([x], starts)) else None
+        (rows, length), plain = value_of(x).shape, Norm(x, "", 0.0)
+        if not tiling.is_one(rows) or length > LONGEST_ROW:
+            return _Prologue(plain)
+        norm = norm_of(x)
+        norm = norm if norm and self._can_repeat(x, norm) else plain
+        row = reshaped_from(norm.x)
+        found = norm_and_skip_of(row) if self._is_replaceable(row, row) else None
+        return _Prologue(norm, *found) if found and self._can_repeat(row, *found) else _Prologue(norm)
 
 
 def _key(product: Any) -> object:
@@ -151,22 +165,27 @@ def _shaped_like(place: Node, rows: Node, model: Node) -> Node:
     return add(place, aten.view.default, rows, list(value_of(model).shape))
 
 
-def _fuse(launch: _Launch, norm: Norm | None) -> None:
+def _fuse(launch: _Launch, prologue: _Prologue) -> None:
     place, products = launch.results[0], launch.products
     weights, biases = [one.args[-1] for one in products], [one.args[0] for one in products if len(one.args) == 3]
     for node in (*weights, *biases):
         _bring_before(place, node)  # type: ignore[arg-type]
-    norm = norm or Norm(products[0].args[-2], "", 0.0)  # type: ignore[arg-type]
-    operands = (norm.x, weights, biases, norm.gain, norm.shift, launch.residual)
-    node = add(place, PROJECT, *operands, norm.kind, norm.epsilon, norm.offset, launch.activation, launch.is_gated)
+    norm, first = prologue.norm, prologue.first or Norm(prologue.norm.x, "", 0.0)
+    operands = (first.x, weights, biases, prologue.skip, first.gain, norm.gain, norm.shift, launch.residual)
+    numbers = (first.epsilon, first.offset, norm.kind, norm.epsilon, norm.offset)
+    node = add(place, PROJECT, *operands, *numbers, launch.activation, launch.is_gated)
     mark_fused(node, [*products, *launch.results])
     for at, old in enumerate(launch.results):
         old.replace_all_uses_with(_shaped_like(place, add(place, operator.getitem, node, at), old))
+    if prologue.skip:
+        row = reshaped_from(norm.x)
+        summed = _shaped_like(place, add(place, operator.getitem, node, len(launch.results)), row)
+        row.replace_all_uses_with(summed, lambda user: user > summed)
 
 
 def fuse_projections(module: GraphModule) -> None:
     matcher = _Matcher(module)
     # From the last, so that what a launch reads is still the node that was matched, and is replaced within it later.
     launches = sorted(matcher.launches(), key=lambda launch: launch.results[0], reverse=True)
-    for launch, norm in [(launch, matcher.norm(launch)) for launch in launches]:
-        _fuse(launch, norm)
+    for launch, prologue in [(launch, matcher.prologue(launch)) for launch in launches]:
+        _fuse(launch, prologue)
