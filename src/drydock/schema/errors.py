@@ -38,7 +38,7 @@ def needing_dependencies() -> Iterator[None]:
             raise
         raise DrydockError(
             f"this needs the module {error.name}, which the runtime alone does not bring. Install triton-drydock "
-            "without --no-deps, as by `pip install .` in its checkout, after `pip uninstall triton-drydock-runtime`."
+            "without --no-deps, as by `pip install .` in its checkout."
         ) from None
 
 

@@ -132,9 +132,19 @@ def test_the_runtime_is_the_wheel_without_its_dependencies(distributions):
         with zipfile.ZipFile(path) as wheel:
             info = next(name for name in wheel.namelist() if name.endswith("/METADATA")).removesuffix("METADATA")
             files = {name for name in wheel.namelist() if name.startswith("drydock/") and not name.endswith("/")}
-            return path.name.split("-")[1], files, wheel.read(f"{info}entry_points.txt")
+            return path.name.replace("+runtime", ""), files, wheel.read(f"{info}entry_points.txt")
 
     assert facts(distributions.runtime_wheel()) == facts(distributions.wheel(THIS_PYTHON))
+
+
+def test_the_runtime_and_the_wheel_replace_each_other(distributions, install, tmp_path):
+    small, full = distributions.runtime_wheel(), distributions.wheel(THIS_PYTHON)
+    installed = install(THIS_PYTHON, "pip", small)
+    for wheel in (full, small):
+        installed.run("pip", "install", "--no-deps", "--no-compile", wheel)
+        (info,) = tmp_path.glob("venv/lib/*/site-packages/*drydock*.dist-info")
+        assert info.stem.endswith("+runtime") == (wheel is small)
+        installed.run("python", "-c", "import drydock")
 
 
 def test_the_runtime_installs_from_a_checkout(distributions, install):
