@@ -68,8 +68,17 @@ C_HEADERS = _any_of("""
     strings syscall unistd cuda cuda_runtime (drydock|DRYDOCK)(_.*)?
 """)
 
-# An exported package would replace these, or never be imported.
-_PYTHON_MODULES = {*sys.stdlib_module_names, "drydock", "torch", "triton"}
+# An exported package would never be imported by these names. Python's own list lacks its tests, and other releases'.
+_UNLISTED_MODULES = """
+    test sitecustomize usercustomize xxlimited xxlimited_35 xxsubtype
+    aifc annotationlib asynchat asyncore audioop binhex cgi cgitb chunk compression crypt distutils imghdr imp lib2to3
+    mailcap msilib nis nntplib ossaudiodev pipes profiling smtpd sndhdr spwd sunau telnetlib tomllib uu xdrlib
+"""
+_PYTHON_MODULES = {*sys.stdlib_module_names, *_UNLISTED_MODULES.split()}
+# It would replace these, which it works with. To pip, case and the number of `_` make no difference.
+_PYTHON_PACKAGES = re.compile(
+    r"(cupy|jax|jaxlib|numpy|pip|setuptools|torch|triton|(triton_+)?drydock)_*", re.IGNORECASE
+)
 
 
 def _code_point(found: re.Match[str]) -> str:
@@ -129,6 +138,9 @@ def export_name(given: str | None, bundle_stem: str, unavailable: re.Pattern[str
 
 def package_name(given: str | None, bundle_stem: str) -> str:
     name = export_name(given, bundle_stem)
-    if given in _PYTHON_MODULES:
-        raise UsageError(f"the name {given} would clash with Python's module of that name. Choose another.")
-    return f"{name}_" if keyword.iskeyword(name) else f"x{name}" if name in _PYTHON_MODULES else name
+    is_taken = name in _PYTHON_MODULES or _PYTHON_PACKAGES.fullmatch(name)
+    if given and is_taken:
+        raise UsageError(
+            f"the name {given} would clash with a module of Python or a well-known package. Choose another."
+        )
+    return f"{name}_" if keyword.iskeyword(name) else f"x{name}" if is_taken else name

@@ -204,8 +204,9 @@ def test_the_stub_types_each_call(built, zoo, tmp_path):
 
 
 def test_names_and_versions_that_pip_or_python_could_not_use(built, tmp_path, monkeypatch):
-    stems = ("my-ops", "class", "select", "torch", "3d")
-    assert [package_name(None, stem) for stem in stems] == ["my_ops", "class_", "xselect", "xtorch", "x3d"]
+    assert [package_name(None, stem) for stem in ("my-ops", "class", "torchy")] == ["my_ops", "class_", "torchy"]
+    for stem in ("3d", "select", "test", "chunk", "tomllib", "torch", "Triton", "torch_", "triton__drydock", "jax"):
+        assert package_name(None, stem) == f"x{stem}"
     export = ("export", built(ADD), "-o", tmp_path / "out", "--to")
     assert "would clash" in drydock(*export, "python", "--name", "json", status=2).stderr
     assert "no version" in drydock(*export, "python", "--package-version", '1"', status=2).stderr
