@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 import sys
 import zipfile
@@ -45,6 +46,9 @@ def test_a_wheel_is_built_audited_installed_and_called(session, calls, hub, pyth
     assert audited["result"]["is_abi3_baseline_compatible"] and audited["result"]["is_abi3"]
     with zipfile.ZipFile(wheel) as archive:
         assert {"fastops/py.typed", "fastops/__init__.pyi"} < set(archive.namelist())
+        # Two packages' libraries must differ, or a cache of files could make them one.
+        (own_id,) = re.findall(r"--build-id=0x(\w+)", (tmp_path / "project/setup.py").read_text())
+        assert bytes.fromhex(own_id) in archive.read("fastops/_drydock/_native.abi3.so")
 
     env = drivers.environment(log=log) | {"PATH": ""}
     example = f"import runpy; runpy.run_path({str(wheels.USE)!r})['both'](x, y, out, n)"

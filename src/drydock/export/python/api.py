@@ -5,7 +5,7 @@ import re
 from drydock import __version__
 from drydock.export.files import Files
 from drydock.export.model_interface import model_interfaces
-from drydock.export.python.hub import hub_files
+from drydock.export.python.hub import distinguishing_flag, hub_files
 from drydock.export.python.members import docstring, members_of
 from drydock.export.python.vendoring import python_modules
 from drydock.export.rendering import render
@@ -53,7 +53,8 @@ def export_python(contents: Contents, name: str, bundle_bytes: bytes, version: s
     if not re.fullmatch(_VERSION, version):
         raise UsageError(f"--package-version {version!r} is no version. Write one such as 1.2.0 or 1.2rc1+cu13.")
     package, sources = package_files(contents, name, bundle_bytes, version), runtime_files() | extension_files()
-    values = {"name": name, "version": version, "flags": list(_FLAGS), "drydock_version": __version__}
+    flags = {"flags": list(_FLAGS), "link_flags": ["-pthread", distinguishing_flag(package)]}
+    values = {"name": name, "version": version, "drydock_version": __version__, **flags}
     return {
         **{file: render(f"python/{file}.j2", **values) for file in ("pyproject.toml", "setup.py", "MANIFEST.in")},
         **{f"src/{name}/{path}": content for path, content in package.items()},

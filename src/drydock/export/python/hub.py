@@ -24,6 +24,11 @@ def _digest(files: Files) -> str:
     return hashlib.sha256(json.dumps(_digests(files)).encode()).hexdigest()[:32]
 
 
+def distinguishing_flag(package: Files) -> str:
+    """A cache may store equal files once. The loader would then give two packages one library, and so one state."""
+    return f"-Wl,--build-id=0x{_digest(package)}"
+
+
 def _backend(contents: Contents) -> dict[str, object]:
     targets = {variant.target for kernel in contents.kernels for variant in kernel.variants}
     nvidia = {f"{found[1]}.{found[2]}" for target in targets if (found := re.match(r"sm_(\d+)(\d)", target))}
@@ -31,12 +36,11 @@ def _backend(contents: Contents) -> dict[str, object]:
     return {"type": "rocm" if amd and not nvidia else "cuda", "archs": sorted(nvidia or amd)}
 
 
-def _extension(sources: Files, flags: Sequence[str], build_id: str) -> bytes:
+def _extension(sources: Files, flags: Sequence[str], distinction: str) -> bytes:
     headers = Path(sysconfig.get_path("include"))
     if not (headers / "Python.h").is_file():
         raise DrydockError(f"--to python needs Python's headers, and {headers} has none. Install them, as python3-dev.")
-    # A cache may store equal files once. The loader would then give two packages one library, and so one state.
-    own = ("-shared", "-fPIC", f"-I{headers}", f"-Wl,--build-id=0x{build_id}")
+    own = ("-shared", "-fPIC", f"-I{headers}", distinction)
     inputs = [path for path in sources if re.fullmatch(r"(src/\w+|python/.*)\.c", path)]
     return compile_library(sources, inputs, (*flags, "-Iinclude", *own), "python")
 
@@ -44,7 +48,7 @@ def _extension(sources: Files, flags: Sequence[str], build_id: str) -> bytes:
 def hub_files(
     contents: Contents, name: str, version: str, package: Files, sources: Files, flags: Sequence[str]
 ) -> Files:
-    files = {**package, "_drydock/_native.abi3.so": _extension(sources, flags, _digest(package))}
+    files = {**package, "_drydock/_native.abi3.so": _extension(sources, flags, distinguishing_flag(package))}
     hub_name = re.sub(r"_+", "-", name.lower()).strip("-").ljust(2, "0")  # it takes no single letter
     metadata = {
         "id": f"_{name}_{_digest(files)}",
