@@ -5,25 +5,26 @@
 static PyObject *cell_type, *method_type, *cell_contents;
 static bool has_type_versions;
 
-/* No stable function gives it. Where it is not found here, each answer is new, so nothing is cached on a guess. */
+/* No stable function gives it. On a Python where the probe does not find it, every type is examined at every call. */
 unsigned type_version(PyTypeObject *type) {
   enum { OFFSET = 48 * sizeof(void *) };
-  static unsigned unknown;
-  return has_type_versions ? *(const unsigned *)((const char *)type + OFFSET) : ++unknown;
+  return has_type_versions ? *(const unsigned *)((const char *)type + OFFSET) : 0;
 }
 
-/* A class gets a version when it is read, keeps it, and gets another after each change. */
+static unsigned version_once_read(PyObject *type) {
+  Py_XDECREF(PyObject_GetAttr(type, cell_contents));
+  return type_version((PyTypeObject *)type);
+}
+
+/* A class gets a version when it is read, keeps it, loses it at a change, and then gets a later one. */
 static int probe_type_versions(void) {
-  PyObject *probe = PyObject_CallFunction((PyObject *)&PyType_Type, "s(){}", "Probe");
-  unsigned versions[3] = {0};
+  PyObject *probe = PyObject_CallFunction((PyObject *)&PyType_Type, "s(){OO}", "Probe", cell_contents, Py_None);
+  if (!probe) return -1;
   has_type_versions = true;
-  for (int step = 0; probe && step < 3 && !PyErr_Occurred(); step++) {
-    if (step == 1 || !PyObject_SetAttr(probe, cell_contents, Py_None))
-      Py_XDECREF(PyObject_GetAttr(probe, cell_contents));
-    versions[step] = type_version((PyTypeObject *)probe);
-  }
-  has_type_versions = versions[0] && versions[1] == versions[0] && versions[2] > versions[0];
-  Py_XDECREF(probe);
+  unsigned first = version_once_read(probe);
+  has_type_versions = first && version_once_read(probe) == first && !PyObject_SetAttr(probe, cell_contents, Py_True) &&
+                      type_version((PyTypeObject *)probe) != first && version_once_read(probe) > first;
+  Py_DECREF(probe);
   return PyErr_Occurred() ? -1 : 0;
 }
 

@@ -9,7 +9,7 @@ enum { LEGACY_STREAM = 1 }; /* another name for the default one */
 /* types.c */
 typedef struct {
   PyTypeObject *type;   /* held, so that no other type can come to have the same address */
-  unsigned int version; /* Python changes this when the class or a base is modified */
+  unsigned int version; /* from type_version */
   const dl_exchange *exchange;
   bool is_torch;
   bool overrides;  /* it may not agree with its table on its address, dtype or layout */

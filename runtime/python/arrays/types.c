@@ -40,7 +40,7 @@ static COLD array_type cache_type(PyObject *array, array_type *slot) {
 HOT array_type type_of(PyObject *array) {
   for (array_type *slot = array_types; slot < array_types + CACHED_TYPES; slot++) {
     if (slot->type == Py_TYPE(array))
-      return slot->version == type_version(slot->type) ? *slot : cache_type(array, slot);
+      return slot->version && slot->version == type_version(slot->type) ? *slot : cache_type(array, slot);
   }
   return cache_type(array, NULL);
 }
