@@ -34,6 +34,8 @@ DRYDOCK_API drydock_status drydock_read_tables(drydock_bundle *bundle, uint32_t 
 DRYDOCK_API drydock_status drydock_read_piece(const drydock_bundle *bundle, const char *section, uint64_t offset,
                                               uint32_t size, uint32_t checksum, drydock_reader *reader, void *user);
 DRYDOCK_API drydock_status drydock_read_notes(const drydock_bundle *bundle, drydock_reader *reader, void *user);
+/* The descriptor that the bundle reads, which stays its own; -1 for one in memory. */
+DRYDOCK_API int drydock_bundle_file(const drydock_bundle *bundle);
 
 /* ---- Listing a call's launches ---- */
 

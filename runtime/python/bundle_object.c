@@ -14,9 +14,13 @@ int hold_bundle(BundleObject *self) {
 }
 
 static void close_if_unused(BundleObject *self) {
-  if (!self->closing || self->users) return;
+  if (!self->closing || self->users || !self->bundle) return;
   drydock_bundle *bundle = self->bundle;
   self->bundle = NULL;
+  if (self->lender) {
+    release_bundle(self->lender);
+    return;
+  }
   Py_BEGIN_ALLOW_THREADS;
   drydock_close(bundle);
   Py_END_ALLOW_THREADS;
@@ -27,12 +31,22 @@ void release_bundle(BundleObject *self) {
   close_if_unused(self);
 }
 
-/* Takes a path, or the bundle itself as bytes. */
+static PyObject *borrow_bundle(PyTypeObject *type, BundleObject *lender) {
+  if (hold_bundle(lender)) return NULL;
+  BundleObject *self = (BundleObject *)PyType_GenericAlloc(type, 0);
+  if (!self) return release_bundle(lender), NULL;
+  self->bundle = lender->bundle;
+  self->lender = (BundleObject *)Py_NewRef((PyObject *)lender);
+  return (PyObject *)self;
+}
+
+/* Takes a path, the bundle itself as bytes, or another such object, whose loaded kernels it then shares. */
 static PyObject *bundle_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
   (void)keywords;
   PyObject *source, *path = NULL;
-  if (!PyArg_ParseTuple(args, "O", &source) || (!PyBytes_Check(source) && !PyUnicode_FSConverter(source, &path)))
-    return NULL;
+  if (!PyArg_ParseTuple(args, "O", &source)) return NULL;
+  if (Py_TYPE(source) == BundleType) return borrow_bundle(type, (BundleObject *)source);
+  if (!PyBytes_Check(source) && !PyUnicode_FSConverter(source, &path)) return NULL;
   BundleObject *self = (BundleObject *)PyType_GenericAlloc(type, 0);
   if (self && !path) self->memory = Py_NewRef(source);
   if (self && (path ? drydock_open(PyBytes_AS_STRING(path), &self->bundle)
@@ -46,7 +60,8 @@ static PyObject *bundle_new(PyTypeObject *type, PyObject *args, PyObject *keywor
 
 /* Garbage collection can come while a captured graph still holds a kernel, so this unloads nothing. */
 static void bundle_dealloc(BundleObject *self) {
-  drydock_abandon(self->bundle);
+  if (!self->lender) drydock_abandon(self->bundle);
+  Py_XDECREF((PyObject *)self->lender);
   Py_XDECREF(self->memory);
   free_object(self);
 }
@@ -155,6 +170,11 @@ static PyObject *read_notes(drydock_bundle *bundle, PyObject *args) {
   return drydock_read_notes(bundle, take_bytes, &bytes) ? raise_last_error() : bytes;
 }
 
+static PyObject *file_of(drydock_bundle *bundle, PyObject *args) {
+  (void)args;
+  return PyLong_FromLong(drydock_bundle_file(bundle));
+}
+
 #define WHILE_OPEN(function, name, flags)                                  \
   static PyObject *bundle_##function(BundleObject *self, PyObject *args) { \
     if (hold_bundle(self)) return NULL;                                    \
@@ -165,6 +185,7 @@ static PyObject *read_notes(drydock_bundle *bundle, PyObject *args) {
 #define METHOD(function, name, flags) {name, (PyCFunction)bundle_##function, flags, NULL},
 #define BUNDLE_METHODS(X)                                  \
   X(list_entries, "entries", METH_NOARGS)                  \
+  X(file_of, "fileno", METH_NOARGS)                        \
   X(find_position, "find", METH_VARARGS)                   \
   X(read_tables, "tables", METH_VARARGS)                   \
   X(read_binary, "binary", METH_VARARGS)                   \

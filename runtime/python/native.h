@@ -21,11 +21,12 @@
 /* Each object that can be called has its `vectorcall` as its first field. */
 #define VECTORCALL_MEMBER {"__vectorcalloffset__", T_PYSSIZET, offsetof(KernelObject, vectorcall), READONLY, NULL}
 
-typedef struct {
+typedef struct BundleObject {
   PyObject_HEAD
-  drydock_bundle *bundle; /* NULL once closed */
-  PyObject *memory;       /* the bytes that it was opened from, or NULL */
-  Py_ssize_t users;       /* calls under way, which a close must wait for */
+  drydock_bundle *bundle;      /* NULL once closed */
+  PyObject *memory;            /* the bytes that it was opened from, or NULL */
+  struct BundleObject *lender; /* whose `bundle` this is, held until a close; or NULL */
+  Py_ssize_t users;            /* calls under way, which a close must wait for */
   bool closing;
 } BundleObject;
 

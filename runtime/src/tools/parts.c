@@ -7,11 +7,12 @@
 
 const drydock_option *drydock_constants(void) {
 #define NUMBER(constant) {#constant, {.kind = DRYDOCK_INT, .as.i = DD_##constant}},
-#define NUMBERS(X)                                                                                                  \
-  X(FORMAT)                                                                                                         \
-  X(MAX_KERNELS) X(MAX_VARIANTS) X(MAX_ARGUMENTS) X(MAX_GUARDS) X(MAX_PARAMS) X(MAX_DESCRIPTORS) X(MAX_OPTIONS)     \
-      X(MAX_NESTING) X(MAX_VALUE_ITEMS) X(MAX_PIECE_BYTES) X(MAX_FUNCTIONS) X(MAX_IO_SPECS) X(MAX_DIMENSIONS)       \
-          X(MAX_REGIONS) X(MAX_REGISTERS) X(MAX_LAUNCHES) X(MAX_TENSORS) X(MAX_TENSOR_BYTES) X(MAX_MODEL_REGISTERS) \
+#define NUMBERS(X)                                                                                              \
+  X(FORMAT)                                                                                                     \
+  X(MAX_KERNELS)                                                                                                \
+  X(MAX_VARIANTS) X(MAX_ARGUMENTS) X(MAX_GUARDS) X(MAX_PARAMS) X(MAX_DESCRIPTORS) X(MAX_OPTIONS) X(MAX_NESTING) \
+      X(MAX_VALUE_ITEMS) X(MAX_PIECE_BYTES) X(MAX_FUNCTIONS) X(MAX_IO_SPECS) X(MAX_DIMENSIONS) X(MAX_REGIONS)   \
+          X(MAX_REGISTERS) X(MAX_LAUNCHES) X(MAX_TENSORS) X(MAX_TENSOR_BYTES) X(MAX_MODEL_REGISTERS)            \
               X(MAX_MODEL_LAUNCHES)
   static const drydock_option constants[] = {
       {"TUNING_OPTIONS", {.kind = DRYDOCK_STRING, .as.text = DD_TUNING_OPTIONS, .size = sizeof DD_TUNING_OPTIONS - 1}},
@@ -99,3 +100,5 @@ drydock_status drydock_read_notes(const drydock_bundle *bundle, drydock_reader *
   free(data);
   return DRYDOCK_OK;
 }
+
+int drydock_bundle_file(const drydock_bundle *bundle) { return bundle ? bundle->file : -1; }

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
-import weakref
 from typing import Any, Protocol
 
 from drydock import _native
@@ -52,22 +52,22 @@ class BundleFile:
 
     def __init__(self, source: Source) -> None:
         self._source = _path_or_bytes(source)
-        self.native = _native.Bundle(self._source)
+        self.native = self._open()
         self.label = self._source if isinstance(self._source, str) else "the bundle in memory"
         self.load_call = f"drydock.load({self._source!r}, " if isinstance(self._source, str) else "drydock.load(..., "
         if isinstance(self._source, str):
-            self._descriptor = os.open(self._source, os.O_RDONLY | os.O_NONBLOCK)
-            self._close_descriptor = weakref.finalize(self, os.close, self._descriptor)
-            self._close_descriptor.atexit = False  # a handler at exit may still save a checkpoint
-            self._stamp = _stamp(os.fstat(self._descriptor))
+            self._stamp = _stamp(os.fstat(self.native.fileno()))
+
+    def _open(self) -> _native.Bundle:
+        return _native.Bundle(self._source)
 
     @functools.cached_property
     def _bytes(self) -> bytes:
         if isinstance(self._source, bytes):
             return self._source
-        size, step = self._stamp[0], 2**30  # Linux reads under 2 GiB at a time
-        found = b"".join(os.pread(self._descriptor, min(step, size - at), at) for at in range(0, size, step))
-        if _stamp(os.fstat(self._descriptor)) != self._stamp:
+        descriptor, size, step = self.native.fileno(), self._stamp[0], 2**30  # Linux reads under 2 GiB at a time
+        found = b"".join(os.pread(descriptor, min(step, size - at), at) for at in range(0, size, step))
+        if _stamp(os.fstat(descriptor)) != self._stamp:
             raise DrydockError(
                 f"{self.label} was written over after it was loaded, so it cannot be copied. Load it again."
             )
@@ -75,9 +75,41 @@ class BundleFile:
 
     def close(self) -> None:
         self.native.close()
-        if isinstance(self._source, str):
-            self._close_descriptor()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self.native.model_entries()  # this refuses a closed bundle
-        return BundleFile, (self._bytes,)
+        self.native.fileno()  # this refuses a closed bundle
+        return CopiedFile, (self._bytes,)
+
+
+class _Lender:
+    def __init__(self, source: str | bytes) -> None:
+        self.native = _native.Bundle(source)
+        self.borrowers = 0  # those that were dropped and never closed count too
+
+
+_lenders: dict[str | bytes, _Lender] = {}
+
+
+class CopiedFile(BundleFile):
+    """Copies share their loaded kernels. A collection unloads none, so each unpickled task would leave a set behind."""
+
+    def _open(self) -> _native.Bundle:
+        if lender := _lenders.get(self._source):
+            with contextlib.suppress(DrydockError):  # another thread has just closed its last copy
+                return self._borrow(lender)
+        native = self._borrow(lender := _Lender(self._source))
+        _lenders[self._source] = lender
+        return native
+
+    def _borrow(self, lender: _Lender) -> _native.Bundle:
+        native, self._lender = _native.Bundle(lender.native), lender
+        lender.borrowers += 1
+        return native
+
+    def close(self) -> None:
+        super().close()
+        if lender := vars(self).pop("_lender", None):
+            lender.borrowers -= 1
+            if not lender.borrowers:
+                _lenders.pop(self._source, None)
+                lender.native.close()

@@ -24,7 +24,7 @@ from support.checkpoints import TINY, addresses, bundle_of, on_device, weight
 from support.harness import SCRIPTS
 
 import drydock
-from drydock.bundle import write_bundle
+from drydock.bundle import read_bundle, write_bundle
 from drydock.schema.function import TreeSpec
 from drydock.schema.kernel import Contents
 from drydock.schema.model import Role
@@ -111,6 +111,31 @@ def test_a_copy_needs_neither_the_file_nor_the_original(copied, add, tiny, tmp_p
     assert "closed" in refusal(lambda: launch(holder.add)) and "closed" in refusal(lambda: copied(kernels))
 
 
+@COPIES
+def test_copies_load_a_kernel_once_and_the_last_close_unloads_it(copied, add, tmp_path, refusal):
+    def loaded_by_no_other_test(name):
+        write_bundle(tmp_path / name, Contents(tuple(replace(one, doc=str(tmp_path / name)) for one in originals)))
+        return drydock.load(tmp_path / name)
+
+    originals, before = read_bundle(add).kernels, Driver().live("modules")
+    kernels = loaded_by_no_other_test("closed")
+    for _ in range(2):
+        first, second = copied(kernels), copied(kernels)
+        launch(first.add)
+        first.close()
+        first.close()
+        launch(second.add)
+        assert "closed" in refusal(functools.partial(launch, first.add)) and Driver().live("modules") == before + 1
+        second.close()
+        assert Driver().live("modules") == before
+
+    kernels = loaded_by_no_other_test("dropped")
+    for _ in range(5):
+        launch(copied(kernels.add))
+        copied(kernels).close()  # a graph may still hold the kernel of the dropped copy
+        assert Driver().live("modules") == before + 1
+
+
 def test_a_file_that_was_written_over_is_not_pickled(add, tiny, tmp_path, refusal):
     kernels = drydock.load(path := shutil.copy(add, tmp_path))
     shutil.copy(tiny, path)
@@ -120,7 +145,9 @@ def test_a_file_that_was_written_over_is_not_pickled(add, tiny, tmp_path, refusa
 def test_closing_or_dropping_a_bundle_closes_its_files(add):
     gc.collect()
     before = os.listdir("/proc/self/fd")
-    (kept := drydock.load(add)).close()
+    kept = drydock.load(add)
+    assert len(os.listdir("/proc/self/fd")) == len(before) + 1
+    kept.close()
     drydock.load(add)["add"]
     assert os.listdir("/proc/self/fd") == before and repr(kept)
 

@@ -73,7 +73,7 @@ def _as_source(weights: Any) -> bytes | Mapping[Any, Any]:
         return dict(weights.state_dict())
     raise DrydockError(
         f"weights is a {type(weights).__name__} that names no tensors. Pass a mapping of names to tensors, a module, "
-        "the path of a .safetensors file or of its folder, or a loaded model."
+        "the path of a .safetensors file or of its folder, or a model that the same load() gave."
     )
 
 
