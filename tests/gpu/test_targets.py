@@ -5,7 +5,7 @@ import json
 import pytest
 from support import harness
 
-from drydock.schema.gpus import CARDS
+from drydock.schema.target.gpus import CARDS
 
 pytestmark = pytest.mark.gpu
 

@@ -3,8 +3,8 @@
 import pytest
 
 from drydock.schema.errors import UsageError
-from drydock.schema.gpus import CARDS, OTHER_NAMES
 from drydock.schema.target import GIB, KIB, MIB, assumption_warning, parse_target
+from drydock.schema.target.gpus import CARDS, OTHER_NAMES
 
 
 @pytest.mark.parametrize(

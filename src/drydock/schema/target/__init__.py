@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from drydock.schema.errors import UsageError, suggestion
-from drydock.schema.gpus import ARCHITECTURES, CARDS, OTHER_NAMES, Card
+from drydock.schema.target.gpus import ARCHITECTURES, CARDS, OTHER_NAMES, Card
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 TENSOR_MEMORY_COLUMNS = 512
