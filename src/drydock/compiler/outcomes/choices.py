@@ -7,6 +7,7 @@ from typing import Any
 
 from drydock.compiler import live
 from drydock.compiler.outcomes import digest_of, recorded
+from drydock.schema.torch_releases import OLDEST_FOR_COMPILE, is_at_least
 
 PADDING, SELECTION = "torch._inductor.fx_passes.pad_mm", "torch._inductor.select_algorithm"
 
@@ -52,7 +53,7 @@ def record_selections(module: Any) -> None:
             note_selection(module, name, input_nodes, choice)
             return output_node()
 
-        if len(choices) < 2:
+        if len(choices) < 2 or not is_at_least(OLDEST_FOR_COMPILE):
             return stock(selector, name, choices, input_nodes, *args, **kwargs)
         if "return_multi_template" in kwargs:
             kwargs["return_multi_template"] = False
