@@ -39,6 +39,9 @@ class Loaded:
     def __iter__(self) -> Iterator[str]:
         return iter(self._drydock_bundle)
 
+    def __len__(self) -> int:
+        return len(self._drydock_bundle)
+
     def __dir__(self) -> list[str]:
         return list({*super().__dir__(), *self._drydock_members})
 
@@ -80,7 +83,9 @@ class Package:
         if name in self._members and name not in self._namespace["__all__"]:
             raise AttributeError(f"{name} needs weights. Write {self._name}.load(weights=...).{name}.")
         found = _member(f"module {self._name!r}", self._bundle, self._members, name)
-        found.__module__, found._global_name = self._name, name
+        found.__module__, instance = self._name, getattr(found, "_instance", None)
+        if not (instance and instance.has_state):  # a copy must have the state, and not share it
+            found._global_name = name
         self._namespace[name] = found
         return found
 

@@ -97,6 +97,7 @@ def test_a_model_is_loaded_copied_and_shared(run, tmp_path):
         assert "import_.load(weights=...).forward" in refusal(AttributeError, lambda: odd.forward)
         assert "Write import_.load(weights=...)" in refusal(odd.DrydockError, lambda: odd.load().forward(ids))
         with odd.load(weights=sys.argv[1]) as model:
+            assert len(model) == len(list(model)) and "forward" in model
             for one in (model, odd.load(weights=model), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
                 assert one.forward(ids).shape == (5, 16) and one.reset_function(Array(16)).shape == (16,)
                 one.reset()

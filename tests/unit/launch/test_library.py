@@ -10,9 +10,10 @@ import os
 import pickle
 import shutil
 import struct
+import sys
 import zipfile
 from dataclasses import replace
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ from support.harness import SCRIPTS
 
 import drydock
 from drydock.bundle import read_bundle, write_bundle
+from drydock.launch.exported import Package
 from drydock.schema.function import TreeSpec
 from drydock.schema.kernel import Contents
 from drydock.schema.model import Role
@@ -172,6 +174,21 @@ def test_a_copy_of_a_model_has_its_weights_and_present_state(copied, tiny, log):
     holder.model.reset()
     assert bytes(total_of(holder, log)) == struct.pack("<f", 1) * 16
     assert copied(drydock.load(tiny, weights=TINY, device=1))._instances["forward"].weights.device() == (False, 1)
+
+
+@COPIES
+def test_a_copy_of_a_packages_function_has_state_of_its_own(copied, built, tmp_path, log, monkeypatch):
+    constants = {name: replace(models.TENSORS["scale"], names=(name,)) for name in ("bias", "offset")}
+    constants["table"] = replace(models.TENSORS["table"], role=Role.CONSTANT, pattern=bytes(4), is_in_state_dict=False)
+    models.tiny_bundle(built, tmp_path / "tiny.dock", **constants)
+    members = {name: (name, "") for name in ("double", "remember")}
+    monkeypatch.setitem(sys.modules, "counter", package := ModuleType("counter"))
+    package.__file__, package.__all__ = str(tmp_path / "__init__.py"), list(members)
+    package.__getattr__ = Package(vars(package), "tiny.dock", members).member
+    total_of(package, log)[:] = state = struct.pack("<16f", *range(16))
+    holder = copied(SimpleNamespace(remember=package.remember, double=package.double))
+    total_of(package, log)[:] = bytes(64)
+    assert bytes(total_of(holder, log)) == state and holder.double is package.double
 
 
 def test_a_copy_has_weights_of_any_layout_and_the_checkpoints_initial_state(tmp_path):
