@@ -20,7 +20,7 @@ def ops(built):
 
 
 def test_results(built, drivers, tmp_path):
-    assert on_cpu(drivers, *arguments_of_cases(built, tmp_path)).stdout.count("passed") == 15
+    assert on_cpu(drivers, *arguments_of_cases(built, tmp_path)).stdout.count("passed") == 16
 
 
 @pytest.mark.matrix

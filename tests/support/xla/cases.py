@@ -113,7 +113,8 @@ def a_ref_gets_an_update_that_is_not_returned():
 @case
 def views_and_structures():
     x = ramp(4, 6)
-    y, found = np.asarray(2 * x), jax.jit(ops.views)(x)
+    with jax.numpy_rank_promotion("raise"):
+        y, found = np.asarray(2 * x), jax.jit(ops.views)(x)
     same(found.turned, y.T)
     same(found.inner, y[1:, 1::2])
     same(found.repeated, np.broadcast_to(y[0], (3, 6)))
@@ -244,6 +245,25 @@ def a_models_calls_keep_their_order():
             jax.vmap(model.forward)(ids[:, None])
     with raises("model is closed", (jax.errors.JaxRuntimeError, ValueError)):
         jax.block_until_ready(program(ones))
+
+
+@case
+def a_gradient_drops_no_call_of_a_model():
+    model, ones = drydock.load(TINY, weights=CHECKPOINT), jnp.ones(16)
+
+    def loss(weight, call):
+        return jax.lax.scan(lambda carry, row: (carry * call(row)[0], None), weight, jnp.ones((3, 16)))[0]
+
+    same(jax.grad(loss)(1.0, lambda row: ops.add(ones, ones)), np.float32(8))
+    jax.grad(loss)(1.0, model.remember)
+    jax.grad(jax.jit(lambda weight: weight * model.remember(ones)[0]))(1.0)
+    same(model.forward(jnp.array([3])), looked_up([3], 5))
+    try:
+        jax.grad(loss)(1.0, lambda row: model.remember(ones))
+    except drydock.DrydockError as error:
+        assert "once for a whole loop" in str(error)
+    else:  # this release leaves the call in the loop
+        same(model.forward(jnp.array([3])), looked_up([3], 8))
 
 
 @case

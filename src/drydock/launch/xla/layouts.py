@@ -62,7 +62,7 @@ def undone(array: jax.Array, order: Sequence[int]) -> jax.Array:
 def _split_last_axis(array: jax.Array, size: int, stride: int, inner: int) -> jax.Array:
     """Make it `size` runs of `inner` elements, whose starts are `stride` apart."""
     if stride < inner:
-        return array[..., jnp.arange(size)[:, None] * stride + jnp.arange(inner)]
+        return array[..., jnp.arange(size)[:, None] * stride + jnp.arange(inner)[None]]
     if missing := size * stride - array.shape[-1]:
         array = jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, missing)])
     return array.reshape(*array.shape[:-1], size, stride)[..., :inner]

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 from jax._src import core, dispatch, effects  # JAX has no public way to order a custom call
+from jax._src.interpreters import partial_eval
 from jax.extend.core import Effect, Primitive
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching, mlir
@@ -148,10 +149,21 @@ def _differentiate(*values: Any, call: Call) -> NoReturn:
     )
 
 
+def _evaluate_partly(trace: Any, *operands: Any, call: Call) -> Any:
+    """To differentiate a loop, JAX moves out of it whatever has the same inputs in each round, effects and all."""
+    if call.target.state and all(operand.is_known() for operand in operands):
+        raise Refusal(
+            f"{call} cannot be in this differentiated code: its model has state, and JAX may make the call once for a "
+            "whole loop. Call it outside jax.grad, and pass its results in."
+        )
+    return trace.default_process_primitive(call_p, operands, {"call": call})
+
+
 call_p.def_effectful_abstract_eval(_abstract)
 call_p.def_impl(_eager)
 batching.primitive_batchers[call_p] = _batch
 ad.primitive_jvps[call_p] = _differentiate
+partial_eval.custom_partial_eval_rules[call_p] = _evaluate_partly
 mlir.register_lowering(call_p, _lower_elsewhere)
 for allowed in ("ordered", "lowerable", "control_flow_allowed", "custom_derivatives_allowed", "partial_eval_kept"):
     getattr(effects, f"{allowed}_effects").add_type(State)
