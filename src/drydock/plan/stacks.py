@@ -1,9 +1,11 @@
 """The calls that lead from a declared function to a launch, so that views can show the user's own lines."""
 
+import contextlib
 import functools
 import itertools
 import linecache
 import os
+import tokenize
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -35,7 +37,14 @@ def located(step: ir.Step, line: tuple[str, int], stacks: tuple[ir.Stack, ...]) 
 
 @functools.cache
 def _outline(path: str) -> tuple[str, list[str], list[tuple[int, int]]]:
-    lines = [line.rstrip("\n") for line in linecache.getlines(path)]
+    """The lines have no comments, since a bundle is shared and they are no part of what launches."""
+    source = linecache.getlines(path)
+    lines = [line.rstrip("\n") for line in source]
+    with contextlib.suppress(tokenize.TokenError, SyntaxError, ValueError):
+        for token in tokenize.generate_tokens(iter(source).__next__):
+            if token.type == tokenize.COMMENT:
+                row, column = token.start
+                lines[row - 1] = lines[row - 1][:column].rstrip()
     return _relative(path), lines, list(statements(lines))
 
 

@@ -20,12 +20,12 @@ def double(x, out, BLOCK: tl.constexpr):
 def doubled(x):
     out = torch.empty_like(x)  # secret
     double[(x.numel() // 16,)](
-        x, out, 16
+        x, out, 16  # secret
     )
     return out
 
 def twice(x):
-    return doubled(doubled(x))
+    return doubled(doubled(x))  # secret
 
 def main(token):
     drydock.function(twice, (torch.ones(48, device="cuda"),))  # secret
