@@ -26,6 +26,7 @@ def command(
     from drydock.views.diff.api import compare
     from drydock.views.inspect.variant_table import text_width
     from drydock.views.printing import print_code, warn
+    from drydock.views.tables import counted
 
     if new is None and len(variants or ()) < 2:
         raise UsageError(
@@ -38,5 +39,10 @@ def command(
     after, tools = read_bundle(new) if new else before, partial(tools_of, on_fetch=warn)
     report = compare(before, after, kernel, stage, tools, variants or (), text_width() if side_by_side else None)
     print_code("\n".join(report.lines), "diff")
+    if check and report.stripped:
+        warn(
+            f"warning: of the advice, only spills were checked in {counted(report.stripped, 'variant')} with no ttgir. "
+            "Build both bundles without --strip to check the rest."
+        )
     if check and report.failure:
         raise DrydockError(f"the check failed: {report.failure}.")

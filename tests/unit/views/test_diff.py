@@ -76,7 +76,10 @@ def test_namesakes_pair_by_id_and_then_by_place(bundle):
 
 
 def test_a_stripped_copy_does_not_differ(bundle, stripped):
-    assert drydock("diff", bundle, stripped, "--check").stdout == "12 variants compared: no differences.\n"
+    checked = drydock("diff", bundle, stripped, "--check")
+    assert checked.stdout == "12 variants compared: no differences.\n"
+    assert "only spills were checked in 12 variants" in checked.stderr
+    assert not drydock("diff", bundle, bundle, "--check").stderr
     assert "--strip" in drydock("diff", bundle, stripped, "--stage", "ttir", status=1).stderr
 
 

@@ -31,6 +31,7 @@ class Report:
     contracts: int = 0  # changed, or gone
     spills: int = 0  # new or larger
     advised: int = 0  # the variants that have new advice
+    stripped: int = 0  # those whose advice could not be compared
 
     @property
     def failure(self) -> str | None:
@@ -143,6 +144,7 @@ def _stage_diffs(pairs: list[tuple[_Side, _Side]], stage: str | None, tools: sta
 def _advice(report: Report, old: _Side | None, new: _Side) -> list[str]:
     gone, added = advice_changes((old.kernel, old.variant) if old else None, (new.kernel, new.variant))
     report.advised += bool(added)
+    report.stripped += any("ttgir" not in side.variant.stages for side in (old, new) if side)
     changes = (*(("gone", one) for one in gone), *(("new", one) for one in added))
     return [f"  {'advice':9} {change}: {one.place}{': ' * bool(one.place)}{one.text}" for change, one in changes]
 

@@ -74,7 +74,8 @@ def print_kernels(contents: Contents, only: Kernel | None = None, sort: str | No
         for settings in dict.fromkeys(one for variant in kernel.variants for one in variant.basis.settings if one):
             print(_fitted([f"built with {', '.join(f'{name}={text}' for name, text in settings)}"], width))
         print("\n".join(table_lines(kernel, facts, width, sort)))
-        print(advice := _fitted(advice_lines(kernel), width), end="\n" * bool(advice), flush=True)
+        advice = _fitted(advice_lines(kernel, None if only else label), width)
+        print(advice, end="\n" * bool(advice), flush=True)
         warnings += _warnings(label, facts)
     if folded:
         rest = [one for one in labelled if one[1].qualified_name in folded]

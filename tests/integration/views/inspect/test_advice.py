@@ -36,6 +36,30 @@ LINES = {
     "ptxas": "tl.dot(",
     "occupancy, shared memory": "def matmul(",
 }
+STARTS = """
+import triton
+import triton.language as tl
+@triton.jit
+def start_of(starts):
+    return START
+"""
+STARTS_BY_NAME = {
+    "unknown": "tl.load(starts).to(tl.int32)",
+    "hinted": "tl.multiple_of(tl.load(starts).to(tl.int32), 16)",
+}
+SHIFTED = """
+import triton
+import triton.language as tl
+from recording.arrays import ExchangeArray
+from starts import start_of
+
+@triton.jit
+def shifted(x, out, starts):
+    at = start_of(starts) + tl.arange(0, 1024)
+    tl.store(out + at, tl.load(x + at))
+
+shifted[(1,)](*[ExchangeArray(2048)] * 3)
+"""
 
 
 @pytest.fixture
@@ -119,6 +143,58 @@ def test_a_fallback_says_what_it_loses_and_why_it_is_taken(bundle, strictly):
         assert "aligned to 16 bytes" in advice.remedy and "`n` divisible by 16" in advice.remedy
     assert "pipelines no load" in advice_of(matmul, matmul.variants[GENERAL])[0].cost
     assert advice_changes(None, (matmul, matmul.variants[GENERAL])) == ([], [])
+
+
+def test_a_listing_of_well_written_kernels_has_no_advice_and_says_where_the_fallbacks_losses_are(bundle):
+    listing = forked.drydock("inspect", bundle).stdout
+    assert "advice:" not in listing and re.search(r"--kernel triple says what fallbacks [\d, ]+ lose\.", listing)
+    assert "this fallback loads 32 bits" in forked.drydock("inspect", bundle, "--kernel", "triple").stdout
+
+
+@pytest.fixture
+def shifted(built, tmp_path):
+    def build(start):
+        harness.write(tmp_path / start / "starts.py", STARTS.replace("START", STARTS_BY_NAME[start]))
+        return built(harness.write(tmp_path / start / f"{start}.py", SHIFTED), "--target", "sm_90", "-j", "1")
+
+    return build
+
+
+def test_following_advice_passes_the_check_though_the_fallback_falls_behind(shifted):
+    slow, fast = shifted("unknown"), shifted("hinted")
+    kernel = kernel_in(fast, "shifted")
+    assert [one.kind for one in advice_of(kernel, kernel.variants[-1])] == ["fallback"]
+    followed, undone = (
+        [line.split()[1] for line in forked.drydock("diff", *sides).stdout.splitlines() if line.startswith("  advice")]
+        for sides in ((slow, fast), (fast, slow))
+    )
+    assert set(followed) == {"gone:"} and set(undone) == {"new:"}
+
+
+def test_a_fallback_that_itself_gets_worse_has_new_advice(bundle):
+    triple = kernel_in(bundle, "triple")
+    exact, general = triple.variants[0], triple.variants[GENERAL]
+    wide = replace(general, stages=exact.stages, binary=exact.binary)
+    old, new = ((replace(triple, variants=(exact, one)), one) for one in (wide, general))
+    assert [[one.kind for one in changes] for changes in advice_changes(old, new)] == [[], ["fallback"]]
+
+
+def test_a_load_and_a_store_on_one_line_each_get_advice_that_names_another_files_line(shifted):
+    lines = list(advice_lines(kernel_in(shifted("unknown"), "shifted")))
+    assert [re.search(r"py:\d+, (.*): This (\w+)", line).groups() for line in lines] == [
+        ("variants 0, 1", "load"),
+        ("variants 0, 1", "store"),
+    ]
+    assert all("the value on line starts.py:5 is unknown" in line for line in lines)
+
+
+def test_a_generated_kernel_gets_only_advice_that_its_user_can_follow(built, sides):
+    def kinds(kernel, variant):
+        return [one.kind for one in advice_of(replace(kernel, name=f"drydock_{kernel.name}"), variant)]
+
+    padded = kernel_in(built(CAUSES, *EXACT), "constant_strides")
+    assert kinds(padded, padded.variants[0]) == ["narrow"]
+    assert {kind for side in sides.values() for kind in kinds(*side)} == {"tensor_cores"}
 
 
 def test_a_k_of_4100_shows_in_inspect_and_fails_the_check(built, tmp_path):

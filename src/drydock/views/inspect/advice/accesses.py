@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from drydock.schema.kernel import Source
-from drydock.views.inspect.advice.item import Advice, joined, own_lines
+from drydock.views.inspect.advice.item import Advice, joined, on_lines
 from drydock.views.inspect.advice.reading.addresses import CLAMPS, CONTIGUOUS, FLAT, Addresses, Step, is_parameter
 from drydock.views.inspect.advice.reading.ir import Op, Value, constant_of, trip_count
 from drydock.views.inspect.advice.reading.subject import Subject
@@ -25,43 +26,43 @@ def _traffic(op: Op) -> int:
     return bits
 
 
-def _name(subject: Subject, value: Value) -> str:
+def _name(subject: Subject, value: Value, access: Op) -> str:
     if is_parameter(value):
         return f"`{subject.variant.contract.params[value.place].name}`"
     if (number := constant_of(value)) is not None:
         return f"the constant {number}"
-    where = "".join(f" on line {line}" for _, line in own_lines(subject.ttir.origin(value.op))[:1])
+    where = on_lines([subject.ttir.origin(value.op)], subject.ttir.origin(access))
     return {"load": "the value loaded", "get_program_id": "the program's id"}.get(value.op.name, "the value") + where
 
 
-def _names(subject: Subject, values: Iterable[Value]) -> str:
-    return joined(sorted({_name(subject, value) for value in values}))
+def _names(subject: Subject, access: Op, values: Iterable[Value]) -> str:
+    return joined(sorted({_name(subject, value, access) for value in values}))
 
 
-def _alignment_remedies(subject: Subject, causes: frozenset[Value], width: int) -> Iterator[str]:
-    params = subject.variant.contract.params
+def _alignment_remedies(subject: Subject, access: Op, causes: frozenset[Value], width: int) -> Iterator[str]:
+    params, names = subject.variant.contract.params, partial(_names, subject, access)
     pointers = {one for one in causes if is_parameter(one) and params[one.place].type.startswith("*")}
     integers = set(filter(is_parameter, causes)) - pointers
     constants = {one for one in causes if one.op.name == "constant"}
     masks = {one for one in causes if one.op.name == "cmpi"}
     clamps = {one for one in causes if one.op.name in CLAMPS}
     if clamps:
-        yield f"Use a mask in place of the clamp that gives {_names(subject, clamps)}."
+        yield f"Use a mask in place of the clamp that gives {names(clamps)}."
     if masks:
         yield f"Write the mask with `<` or `>=`, and a bound that is a multiple of {width}."
     if pointers:
-        yield f"Align {_names(subject, pointers)} to 16 bytes."
+        yield f"Align {names(pointers)} to 16 bytes."
     if integers:
         yield (
-            f"Triton cannot assume a multiple of 16 for {_names(subject, integers)}: pad the tensor to one, "
+            f"Triton cannot assume a multiple of 16 for {names(integers)}: pad the tensor to one, "
             f"or pass a multiple of {width} as a `tl.constexpr`."
         )
     if (pointers or integers) and subject.mentions("do_not_specialize"):
         yield "An argument in `do_not_specialize` gets no hint."
     if constants:
-        yield f"Pad the tensor so that a multiple of {width} takes the place of {_names(subject, constants)}."
+        yield f"Pad the tensor so that a multiple of {width} takes the place of {names(constants)}."
     if others := causes - pointers - integers - constants - masks - clamps:
-        yield f"The alignment of {_names(subject, others)} is unknown: state it with `tl.multiple_of`, if it has one."
+        yield f"The alignment of {names(others)} is unknown: state it with `tl.multiple_of`, if it has one."
 
 
 def _narrow(subject: Subject, addresses: Addresses, op: Op, axis: int) -> Iterator[Advice]:
@@ -87,7 +88,9 @@ def _narrow(subject: Subject, addresses: Addresses, op: Op, axis: int) -> Iterat
                 cost += " It is too narrow for `cp.async`, and so is not pipelined."
             elif not subject.has_dot:
                 cost += " That costs little while the kernel waits for DRAM, and more once its data is in the cache."
-            yield Advice("narrow", origin, cost, " ".join(_alignment_remedies(subject, causes, width)))
+            remedy = " ".join(_alignment_remedies(subject, op, causes, width))
+            needs_edit = any(one.op.name != "constant" for one in causes)
+            yield Advice("narrow", origin, cost, remedy, is_store, needs_edit)
             return
 
 
@@ -102,7 +105,7 @@ def _uncoalesced(subject: Subject, addresses: Addresses, op: Op, steps: tuple[St
         return min((addresses.divisor(one, None) for one in step.strides), default=abs(step.constant))
 
     nearest = min(reversed(steps), key=least)
-    distance = _names(subject, nearest.strides) or abs(nearest.constant)
+    distance = _names(subject, op, nearest.strides) or abs(nearest.constant)
     used = -(-_SECTOR // max(least(nearest) * size, 1)) * size
     if least(nearest) > 1:
         cost = f"so it uses at most {used} of each {_SECTOR} bytes that it moves."
@@ -112,9 +115,8 @@ def _uncoalesced(subject: Subject, addresses: Addresses, op: Op, steps: tuple[St
     params = subject.variant.contract.params
     if any(is_parameter(one) and params[one.place].source == Source.STRIDE for one in nearest.strides):
         remedy = "This target has no TMA, and Triton forgets that a descriptor's last stride is 1: pass a pointer."
-    yield Advice(
-        "uncoalesced", origin, f"This {op.name} is uncoalesced: its elements lie {distance} apart, {cost}", remedy
-    )
+    cost = f"This {op.name} is uncoalesced: its elements lie {distance} apart, {cost}"
+    yield Advice("uncoalesced", origin, cost, remedy, op.name == "store")
 
 
 def _base(op: Op) -> Value:

@@ -63,22 +63,23 @@ class _Adviser:
         placed: dict[Hashable, Advice] = {}
         with contextlib.suppress(*_UNREADABLE):
             for one in find():
-                origin = own_lines(one.origin) or self._definition(variant)
-                placed.setdefault((one.kind, origin[:1], one.remedy), replace(one, origin=origin))
+                moved = replace(one, origin=own_lines(one.origin) or self._definition(variant))
+                placed.setdefault((moved.topic, moved.remedy), moved)
         return list(placed.values())
 
     def _found(self, subject: Subject, finders: Iterable[Callable[[Subject], Iterable[Advice]]]) -> list[Advice]:
         found = [one for find in finders for one in self._placed(subject.variant, functools.partial(find, subject))]
-        # A kernel that spills has no registers to give up, and a plan's blocks were chosen for its grid.
-        is_settled = self._kernel.name.startswith(PLAN_KERNEL_PREFIX) or any(one.kind == "spill" for one in found)
-        return [one for one in found if one.kind != "occupancy" or not is_settled]
+        if self._kernel.name.startswith(PLAN_KERNEL_PREFIX):  # its user can change only the model's tensors
+            return [one for one in found if not one.needs_edit]
+        spills = any(one.kind == "spill" for one in found)  # it then has no registers to give up
+        return [one for one in found if one.kind != "occupancy" or not spills]
 
     def _of_fallback(self, subject: Subject, number: int) -> list[Advice]:
         """What it shares with the exact variant, and one item for all that it loses."""
         exact = self._kernel.variants[number]
-        remedies = {(one.kind, one.origin): one.remedy for one in self.advice(exact)}
-        finders = [find for find, kinds in FINDERS.items() if any(kind in kinds for kind, _ in remedies)]
-        shared = (one for one in self._found(subject, finders) if (one.kind, one.origin) in remedies)
+        theirs = self.advice(exact)
+        finders = [find for find, kinds in FINDERS.items() if any(one.kind in kinds for one in theirs)]
+        costs = {one.topic: one.cost for one in reversed(self._found(subject, finders))}
         if exact not in self._profiles:
             self._profiles[exact] = fallbacks.profile_of(Subject(exact))
         ours = fallbacks.profile_of(subject)
@@ -86,7 +87,7 @@ class _Adviser:
             fallbacks.fallback_advice, self._kernel, number, self._profiles[exact], subject.variant, ours
         )
         return [
-            *dict.fromkeys(replace(one, remedy=remedies[one.kind, one.origin]) for one in shared),
+            *(replace(one, cost=costs[one.topic]) for one in theirs if one.topic in costs),
             *self._placed(subject.variant, losses),
         ]
 
@@ -108,17 +109,27 @@ def advice_of(kernel: Kernel, variant: Variant) -> list[Advice]:
     return list(_adviser_of(kernel).advice(variant))
 
 
-def advice_lines(kernel: Kernel) -> Iterator[str]:
-    """Variants that call for the same remedy on one line are listed together, with the figures of the first."""
+def advice_lines(kernel: Kernel, label: str | None = None) -> Iterator[str]:
+    """Variants that call for the same remedy on one line are listed together, with the figures of the first.
+
+    Even a well-written kernel's fallbacks lose something. Given the kernel's `label`, one line stands for all that.
+    """
     groups: dict[Hashable, list[tuple[int, Advice]]] = {}
+    losing = []
     for number, variant in enumerate(kernel.variants):
         for one in advice_of(kernel, variant):
-            groups.setdefault((one.kind, one.origin[:1], one.remedy), []).append((number, one))
+            if label and one.kind == "fallback":
+                losing.append(str(number))
+            else:
+                groups.setdefault((one.topic, one.remedy), []).append((number, one))
     for group in groups.values():
         first = group[0][1]
         same, alike = ([str(number) for number, one in group if (one.cost == first.cost) == equal] for equal in (1, 0))
         variants = f"variant{'s' * (len(same) > 1)} {listed(same)}" + f" (and alike in {listed(alike)})" * bool(alike)
         yield f"advice: {first.place or kernel.origin}, {variants}: {first.text}"
+    if losing:
+        which = f"fallbacks {listed(losing)} lose" if losing[1:] else f"fallback {losing[0]} loses"
+        yield f"--kernel {label} says what {which}."
 
 
 def _statement(variant: Variant, advice: Advice) -> Hashable:
@@ -149,10 +160,18 @@ def advice_changes(
     ]
     for key in keys:
         for one in list(after):
-            twins = [other for other in before if other.kind == one.kind and key(ours, other) == key(theirs, one)]
+            alike = (other for other in before if (other.kind, other.is_store) == (one.kind, one.is_store))
+            twins = [other for other in alike if key(ours, other) == key(theirs, one)]
             if twins:
                 before.remove(twins[0])
                 after.remove(one)
+    # A fallback falls behind when its exact variant gains, and that is no change to the fallback.
+    are_fallbacks = all(side.tier in fallbacks.FALLBACK_TIERS for side in (ours, theirs))
+    if are_fallbacks and any(one.kind == "fallback" for one in (*before, *after)):
+        with contextlib.suppress(*_UNREADABLE):
+            was, now = (fallbacks.profile_of(Subject(side)) for side in (ours, theirs))
+            before = [one for one in before if one.kind != "fallback" or fallbacks.is_worse(was, now)]
+            after = [one for one in after if one.kind != "fallback" or fallbacks.is_worse(now, was)]
     # An older bundle lacks ptxas's warnings about the very same code.
     has_warning = any(one.kind == "ptxas" for one in (*before, *after))
     if has_warning and read_binary(ours.binary.read()).text == read_binary(theirs.binary.read()).text:

@@ -67,4 +67,4 @@ def bank_advice(subject: Subject) -> Iterator[Advice]:
                 if subject.is_gluon
                 else "Try the tensor with its other dimension contiguous, or another block shape."
             )
-            yield Advice("bank_conflict", origin, cost, remedy)
+            yield Advice("bank_conflict", origin, cost, remedy, is_store)

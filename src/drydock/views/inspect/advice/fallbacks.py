@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from drydock.schema.kernel import ArgumentFlag, Guard, GuardFlag, GuardKind, Kernel, Variant
 from drydock.schema.stages import Origin
 from drydock.schema.values import Kind
-from drydock.views.inspect.advice.item import Advice, joined
+from drydock.views.inspect.advice.item import Advice, joined, on_lines
 from drydock.views.inspect.advice.reading.subject import Site, Subject
 from drydock.views.inspect.advice.registers import spilled_bytes
 from drydock.views.inspect.occupancy import occupancy_of
@@ -82,9 +82,14 @@ def _usual(widths: Counter[int]) -> int:
     return max(widths, key=lambda bits: bits * widths[bits])
 
 
-def _lines(origins: list[Origin]) -> str:
-    lines = sorted({line for origin in origins for _, line in origin})
-    return f" on line{'s' * (len(lines) > 1)} {joined(list(map(str, lines)))}" * bool(lines)
+def is_worse(one: Profile, other: Profile) -> bool:
+    """Of two builds of one fallback. Their lines may have moved, so only the figures are compared."""
+    ours, theirs = (sorted(map(_usual, side.widths.values())) for side in (one, other))
+    return (
+        any(bits * _LEAST_LOSS <= wider for bits, wider in zip(ours, theirs, strict=False))
+        or len(one.pipelined) < len(other.pipelined)
+        or one.spilled >= other.spilled + _LEAST_SPILL
+    )
 
 
 def fallback_advice(kernel: Kernel, number: int, exact: Profile, variant: Variant, own: Profile) -> Iterator[Advice]:
@@ -93,19 +98,24 @@ def fallback_advice(kernel: Kernel, number: int, exact: Profile, variant: Varian
     for site in by_count:
         if site in exact.widths and _usual(own.widths[site]) * _LEAST_LOSS <= _usual(exact.widths[site]):
             narrowed.setdefault((site[1], _usual(own.widths[site]), _usual(exact.widths[site])), []).append(site[0])
+    stalled = sorted(exact.pipelined - own.pipelined)
+    worst = own.origins.get(next((origins[0] for origins in (*narrowed.values(), stalled) if origins), ()), ())
+
+    def where(origins: list[Origin]) -> str:
+        return on_lines((own.origins.get(origin, origin) for origin in origins), worst)
+
     losses = [
-        f"{'stores' if is_store else 'loads'} {bits} bits at a time, not {wider}{',' * any(origins)}{_lines(origins)}"
+        f"{'stores' if is_store else 'loads'} {bits} bits at a time, not {wider}{',' * any(origins)}{where(origins)}"
         for (is_store, bits, wider), origins in narrowed.items()
     ]
-    stalled = sorted(exact.pipelined - own.pipelined)
-    losses += [f"pipelines no load{_lines(stalled)}"] * bool(stalled)
+    losses += [f"pipelines no load{where(stalled)}"] * bool(stalled)
     if own.spilled >= exact.spilled + _LEAST_SPILL:
         losses.append(f"spills {own.spilled} bytes, not {exact.spilled}")
     if losses and own.occupancy < exact.occupancy:
         losses.append(f"has {own.occupancy:.0%} occupancy, not {exact.occupancy:.0%}")
     if losses:
-        worst = next((origins[0] for origins in (*narrowed.values(), stalled) if origins), ())
         cost = f"Against exact variant {number}, this fallback {'; '.join(losses)}."
         conditions = "; ".join(_conditions(kernel, kernel.variants[number], variant))
-        remedy = f"If calls reach it, build those calls too{f', or have {conditions}' * bool(conditions)}."
-        yield Advice("fallback", own.origins.get(worst, ()), cost, remedy)
+        avoid = f"have {conditions}. Or " * bool(conditions)
+        remedy = f"If calls reach it, {avoid}build those calls too, so that they keep the hints that they do meet."
+        yield Advice("fallback", worst, cost, remedy)

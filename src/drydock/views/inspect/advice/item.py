@@ -1,7 +1,7 @@
 """One piece of advice."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,12 +20,26 @@ def own_lines(origin: Origin) -> Origin:
     return tuple(one for one in origin if not re.search(r"/triton/(language|experimental|tools)/", one[0]))
 
 
+def on_lines(origins: Iterable[Origin], beside: Origin) -> str:
+    """Such as ` on lines 4 and helpers.py:9`, or empty. A file is named unless it is that of `beside`."""
+    files = [file for file, _ in own_lines(beside)[:1]]
+    places = sorted({(file not in files, file, line) for origin in origins for file, line in own_lines(origin)[:1]})
+    words = [f"{file.removeprefix('/drydock/')}:" * is_other + str(line) for is_other, file, line in places]
+    return f" on line{'s' * (len(words) > 1)} {joined(words)}" * bool(words)
+
+
 @dataclass(frozen=True)
 class Advice:
     kind: str
     origin: Origin  # empty if it is about the whole kernel, or the line is unknown
     cost: str
     remedy: str
+    is_store: bool = False  # a line may have advice on both a load and a store
+    needs_edit: bool = True  # whether only a change to the kernel or its launch would follow it
+
+    @property
+    def topic(self) -> tuple[str, Origin, bool]:
+        return self.kind, self.origin[:1], self.is_store
 
     @property
     def text(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from drydock.views.inspect.advice.item import Advice, joined, own_lines
+from drydock.views.inspect.advice.item import Advice, on_lines
 from drydock.views.inspect.advice.products import DOTS
 from drydock.views.inspect.advice.reading.ir import Op, trip_count
 from drydock.views.inspect.advice.reading.subject import Subject
@@ -67,8 +67,7 @@ def pipelining_advice(subject: Subject) -> Iterator[Advice]:
     for loop, dots in by_loop.items():
         loads = list(_awaited_loads(dots, loop, copies))
         if loads and (remedy := _pipelining_remedy(subject, loop, loads, dots)):
-            lines = sorted({line for load in loads for _, line in own_lines(ir.origin(load))[:1]})
-            where = f" on line{'s' * (len(lines) > 1)} {joined(list(map(str, lines)))}" * bool(lines)
+            where = on_lines(map(ir.origin, loads), ir.origin(loop))
             cost = f"This loop is not pipelined: in each iteration, the dot waits for global memory{where}."
             yield Advice("pipelining", ir.origin(loop), cost, remedy)
 

@@ -41,7 +41,7 @@ def tensor_core_advice(subject: Subject) -> Iterator[Advice]:
                 f"This {dot.tensors[0].dtype} dot misses the {'tensor' if subject.is_nvidia else 'matrix'} cores: "
                 f"each thread does {count} scalar multiply-adds for it."
             )
-            yield Advice("tensor_cores", subject.ttgir.origin(dot), cost, remedy)
+            yield Advice("tensor_cores", subject.ttgir.origin(dot), cost, remedy, needs_edit=dot.tensors[0].bits < 32)
 
 
 def ptxas_advice(subject: Subject) -> Iterator[Advice]:
