@@ -121,6 +121,7 @@ class Catalogue:
                 "mark": _key("", json.dumps([variant.target, variant.tier, terms.partition(" (")[0]]).encode())[-6:],
                 "warned": bool(facts["warnings"]),
                 "advice": len(facts["advice"]),
+                "advised": any(one["kind"] != "fallback" for one in facts["advice"]),  # most fallbacks lose something
                 "facts": whole("facts", facts),
                 "files": [
                     [name, part(_key("file", sources[name]), partial(parts.source_part, sources[name]))]

@@ -76,13 +76,20 @@ def _launch_rows(variant: Variant) -> list[Row]:
     ]
 
 
+def _next_step(variant: Variant, facts: dict[str, Any]) -> str:
+    most, shared = facts["occupancy_next"], variant.contract.shared + variant.contract.static_shared
+    used = (("registers", variant.registers, "registers a thread"), ("shared", shared, "bytes of shared memory"))
+    needs = [f"{most[key]} {unit}" for key, amount, unit in used if most and amount > most[key]]
+    return f" One more would fit with at most {' and '.join(needs)}." * bool(needs)
+
+
 def _resource_rows(variant: Variant, facts: dict[str, Any]) -> list[Row]:
     texts, blocks = resource_texts(facts), facts["blocks_per_multiprocessor"]
     limit = "" if blocks is None else f"{counted(blocks, 'block')} at once, limited by {facts['occupancy_limit']}."
     return [
         ("registers", variant.registers, ""),
         ("spills", size_text(variant.spill_bytes), ""),
-        ("occupancy", texts["occupancy"], limit),
+        ("occupancy", texts["occupancy"], limit + _next_step(variant, facts)),
         ("loads", texts["load"], "The bits that a thread moves at once."),
         ("stores", texts["store"], ""),
         ("binary", size_text(variant.binary.size), ""),

@@ -54,9 +54,10 @@ def facts_part(kernel: Kernel, variant: Variant) -> dict[str, Any]:
     facts, contract = resource_facts(variant), variant.contract
     row = cells(0, variant, facts)
     advice = [
-        {"origin": one.origin, "cost": printable(one.cost), "remedy": printable(one.remedy)}
+        {"kind": one.kind, "origin": one.origin, "cost": printable(one.cost), "remedy": printable(one.remedy)}
         for one in advice_of(kernel, variant)
     ]
+    is_said = any(one["kind"] == "spill" for one in advice)
     figures = [  # each with whether it is bad
         ("threads", row["threads"], False),
         ("registers", row["regs"], False),
@@ -68,7 +69,7 @@ def facts_part(kernel: Kernel, variant: Variant) -> dict[str, Any]:
         "triton": one_line(variant.triton),
         "figures": figures,
         "cells": {heading: cell for heading, cell in row.items() if heading not in ("#", "target", "tier", "params")},
-        "warnings": [one for one in facts["warnings"] if not (advice and one.startswith("spills"))],  # said twice
+        "warnings": [one for one in facts["warnings"] if not (is_said and one.startswith("spills"))],
         "advice": advice,
         "sections": contract_sections(kernel, variant, facts),
     }

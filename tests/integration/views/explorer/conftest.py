@@ -30,7 +30,7 @@ def launched(downloads):
         yield launch
 
 
-@pytest.fixture(params=["chromium", "firefox"])
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.matrix)])
 def browser(request, launched):
     return launched(request.param)
 

@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 # For a test whose cost is in its builds, and whose page does nothing that another test does not try in both.
 in_one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+# For what browsers differ in most: the clipboard, downloads, focus and layout. Other tests leave Firefox to the matrix.
+always_in_both = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)> $script &lt;"
 

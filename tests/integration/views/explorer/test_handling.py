@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from integration.views.explorer.pages import wait_until
+from integration.views.explorer.pages import always_in_both, wait_until
 from playwright.sync_api import expect
 from support import forked, harness
 from support.views import rewritten
@@ -38,6 +38,25 @@ def scale(x, N, BN: tl.constexpr):
 x = ExchangeArray(8192)
 scale[(1,)](x, 4096, BN=4096)
 scale[(1,)](x, 4096, BN=256, num_warps=8)
+"""
+MIXED = """
+import triton
+import triton.language as tl
+from recording.arrays import ExchangeArray
+
+
+@triton.jit
+def cleared(x):
+    tl.store(x + tl.arange(0, 1024), 0.0)
+
+
+@triton.jit
+def strided(x):
+    tl.store(x + 8 * tl.arange(0, 1024), 0.0)
+
+
+cleared[(1,)](ExchangeArray(8192))
+strided[(1,)](ExchangeArray(8192))
 """
 EXACT, SMALL, GENERAL = (
     "BN=4096 num_warps=4 x=*fp32:16 N=i32:16",
@@ -83,6 +102,7 @@ def addresses(text):
     return [int(found, 16) for found in re.findall(r"^\s*/\*(\w+)\*/", text, re.MULTILINE)]
 
 
+@always_in_both
 def test_all_that_is_selected_is_copied_and_a_stage_is_saved_whole(page, scale, downloads):
     page.follow("panes=python+sass")
     number = choose_variant(page, GENERAL)
@@ -181,6 +201,7 @@ def test_a_far_helper_comes_into_view_and_a_long_statement_is_one(page):
     expect(page.rows("python", ".lit").filter(has_text="rooted(value) *")).to_be_in_viewport()
 
 
+@always_in_both
 def test_many_panes_are_all_in_view_and_keys_go_to_the_focused_one(page):
     page.press("p", "c")
     names = ["python", "ttgir", "ptx", "passes", "contract"]
@@ -223,7 +244,8 @@ def test_the_contract_says_how_to_launch_and_agrees_with_inspect(page, scale):
     assert "profile_scratchscratch, 8 BPass a null pointer" in contract
     assert re.search(r"must opt in .*MAX_DYNAMIC_SHARED_SIZE_BYTES, \d+\)", contract)
     assert "*fp32:16The address must be a multiple of 16 bytes." in contract and "exactThe JIT's own code" in contract
-    assert forked.inspect(scale)["kernels"][0]["variants"][0]["occupancy"] == 0.125
+    facts = forked.inspect(scale)["kernels"][0]["variants"][0]
+    assert facts["occupancy"] == 0.125 and f"fit with at most {facts['occupancy_next']['shared']} bytes" in contract
     (listed,) = re.findall(r"^0 .* (\d+%)", forked.drydock("inspect", scale).stdout, re.MULTILINE)
     assert page.texts("#figures dd")[-1] == listed and f"occupancy{listed}" in contract
     page.press("]")
@@ -263,7 +285,8 @@ def test_the_table_sorts_and_any_two_variants_go_side_by_side(page, scale):
     page.tap(f"[aria-label='Variant {exact} as A']")
     page.press("Enter")
     page.tap("#toggles button", "ptx")
-    assert "x*fp32:16*fp32" in page.text("#pane-differences") and "BN" not in page.text("#pane-differences")
+    differences = page.text("#pane-differences")
+    assert "x*fp32:16*fp32" in differences and "BN" not in differences and "have x aligned" in differences
 
     page.type("/", "ld.global")
     page.press("Enter")
@@ -290,3 +313,21 @@ def test_advice_is_listed_and_marked_at_its_line(page, scale):
     expect(marked).to_be_in_viewport()
     page.press("a")
     assert page.tab.locator("#pane-advice").is_hidden()
+
+
+def test_the_list_flags_slow_kernels_and_not_the_usual_losses_of_fallbacks(visit, built, tmp_path):
+    def spilling(kernel):
+        variants = (replace(one, spill_bytes=4 * (kernel.name == "strided")) for one in kernel.variants[1:])
+        return replace(kernel, variants=(kernel.variants[0], *variants))
+
+    bundle = built(harness.write(tmp_path / "mixed.py", MIXED))
+    forked.drydock("explore", bundle, "--no-passes", cwd=tmp_path)
+    page = visit((tmp_path / bundle.with_suffix(".html").name).as_uri())
+    page.tap(".variant", "general")
+    assert "this fallback" in page.text("#pane-advice") and not page.texts(".variant .flag")
+    assert page.texts(".kernel:has(.flag)") == ["stridedadvice2"]
+
+    rewritten(bundle, tmp_path / "spilling.dock", spilling)
+    forked.drydock("explore", "spilling.dock", "--no-passes", cwd=tmp_path)
+    page = visit(f"{(tmp_path / 'spilling.html').as_uri()}#kernel=strided&variant=1")
+    assert "uncoalesced" in page.text("#pane-advice") and "spills 4 bytes" in page.text("#warnings")

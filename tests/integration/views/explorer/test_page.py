@@ -11,12 +11,6 @@ from drydock.bundle import read_bundle, write_bundle
 pytestmark = pytest.mark.browser
 
 
-@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.matrix)])
-def browser(request, launched):
-    """The other files try the same keys and clicks in both browsers."""
-    return launched(request.param)
-
-
 def test_a_source_line_lights_its_lines_in_every_stage(page):
     page.press("2", "3", "5", "7")
     page.click("python", "tl.store(out + i")

@@ -39,6 +39,20 @@ function choicesMatching(filter) {
 
 const isCurrent = ({ fn, variant }) => (state.view === "plan" ? fn === state.fn : variant === state.variant);
 
+// A kernel has the flag of its worst variant, so that a closed one shows it too.
+const flagOf = (variants) =>
+  variants.some(({ warned }) => warned)
+    ? element("span.flag", {}, "warning")
+    : variants.some(({ advised }) => advised) && element("span.flag.mild", {}, "advice");
+
+// A long name breaks between its words.
+const nameOf = (text) =>
+  element(
+    "span.name",
+    {},
+    text.split(/(?<=_)(?!_)|(?=@)/).flatMap((word) => [word, element("wbr")]),
+  );
+
 function showPicker() {
   const filter = byId("filter").value.trim();
   const matching = choicesMatching(filter);
@@ -50,7 +64,7 @@ function showPicker() {
         title: `${choice.fn.origin}: ${launchCount(choice.fn.launches)}`,
         ...marks(isCurrent(choice), () => pick(choice)),
       },
-      element("span.name", {}, choice.fn.name),
+      nameOf(choice.fn.name),
       element("span.amount", {}, choice.fn.launches),
     );
   const variantButton = (choice) => {
@@ -64,9 +78,7 @@ function showPicker() {
         {},
         `${variant.target} `,
         element("span.tier", { title: store.index.tiers[variant.tier] ?? "" }, variant.tier),
-        variant.warned
-          ? element("span.flag", {}, "warning")
-          : variant.advice > 0 && element("span.flag.mild", {}, "advice"),
+        flagOf([variant]),
       ),
       variant.label && element("span.label", {}, variant.label),
     );
@@ -78,7 +90,8 @@ function showPicker() {
     const heading = element(
       `button.kernel.${kernel.name.startsWith(PLAN_KERNEL_PREFIX) ? "generated" : ""}`,
       { title: kernel.origin, ariaExpanded: isOpen, tabIndex: -1, onclick: () => pick(own[0]) },
-      element("span.name", {}, kernel.label),
+      nameOf(kernel.label),
+      !isOpen && flagOf(kernel.variants),
       element("span.amount", {}, own.length),
     );
     const compare = { ...marks(state.view !== "code", () => change({ view: "table" })), tabIndex: 0 };

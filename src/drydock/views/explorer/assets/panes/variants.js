@@ -108,10 +108,11 @@ class DifferencesPane extends Pane {
       );
     });
     const advice = sides.flatMap((facts, side) => {
-      const own = facts.advice.filter(({ cost }) => !sides[1 - side].advice.some((one) => one.cost === cost));
+      const key = ({ origin, cost }) => `${origin[0]} ${cost}`;
+      const own = facts.advice.filter((one) => !sides[1 - side].advice.map(key).includes(key(one)));
       const rows = own.map(({ origin, cost, remedy }) => [
         origin.length ? placeText(origin[0]) : "the kernel",
-        `${cost} ${remedy}`,
+        element("span", {}, withCode(`${cost} ${remedy}`)),
       ]);
       return factsTable(`Advice on ${"AB"[side]} alone`, rows);
     });
