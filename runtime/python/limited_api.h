@@ -5,8 +5,7 @@
 
 #ifndef Py_LIMITED_API
 
-/* Python changes this when the class or a base is modified. It is 0 for a class whose changes are not followed: one
- * with an order of bases that its metaclass chose or, from 3.13, one that has changed 1,000 times. */
+/* Python changes this when the class or a base is modified. From 3.13 it stays 0 after 1,000 such changes. */
 static inline unsigned type_version(PyTypeObject *type) { return type->tp_version_tag; }
 
 /* A new reference, or NULL with no error. The public way would make a dict for each tensor that has none. */

@@ -141,6 +141,12 @@ def test_the_stable_abi_sees_changes_to_classes_instances_and_cells(run, log):
         (own := Array(1024)).data_ptr = lambda: x.address + 32
         launch(own)
 
+        from vector_add._drydock.launch import tensor_types
+        examined, examine = [], tensor_types.examine
+        tensor_types.examine = lambda kind: examined.append(kind) or examine(kind)
+        vector_add.add[(0,)](x, x, x, 1024, BLOCK=128)
+        assert not examined  # the probe found this Python's versions of types
+
         cell = (lambda value: lambda: value)(x).__closure__[0]
         snapshot = Snapshot(None, ((cell, "value", x),), (), False)
         assert snapshot.holds()

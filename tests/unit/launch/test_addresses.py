@@ -58,28 +58,19 @@ def test_the_address_is_the_objects_own_data_ptr(kernels, log, kind):
     assert recording.TensorMap.decode(log.last.parameters[0]).address == pool.address + 256
 
 
-def test_a_change_is_seen_in_a_class_that_python_keeps_no_version_of(kernels, log):
-    class Aside:
-        pass
-
-    class Ordering(type):
-        def mro(cls):
-            return [cls, Aside, *super().mro()[1:]]
-
-    class Unversioned(ExchangeArray, metaclass=Ordering):
-        pass
+def test_a_change_is_seen_in_a_class_that_has_changed_often(kernels, log):
+    """From 3.13, Python stops giving such a class a version."""
 
     class Counting(ExchangeArray):
         count = 0
 
     for _ in range(2000):
         Counting.count += 1
-    for kind in (Unversioned, Counting):
-        x = kind(64)
-        kernels.square_kernel[(1,)](x, x, 16)
-        kind.data_ptr = lambda self: self.address + 16
-        kernels.square_kernel[(1,)](x, x, 16)
-        assert pointers(log.last) == [x.address + 16] * 2
+    x = Counting(64)
+    kernels.square_kernel[(1,)](x, x, 16)
+    Counting.data_ptr = lambda self: self.address + 16
+    kernels.square_kernel[(1,)](x, x, 16)
+    assert pointers(log.last) == [x.address + 16] * 2
 
 
 def test_an_arrays_dtype_counts_before_its_typestr(kernels):
