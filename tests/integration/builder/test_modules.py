@@ -54,6 +54,12 @@ def test_a_signature_imports_the_module(command, tmp_path):
     assert (path.name, sizes_in(path)) == ("kernels.dock", [8])
 
 
+def test_a_module_is_explored(command, tmp_path):
+    harness.write(tmp_path / "ops" / "__main__.py", "from .kernels import fill, x; fill[(1,)](x, 16)")
+    command("explore", *QUICK, "--no-passes", "-m", "ops")
+    assert (tmp_path / "ops.html").exists()
+
+
 def test_a_suite_builds_the_same_under_xdist(command, tmp_path):
     tests = """
         import pytest

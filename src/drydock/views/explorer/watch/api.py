@@ -97,6 +97,8 @@ def _watch_bundle(path: Path, page: Page) -> NoReturn:
 
 
 def _names_bundle(options: BuildOptions) -> bool:
+    if options.module:
+        return False
     path = options.script
     check_input(path, "script or bundle")
     is_bundle = path.suffix == ".dock"
