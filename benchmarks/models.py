@@ -81,11 +81,11 @@ def peak_bytes(call, bundle, name):
     return peak + most if least == most else None
 
 
-def print_profile(call):
+def print_profile(call, folder):
     """The GPU's time in each kernel of a call. One that starts early counts from the end of the one before."""
     from torch.profiler import DeviceType, ProfilerActivity, profile
 
-    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+    with alone(folder), profile(activities=[ProfilerActivity.CUDA]) as profiler:
         median_microseconds(call)
     times, last_end = defaultdict(list), 0
     for event in sorted(profiler.events(), key=lambda event: event.time_range.end):
@@ -197,8 +197,7 @@ def measure(folder, label, way, bundle, script, *arguments):
             record(folder / f"{label}.{one}.json", calls[one], path)
     # The profiler slows every later launch of its process.
     for call in calls[way].values() if os.environ.get("PROFILE") else ():
-        with alone(folder):
-            print_profile(call)
+        print_profile(call, folder)
 
 
 def bundle_for(folder, label, command, configs="first"):
@@ -282,13 +281,13 @@ def main():
         by_hand = "work:decode" in commands and pool.submit(bundle_for, kept, "by_hand", [BY_HAND])
         started = [pool.submit(start, *pair) for pair in pairs]
     (folder / "go").touch()
+    print(f"Timing. The logs and each way's times are in {folder}.", flush=True)
     for one in started:
         print(one.exception(), file=sys.stderr) if one.exception() else one.result().wait()
     is_whole = report(folder, commands, ours, options.ways)
     report_memory(folder, commands, options.ways)
     if by_hand and not by_hand.exception():
         report_decode(folder, by_hand.result(), ours[-1])
-    print(f"The logs are in {folder}.")
     sys.exit(not is_whole)
 
 
