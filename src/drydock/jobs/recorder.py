@@ -47,10 +47,10 @@ class _KernelRecord:
     tried: list[tuple[dict[str, Pending], Config | None]] = field(default_factory=list)  # used if they fit
     extra: list[tuple[dict[str, Pending], Config | None, str]] = field(default_factory=list)  # see `try_extra`
 
-    def use(self, by_tier: dict[str, Pending], config: Config | None) -> None:
+    def use(self, by_tier: dict[str, Pending], config: Config | None, users: set[Pending] | None = None) -> None:
         for tier, pending in by_tier.items():
             self.uses[pending, config] = min(self.uses.get((pending, config), tier), tier, key=TIERS.index)
-            self.users.setdefault((pending, config), set()).add(by_tier[TIERS[0]])
+            self.users.setdefault((pending, config), set()).update(users or {by_tier[TIERS[0]]})
 
     def as_called(self) -> Kernel:
         """The kernel with no variants, and with what its calls have shown of its arguments."""
@@ -269,7 +269,7 @@ class Recorder:
             for fallback, config in list(record.uses):
                 for pending in filter(None, families[fallback].started.values()) if fallback in families else ():
                     if not isinstance(result := pending.result.result(), Failure) or result.fault != Fault.ERROR:
-                        record.use({self._fallbacks[fallback][1]: pending}, config)
+                        record.use({self._fallbacks[fallback][1]: pending}, config, record.users[fallback, config])
 
     def finish(self) -> list[Kernel]:
         """Wait for the compiler. An exact variant that failed fails the build; a fallback only warns."""
