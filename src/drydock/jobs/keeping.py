@@ -23,7 +23,7 @@ class Keeper:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / f"{os.getpid():010}{_SUFFIX}"
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._numbers: dict[object, int] = {}
         self._waiting: dict[int, tuple[Kernel, Mapping[str, Pending], Config | None]] = {}
 
@@ -52,9 +52,10 @@ class Keeper:
             log.write(pickle.dumps((number, captured)))
 
     def flush(self) -> None:
-        """A result's callbacks run only after those who wait for it have gone on."""
-        for number in list(self._waiting):
-            self._keep_if_done(number)
+        """A result's callbacks run only after those who wait for it have gone on, and one may be writing now."""
+        with self._lock:
+            for number in list(self._waiting):
+                self._keep_if_done(number)
 
     def keep_whole(self, captured: Captured) -> None:
         """A process that outlives its script has more to give: functions, warnings, and variants for integers of 1."""
