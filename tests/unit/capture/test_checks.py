@@ -158,6 +158,17 @@ WAIVED = {
         if not torch.equal(out, ref):
             assert False, "mismatch"  # waived
     """,
+    "collected failures": """
+        import pytest
+        errors = []
+        if not torch.equal(out, ref):
+            errors.append(f"wrong: {out.sum()}")
+        if out.shape != (4,):
+            errors.append(f"wrong: {out.shape}")
+            errors.append("shape")
+        assert len(errors) == 0  # waived
+        assert out.tolist() == pytest.approx([2.0] * 4)  # waived
+    """,
     "stored by another function": """
         class Report:
             def measure(self):
@@ -381,6 +392,19 @@ FAILING = {
     "shape, by method": "same = out.cpu().equal(ref.cpu().view(2, 2))\nassert same  # fails",
     "shape, by array_equal": "assert np.array_equal(out.cpu().numpy(), np.ones(3))  # fails",
     "shape, by list": "assert out.tolist() == [2.0] * 5  # fails",
+    "shape, by approx": "import pytest\nassert out.tolist() == pytest.approx([2.0] * 5, abs=0.1)  # fails",
+    "shape, with values in the message": """
+        import unittest
+        unittest.TestCase().assertTrue(out.shape == (5,), f"its sum is {out.sum().item()}")  # fails
+    """,
+    "shape, among collected failures": """
+        errors = []
+        if not torch.equal(out, ref):
+            errors.append(f"off by {(out - ref).max()}")
+        if out.shape != (5,):
+            errors.append(f"the shape is {out.shape}")
+        assert not errors  # fails
+    """,
     "shape, by nested list": "got = out.view(2, 2).tolist()\nassert got == [[2, 2, 2], [2]]  # fails",
     "shape, by unittest": "import unittest\nunittest.TestCase().assertEqual(out.tolist(), [2] * 5)  # fails",
     "equal in unittest": "import unittest\nunittest.TestCase().assertTrue(torch.equal(out, ref[:3]))  # fails",

@@ -12,8 +12,15 @@ from drydock.capture.checks.syntax import called_name
 _SIZED = (list, tuple, dict)
 
 
+def _without_tolerance(value: Any) -> Any:
+    """What `pytest.approx` was given."""
+    is_approximate = type(value).__module__.startswith("_pytest.") and hasattr(value, "expected")
+    return value.expected if is_approximate else value
+
+
 def differ_in_size(first: Any, second: Any) -> bool:
     """Do two containers differ in length or depth, at any level?"""
+    first, second = _without_tolerance(first), _without_tolerance(second)
     if type(first) not in _SIZED or type(second) not in _SIZED:
         kinds = {type(first), type(second)}
         return not kinds.isdisjoint(_SIZED) and not kinds.isdisjoint((int, float, bool))

@@ -39,6 +39,7 @@ _TEST_CASE_METHODS = f"""
     assertTrue assertFalse assertNotEqual assertAlmostEqual assertNotAlmostEqual assertLess assertLessEqual
     assertGreater assertGreaterEqual assertIn assertNotIn assertIs assertSetEqual {_EQUALITIES}
 """
+_UNARY = ("assertTrue", "assertFalse", "assert_")  # their second argument is the message
 _OPERAND_NAMES = ("actual", "x", "a", "first", "expr", "val", "expected", "desired", "y", "b", "second")
 
 
@@ -64,7 +65,7 @@ def _are_operands_derived(path: Path = ()) -> bool:
         return False
     calls = [site for site in record.sites if isinstance(site, ast.Call)]
     calls = [call for call in calls if called_name(call).startswith("assert")] or calls
-    operands = [operand for call in calls for operand in call.args[:2]]
+    operands = [operand for call in calls for operand in call.args[: 1 if called_name(call) in _UNARY else 2]]
     operands += [keyword.value for call in calls for keyword in call.keywords if keyword.arg in _OPERAND_NAMES]
     origins = Origins(frames)
     return any(origins.is_derived(record, operand, path) for operand in operands)
