@@ -136,6 +136,13 @@ def test_each_card_has_its_own_code_first_and_loses_no_call(merged):
     assert (binaries(by_count, H100), binaries(by_count, H200)) == ([["16 4"]], [["32 4"]])
 
 
+def test_a_choice_of_inductors_that_gives_way_is_named(merged, notes):
+    first, second = (replace(bundle(variant()), outcomes={"pad": {"choice": pads}}) for pads in (False, True))
+    assert merged(first, first).outcomes == first.outcomes and not notes
+    assert merged(first, second).outcomes == first.outcomes
+    assert "choices of template or padding in B give way" in notes[0]
+
+
 def test_an_edited_kernel_is_never_mixed_with_its_source(merged):
     edited = bundle(variant(code="edit", tier="edited"))
     assert binaries(merged(edited, edited, bundle(variant(), name="other", id="c" * 64))) == [["64 4"], ["64 4 edit"]]
@@ -170,6 +177,21 @@ def test_a_model_with_other_weights_is_left_out_whole(merged, built, notes):
 def test_a_function_cannot_have_a_kernels_name(merged, built):
     with pytest.raises(DrydockError, match="double is a function in B and a kernel in A"):
         merged(bundle(variant(), name="double"), models.tiny_contents(built), prefer="first")
+
+
+def test_a_card_keeps_the_declarations_that_only_another_cards_bundle_has(merged, built):
+    def on_card(card, dtype):
+        whole = only(models.tiny_contents(built), "double")
+        (function,), profile = whole.functions, {"device": card, "multiprocessors": 132}
+        plans = (replace(plan, inputs=(replace(plan.inputs[0], dtype=dtype),)) for plan in function.plans)
+        return replace(whole, functions=(replace(function, plans=(*plans,)),), profiles={"sm_90": profile})
+
+    def declared(*bundles):
+        return sorted((plan.target, plan.inputs[0].dtype) for plan in merged(*bundles).functions[0].plans)
+
+    assert declared(on_card("H100", "fp32"), on_card("H200", "fp32")) == [(H100, "fp32"), (H200, "fp32")]
+    both = [(card, dtype) for card in (H100, H200) for dtype in ("fp32", "i32")]
+    assert declared(on_card("H100", "fp32"), on_card("H200", "i32")) == both
 
 
 def test_one_declaration_with_other_launches_is_a_conflict(merged, built):

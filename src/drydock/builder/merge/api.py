@@ -50,6 +50,20 @@ def _check_names(inputs: Sequence[Input]) -> None:
                 )
 
 
+def _joined_outcomes(inputs: Sequence[Input], note: Note) -> dict[str, Mapping[str, Any]]:
+    """Serving repeats one choice for each question, and Inductor writes other kernels after another."""
+    joined: dict[str, Mapping[str, Any]] = {}
+    for one in inputs:
+        own = one.contents.outcomes
+        if lost := sum(joined[key].get("choice") != own[key].get("choice") for key in own.keys() & joined.keys()):
+            note(
+                f"warning: {lost} of Inductor's choices of template or padding in {one.name} give way to another "
+                "bundle's, so its compiled functions may miss. Build those in one run."
+            )
+        joined = {**own, **joined}
+    return joined
+
+
 def merge(inputs: Sequence[Input], prefer: str | None, note: Note) -> Contents:
     """`prefer` is "first" or "last". Without it, inputs that disagree are refused."""
     inputs = inputs[::-1] if prefer == "last" else inputs
@@ -82,6 +96,6 @@ def merge(inputs: Sequence[Input], prefer: str | None, note: Note) -> Contents:
         if not (kernel.name.startswith(PLAN_KERNEL_PREFIX) and kernel.qualified_name in unused)
     )
     _note_shared_names(inputs, whole, note)
-    outcomes = {key: outcome for one in reversed(inputs) for key, outcome in one.contents.outcomes.items()}
+    outcomes = _joined_outcomes(inputs, note)
     partial = tuple(dict.fromkeys(reason for one in inputs for reason in one.contents.partial))
     return Contents(whole, profiles, join_functions(plans, whole), outcomes, partial)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from drydock.builder.merge.parts import Input, with_kernels
+from drydock.builder.merge.parts import Input, declaration_of, with_kernels
+from drydock.schema.function import Function, Plan
 from drydock.schema.kernel import Contents, Kernel
 from drydock.schema.target import architecture_of, card_label
 
@@ -50,10 +51,18 @@ def _definition(kernel: Kernel) -> tuple[str, str]:
     return kernel.name, kernel.origin.rpartition(":")[0]
 
 
+def _calls_of(function: Function, plan: Plan) -> object:
+    return function.name, declaration_of(plan)
+
+
 def _lacking(part: Contents, present: Sequence[Contents]) -> Contents:
     """What a card needs of another's part. Its own kernels and functions may be other code of the same name."""
-    declared = {function.name for other in present for function in other.functions}
-    functions = tuple(function for function in part.functions if function.name not in declared)
+    declared = {_calls_of(one, plan) for other in present for one in other.functions for plan in one.plans}
+    functions = tuple(
+        replace(function, plans=plans)
+        for function in part.functions
+        if (plans := tuple(plan for plan in function.plans if _calls_of(function, plan) not in declared))
+    )
     launched = {launch.kernel for function in functions for plan in function.plans for launch in plan.launches}
     own = [kernel for other in present for kernel in other.kernels]
     wanted, defined = launched | {kernel.qualified_name for kernel in own}, set(map(_definition, own))

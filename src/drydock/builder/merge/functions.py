@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from drydock.builder.merge.parts import Conflicts
+from drydock.builder.merge.parts import Conflicts, declaration_of
 from drydock.plan.passes.joining import join_functions
 from drydock.plan.passes.joining_models import join_models
 from drydock.schema.errors import DrydockError
-from drydock.schema.function import Function, IOFlag, Plan
+from drydock.schema.function import Function, Plan
 from drydock.schema.model import Model, Role
 
 
@@ -22,11 +22,6 @@ class Declared(NamedTuple):
     @property
     def plan(self) -> Plan:
         return self.function.plans[0]
-
-
-def _declaration(plan: Plan) -> object:
-    inputs = tuple(replace(spec, flags=IOFlag(0)) for spec in plan.inputs)
-    return plan.target, plan.dimensions, plan.operations, inputs
 
 
 def _code(plan: Plan) -> object:
@@ -56,7 +51,7 @@ def _joined(earlier: Sequence[Declared], later: Sequence[Declared]) -> list[Decl
     kept = []
     for at, (one, function) in enumerate(zip(both, join_models(apart), strict=True)):
         new = Declared(one.source, replace(function, plans=(replace(function.plans[0], target=one.plan.target),)))
-        same = by_declaration[function.name, _declaration(new.plan)]
+        same = by_declaration[function.name, declaration_of(new.plan)]
         if at < len(earlier):
             same.append(new)
         elif same and all(_code(other.plan) != _code(new.plan) for other in same):

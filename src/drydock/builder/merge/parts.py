@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from drydock.schema.errors import DrydockError
-from drydock.schema.function import Launch, Plan
+from drydock.schema.function import IOFlag, Launch, Plan
 from drydock.schema.kernel import Contents
 
 Note = Callable[[str], None]
@@ -23,6 +23,11 @@ def with_kernels(plan: Plan, names: Mapping[str, str]) -> Plan:
         return replace(launch, kernel=names.get(launch.kernel, launch.kernel))
 
     return replace(plan, regions=tuple(region.with_launches(renamed) for region in plan.regions))
+
+
+def declaration_of(plan: Plan) -> object:
+    inputs = tuple(replace(spec, flags=IOFlag(0)) for spec in plan.inputs)
+    return plan.target, plan.dimensions, plan.operations, inputs
 
 
 class Conflicts:
