@@ -32,6 +32,7 @@ class Bundles:
 
     def __init__(self) -> None:
         self.installed: tuple[Installed, ...] = ()
+        self.is_strict_for_all = False  # the process was told so, whatever its libraries install
         self._opened: dict[int, JitBundle] = {}  # by their files. They stay, since a graph may hold a kernel
 
     def add(self, path: str, is_strict: bool) -> Installed:
@@ -51,7 +52,8 @@ class Bundles:
 
     def is_strict(self, owners: Sequence[JitBundle] = ()) -> bool:
         """Whether one of these bundles was installed so, or with none named, any."""
-        return any(one.is_strict for one in self.installed if one.bundle in owners or not owners)
+        counted = (one for one in self.installed if one.bundle in owners or not owners)
+        return self.is_strict_for_all or any(one.is_strict for one in counted)
 
     def owner_of(self, kernel: Kernel) -> JitBundle:
         return self._opened[id(kernel._file)]

@@ -31,8 +31,10 @@ def test_a_subprocess_that_misses_raises_and_logs_in_the_one_file(host, ways, tm
         os.environ["PYTHONPATH"] = {str(harness.TESTS)!r}
         os.mkdir("inner"), os.chdir("inner")
         assert os.system(f"{{sys.executable}} {SUBPROCESSES} 99")
+        words = [sys.executable, "{SUBPROCESSES}", "99"]
+        assert os.waitpid(os.posix_spawnp(words[0], words, {{**os.environ, "DRYDOCK_MISSES": ""}}), 0)[1]
         subprocess.run([sys.executable, "-I", "-c", "pass"])
-        subprocess.run([sys.executable, "-I", "{SUBPROCESSES}", "1"])
+        subprocess.run([sys.executable, "-I", "{SUBPROCESSES}", "-c", "settings"])
     """
     script, environment = harness.write(tmp_path / "script.py", text), host.environment() | {"DRYDOCK_MISSES": "misses"}
     bundle = os.path.relpath(ways, tmp_path)
@@ -40,6 +42,21 @@ def test_a_subprocess_that_misses_raises_and_logs_in_the_one_file(host, ways, tm
     assert "Strict serving does not fall back" in done.stderr
     assert "warning: `drydock run` cannot reach" in done.stderr and "RuntimeError: `drydock run` cannot" in done.stderr
     assert [json.loads(line)["kernel"] for line in host.misses.read_text().splitlines()] == ["put"]
+
+
+def test_strict_holds_for_a_bundle_that_a_library_installs_without_it(host, first_configs, ways, tmp_path):
+    text = f"""
+        import drydock, pytest, runpy, subprocess, sys
+        drydock.install({str(ways)!r})
+        launch = runpy.run_path({str(SUBPROCESSES)!r})["launch"]
+        launch(1)
+        with pytest.raises(drydock.DrydockError, match="Strict serving"):
+            launch(99)
+        if not sys.argv[1:]:
+            subprocess.run([sys.executable, __file__, "child"], check=True)
+    """
+    host.drydock("run", "--strict", first_configs, harness.write(tmp_path / "script.py", text))
+    assert len(host.launches) == 2 and not host.cache.exists()
 
 
 def test_a_subprocess_that_cannot_install_never_compiles_under_strict(host, ways, tmp_path):

@@ -24,6 +24,8 @@ _OUT_OF_REACH = re.compile(
     r"(\bpython[\d.]*['\"]?( +-[bBdOPqsuvx]+| +-[WX] *\S+)* +-[bBdOPqsuvx]*[EIS]"
     r"|(\bPYTHONPATH=(?!\S*PYTHONPATH)|\benv +(-i?|-u *PYTHONPATH) ).*\bpython[\d.]*['\"]? )"
 )
+# After a script's name, -c would be the script's own option.
+_RUNS_TEXT = re.compile(r"\bpython[\d.]*['\"]?( +-[bBdEIOPqsSuvx]+| +-[WX] *\S+)* +-[bBdEIOPqsSuvx]*c")
 
 
 def _origin(name: str) -> str | None:
@@ -109,7 +111,8 @@ def _keep_in_environments(orders: Mapping[str, Any]) -> None:
 
     subprocess.Popen.__init__ = start_with_orders  # type: ignore[method-assign, assignment]
     vars(os).update(putenv=putenv, unsetenv=unsetenv, system=system)
-    vars(os).update({name: completing(vars(os)[name]) for name in ("execve", "posix_spawn") if name in vars(os)})
+    starters = ("execve", "posix_spawn", "posix_spawnp")
+    vars(os).update({name: completing(vars(os)[name]) for name in starters if name in vars(os)})
 
 
 def _check_reach(orders: Mapping[str, Any], line: str) -> None:
@@ -120,7 +123,7 @@ def _check_reach(orders: Mapping[str, Any], line: str) -> None:
         f"`drydock {orders['command']}` cannot reach {shlex.quote(line[:200])}, which ignores or replaces PYTHONPATH. "
         "If it launches kernels, start it without -I, -E or -S, and only add to PYTHONPATH."
     )
-    if orders["is_strict"] and not orders["notes"] and not re.search(r" -\w*c ", line):
+    if orders["is_strict"] and not orders["notes"] and not _RUNS_TEXT.search(line):
         raise RuntimeError(message)
     _warn(orders, message)
 

@@ -7,10 +7,11 @@ _YES, _NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
 
 
 @functools.cache  # an engine may load its plugins again
-def _install_once(path: str, strict: bool) -> None:
+def install_for_process(path: str, strict: bool) -> None:
+    """With `strict`, a miss raises even in a bundle that a library installs without it."""
     from drydock.serve.install import install
 
-    install(path, strict=strict)
+    install(path, strict=strict)._server.bundle.is_strict_for_all |= strict
 
 
 def register() -> None:
@@ -22,6 +23,6 @@ def register() -> None:
         raise SystemExit(f"error: DRYDOCK_STRICT is {strict!r}. Set it to 1 or 0.")
     for path in paths:
         try:
-            _install_once(path, strict in _YES)
+            install_for_process(path, strict in _YES)
         except Exception as error:
             raise SystemExit(f"error: DRYDOCK_BUNDLE names a bundle that cannot be installed: {error}") from error

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drydock.capture.main_module import Program
 from drydock.capture.subprocesses.sitecustomize import pass_on
-from drydock.serve.install import install
+from drydock.serve.processes.plugin import install_for_process
 from drydock.serve.scripts import run_script
 
 
@@ -18,7 +18,8 @@ def keep_one_miss_log() -> None:
 
 def run(bundle: Path, program: Program, arguments: Sequence[str], strict: bool) -> int:
     keep_one_miss_log()
-    install(bundle, strict=strict)
-    keywords = {"bundle": os.path.abspath(bundle), "strict": strict}
-    pass_on("run", "drydock:install", keywords, is_strict=strict, variables=["DRYDOCK_MISSES"])
+    install_for_process(str(bundle), strict)
+    keywords = {"path": os.path.abspath(bundle), "strict": strict}
+    entry = f"{__package__}.plugin:install_for_process"
+    pass_on("run", entry, keywords, is_strict=strict, variables=["DRYDOCK_MISSES"])
     return run_script(program, arguments)
