@@ -1,15 +1,14 @@
 """The GPU memory that `verify` saves and compares around a launch, and the rest, which it only watches."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 import torch
 
+from drydock.capture.collector import without_collection
 from drydock.schema.tensors import is_tensor
 
 _ROW_BYTES = 512  # torch's allocator hands out multiples of this
@@ -95,18 +94,6 @@ def _checksums(blocks: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     return [_checksum(piece, keys[piece.device]) for piece in pieces]
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """A tensor that the collector freed would be watched while its memory went to another."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class Memory:
     """The whole storages behind a call's tensors, so that a write past a view's end is seen too."""
 
@@ -141,7 +128,8 @@ class Memory:
 
     def stays_within(self, launch: Callable[[], object]) -> bool:
         """Launch, and say whether torch's other tensors are as they were. An offset can lead to any of them."""
-        with _without_collection():
+        # A tensor that the collector freed would be watched while its memory went to another.
+        with without_collection():
             blocks = _allocated_blocks()
             others = [_rows_at(device, *gap) for device, start, end in blocks for gap in _gaps(start, end, self._spans)]
             before = _checksums(others)

@@ -10,14 +10,13 @@ import __future__
 
 import ast
 import contextlib
-import gc
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
 
 from drydock.capture.checks.branches import Branch, find_branches, only_fails, statements_in
 from drydock.capture.checks.syntax import start_of
+from drydock.capture.collector import without_collection
 from drydock.capture.files import executed_texts, is_installed, is_user_code, loaded_sources
 
 HOOK = "__drydock_asserts__"
@@ -34,19 +33,8 @@ def may_hold_check(source: bytes, filename: str) -> bool:
     return bool(_FAILS.search(source) and (not is_installed(filename) or _READS_VALUES.search(source)))
 
 
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """A tree has no cycles, but enough nodes to start collections that visit every object of torch's."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collection()
+# A tree has no cycles, but enough nodes to start collections that visit every object of torch's.
+@without_collection()
 def compile_with_waivers(source: str | bytes, filename: str, flags: int = 0) -> CodeType:
     try:
         tree = compile(source, filename, "exec", flags | ast.PyCF_ONLY_AST, dont_inherit=True)
