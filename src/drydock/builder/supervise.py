@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import closing
 
+from drydock.builder.capture_process.subprocesses.strays import end_strays
 from drydock.capture.saving.backups import restore_files
 from drydock.compiler.job import Job
 from drydock.compiler.stages.isolation import signal_name
-from drydock.jobs.children import Child, Interpreter, shut_down
 from drydock.jobs.dispatch import Dispatcher
+from drydock.jobs.pool.children import Child, Interpreter, shut_down
 from drydock.jobs.pool.relay import Answers
 from drydock.jobs.pool.workers import Workers
 from drydock.jobs.processes import private_environment, process_count
@@ -101,4 +102,5 @@ class Runner:
                 child, request, dispatcher, lambda said: on_progress(said) if isinstance(said, Progress) else None
             )
         finally:
+            end_strays(request.folder)
             restore_files(request.folder)

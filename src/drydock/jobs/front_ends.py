@@ -23,7 +23,7 @@ from drydock.compiler.job import Failure, Parsed
 from drydock.compiler.settings import variables_of_knobs
 from drydock.compiler.stages.front_end import parse
 from drydock.compiler.stages.isolation import flush_streams
-from drydock.jobs.children import Child, Fork, ServerFork, answer_requests, not_run, serve_forks
+from drydock.jobs.pool.children import Child, Fork, ServerFork, answer_requests, not_run, serve_forks
 
 Receiver = Callable[[Parsed | Failure], None]
 

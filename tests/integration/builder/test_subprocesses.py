@@ -14,7 +14,7 @@ from drydock.schema.errors import DrydockError
 pytestmark = pytest.mark.lengthy
 
 PUT = """
-import multiprocessing, signal, subprocess
+import multiprocessing, signal, subprocess, time
 
 @triton.jit
 def put(x, n, WAY: tl.constexpr):
@@ -40,6 +40,15 @@ def build_with(tmp_path, monkeypatch):
 def ways_in(kernels):
     (kernel,) = kernels
     return [variant.guards[-1].value.plain for variant in kernel.variants]
+
+
+def has_ended(number):
+    command = Path("/proc", number.read_text(), "cmdline")
+    for _ in range(1000):
+        if not (command.exists() and command.read_bytes()):
+            return True
+        time.sleep(0.01)
+    return False
 
 
 def test_every_kind_of_process_is_built(built):
@@ -139,12 +148,30 @@ def test_a_worker_that_outlives_the_script_is_built_named_and_ended(build_with, 
         open("number", "w").write(str(child))
     """)
     assert ways_in(done.kernels) == [1] and "still ran when the script ended" in done.notes
-    command = Path("/proc", (tmp_path / "number").read_text(), "cmdline")
-    for _ in range(1000):
-        if not (command.exists() and command.read_bytes()):
-            return
-        time.sleep(0.01)
-    pytest.fail("the worker still runs")
+    assert has_ended(tmp_path / "number")
+
+
+SERVER = """
+    if sys.argv[1] == "server":
+        print(flush=True), time.sleep(60)
+    server = subprocess.Popen([sys.executable, "script.py", "server"], start_new_session=True, stdout=subprocess.PIPE)
+    server.stdout.readline()
+    open("number", "w").write(str(server.pid))
+    launch(1)
+    exec(sys.argv[1])
+"""
+
+
+def test_a_server_in_its_own_session_is_named_and_ended_before_it_launches(build_with, tmp_path):
+    assert "still ran when the script ended" in build_with(SERVER, args=["pass"]).notes
+    assert has_ended(tmp_path / "number")
+
+
+@pytest.mark.parametrize("ending", ["sys.exit(3)", "signal.raise_signal(signal.SIGKILL)"])
+def test_a_server_in_its_own_session_ends_with_a_failed_build(build_with, tmp_path, ending):
+    with pytest.raises(DrydockError):
+        build_with(SERVER, args=[ending])
+    assert has_ended(tmp_path / "number")
 
 
 def test_a_python_that_cannot_be_followed_is_named(build_with, tmp_path):

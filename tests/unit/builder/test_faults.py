@@ -150,7 +150,7 @@ def test_an_exception_on_the_pools_thread_costs_one_job(monkeypatch, failing):
     def fail(*arguments, **options):
         raise MemoryError
 
-    monkeypatch.setattr("drydock.jobs.children.python_command", lambda *words: ["sleep", "600"])
+    monkeypatch.setattr("drydock.jobs.pool.children.python_command", lambda *words: ["sleep", "600"])
     monkeypatch.setattr(failing, fail)
     with temporary_workers(1, os.environ) as pool:
         results = [pool.submit(Job("sm_90", text, {})).result(60) for text in ("one", "next")]

@@ -222,7 +222,9 @@ def test_drydocks_identity_covers_all_that_a_worker_or_a_cached_result_imports()
 
 def test_a_pool_that_outlives_its_triton_starts_a_new_server(monkeypatch):
     started = []
-    monkeypatch.setattr("drydock.jobs.children.python_command", lambda *words: started.append(1) or ["sleep", "600"])
+    monkeypatch.setattr(
+        "drydock.jobs.pool.children.python_command", lambda *words: started.append(1) or ["sleep", "600"]
+    )
     with workers.temporary_workers(1, os.environ) as pool:
         pool.warm_up()
         for identity, servers in (("old", 1), ("old", 1), ("new", 2)):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from drydock.compiler.stages.isolation import send_errors_to
-from drydock.jobs.children import Fork, ServerFork, answer_requests, serve_forks
+from drydock.jobs.pool.children import Fork, ServerFork, answer_requests, serve_forks
 
 
 @pytest.fixture

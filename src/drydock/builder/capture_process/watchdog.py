@@ -7,6 +7,7 @@ import shutil
 import signal
 from pathlib import Path
 
+from drydock.builder.capture_process.subprocesses.strays import end_strays
 from drydock.capture.saving.backups import restore_files
 
 
@@ -31,6 +32,7 @@ def _watch(descriptor: int, folder: Path) -> None:
     try:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(group, signal.SIGKILL)
+        end_strays(folder)
         restore_files(folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from drydock.compiler.import_stubs import stubbed_imports
 from drydock.compiler.stages.back_end import attempt, load_compiler
 from drydock.compiler.stages.isolation import send_errors_to
-from drydock.jobs.children import answer_requests, serve_forks
+from drydock.jobs.pool.children import answer_requests, serve_forks
 from drydock.jobs.pool.results import with_facts
 
 

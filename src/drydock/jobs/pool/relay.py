@@ -9,7 +9,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 
 from drydock.compiler.job import Job, Result
-from drydock.jobs.children import shut_down
+from drydock.jobs.pool.children import shut_down
 from drydock.jobs.request import Progress
 from drydock.schema.errors import DrydockError
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from drydock.compiler.job import Failure, Job, Result, is_compiler_variable
-from drydock.jobs.children import Interpreter, ServerFork, not_run
+from drydock.jobs.pool.children import Interpreter, ServerFork, not_run
 from drydock.jobs.processes import private_folder
 
 

@@ -15,10 +15,11 @@ from drydock.builder.capture_process.capturing import Capture
 from drydock.builder.capture_process.subprocesses import folder as shared
 from drydock.builder.capture_process.subprocesses.merging import merged
 from drydock.builder.capture_process.subprocesses.reporting import Reporting, shown_command
+from drydock.builder.capture_process.subprocesses.strays import end_strays, strays
 from drydock.capture.subprocesses.sitecustomize import pass_on
 from drydock.capture.vendor import VISIBLE_DEVICES, tools
 from drydock.compiler.job import Job
-from drydock.jobs.children import shut_down
+from drydock.jobs.pool.children import shut_down
 from drydock.jobs.pool.relay import Answers
 from drydock.jobs.processes import private_environment, python_command
 from drydock.jobs.request import Captured, Progress
@@ -80,6 +81,7 @@ class Subprocesses:
         for path in self._folder.glob(f"*{shared.SOCKET}"):
             with contextlib.suppress(OSError), shared.connect(path):
                 running.setdefault(path.name.partition("-")[0], "a subprocess")
+        running |= dict.fromkeys(map(str, strays(self._folder.parent)), "a subprocess")
         for what in sorted(running.values()):
             yield (
                 f"warning: {what} still ran when the script ended, so any later launches of its are missing. "
@@ -108,7 +110,8 @@ class Subprocesses:
         return merged(own, reports, warnings)
 
     def close(self) -> None:
-        """A process that has launched ends with its connection, even if it has left our process group."""
+        """A process that has launched ends with its connection."""
         for connection in self._connections:
             shut_down(connection)
         shutil.rmtree(self._folder, ignore_errors=True)
+        end_strays(self._folder.parent)  # before their files are put back

@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 from drydock.builder.capture_process.capturing import Capture
 from drydock.builder.capture_process.subprocesses import folder as shared
 from drydock.builder.capture_process.subprocesses.own_forks import hide_own_forks, own_forks
+from drydock.builder.capture_process.subprocesses.strays import enrol
 from drydock.capture.files import is_drydock
 from drydock.capture.journal import journal
 from drydock.jobs.request import Captured
@@ -55,6 +56,7 @@ class Reporting:
         self._owes_report = False
         self._reported_notes = self._capture.count_notes() if is_fork else None
         if reports:
+            enrol(self._capture.request.folder)
             threading.excepthook = self._note_thread_error
 
     @property

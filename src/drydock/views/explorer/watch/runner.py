@@ -10,8 +10,8 @@ from pathlib import Path
 
 from drydock.builder.supervise import POLL_SECONDS, Runner, start_capture_process, supervise
 from drydock.capture.saving.backups import Backups, restore_files
-from drydock.jobs.children import Child, ServerFork, shut_down
 from drydock.jobs.dispatch import Dispatcher
+from drydock.jobs.pool.children import Child, ServerFork, shut_down
 from drydock.jobs.pool.workers import Workers
 from drydock.jobs.processes import private_environment, process_count
 from drydock.jobs.request import Captured, CaptureRequest, Progress

@@ -16,7 +16,7 @@ from drydock.builder.capture_process.capturing import Capture
 from drydock.builder.capture_process.main import finish_with
 from drydock.capture import run_script
 from drydock.capture.saving.backups import restore_files
-from drydock.jobs.children import serve_forks
+from drydock.jobs.pool.children import serve_forks
 from drydock.jobs.pool.relay import Relay
 from drydock.jobs.request import Captured, CaptureRequest
 from drydock.schema.errors import DrydockError
