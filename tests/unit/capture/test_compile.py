@@ -191,8 +191,16 @@ def launch_both():
 
 launch_both()
 launch("triton_poi_fused_sin_0", 8, edit=("{'x': 8}", "{'x': 4096}"))  # the bundle has none of these configs
-with pytest.raises(drydock.DrydockError, match="triton_poi_fused_sin_0: the bundle lacks this kernel of Inductor's"):
-    launch("triton_poi_fused_sin_0", 8, edit=("tl_math.sin", "tl_math.cos"))
+for edit in (
+    ("tl_math.sin", "tl_math.cos"),
+    ("xnumel = 8", "xnumel = 7"),
+    ("'*fp32'", "'*fp64'"),
+    ("'xnumel': 'i32'", "'xnumel': 'i64'"),
+    ("(0,): [['tt.divisibility', 16]], ", ""),
+    ("'assert_indirect_indexing': True", "'assert_indirect_indexing': False"),
+):
+    with pytest.raises(drydock.DrydockError, match="sin_0: the bundle lacks this kernel of Inductor's"):
+        launch("triton_poi_fused_sin_0", 8, edit=edit)
 assert not list(pathlib.Path().rglob("*.cubin"))
 installation.undo()
 assert ours not in sys.meta_path
