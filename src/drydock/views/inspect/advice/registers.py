@@ -78,14 +78,11 @@ def occupancy_advice(subject: Subject) -> Iterator[Advice]:
     if is_enough and re.search(r"#(?:ttg|triton_gpu)\.\w*(?:mma|mfma)<", subject.ttgir_text):
         return
     shared = variant.contract.shared + variant.contract.static_shared
+    # Going from three stages to two loses more than the second block gains.
+    has_spare_stage = subject.has_loop and (subject.option("num_stages") or 0) > 3
     needs = [
-        (variant.registers, occupancy.next_registers, "registers a thread", "more warps"),
-        (
-            shared,
-            occupancy.next_shared,
-            "bytes of shared memory",
-            "a lower `num_stages`" if subject.has_loop else "fewer transposes",
-        ),
+        (variant.registers, occupancy.next_registers, "registers a thread", "more warps or "),
+        (shared, occupancy.next_shared, "bytes of shared memory", "a lower `num_stages` or " * has_spare_stage),
     ]
     needs = [need for need in needs if need[0] > need[1]]
     if not needs:
@@ -96,9 +93,5 @@ def occupancy_advice(subject: Subject) -> Iterator[Advice]:
         f"{occupancy.blocks} block{'s' * (occupancy.blocks > 1)}. "
         f"It would hold {occupancy.blocks + 1} with {' and '.join(str(need[1]) for need in needs)}."
     )
-    yield Advice(
-        "occupancy",
-        (),
-        cost,
-        f"If the grid has that many, try {', '.join(need[3] for need in needs)} or smaller blocks.",
-    )
+    remedy = f"If the grid has that many, try {''.join(need[3] for need in needs)}smaller blocks."
+    yield Advice("occupancy", (), cost, remedy)
