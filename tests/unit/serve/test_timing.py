@@ -15,3 +15,8 @@ def test_each_config_is_judged_beside_those_that_have_won():
 def test_a_gain_within_the_noise_changes_nothing():
     times = {(0, 0): 100, (1, 0): 99.95, (2, 0): 120, (0, 1): 100}
     assert descend(START, OPTIONS, timed_by(times)) == START
+
+
+def test_a_gain_that_does_not_come_again_changes_nothing():
+    timings = iter([[150, 105], [100, 105]])
+    assert descend(START, {"down": [0, 1]}, lambda trials: next(timings)) == START

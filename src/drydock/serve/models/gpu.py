@@ -115,7 +115,10 @@ class GpuLauncher:
     def call_milliseconds(
         self, calls: Sequence[Sequence[PlannedLaunch]], run: Run, restore: Callable[[], None]
     ) -> list[float]:
-        """Each is replayed as a graph, as an instance would. They take turns, so that a drift meets them all."""
+        """Each is replayed as a graph, as an instance would. They take turns, so that a drift meets them all.
+
+        The least time counts, since another process on the GPU only ever adds to it.
+        """
         distinct = {id(launch): launch for call in calls for launch in call}
         bound = {key: self._bound(launch, run) for key, launch in distinct.items()}
         graphs = [self._graph([bound[id(launch)] for launch in call]) for call in calls]
@@ -129,6 +132,4 @@ class GpuLauncher:
                 graph.replay()
                 end.record()
         torch.cuda.synchronize()
-        return [
-            statistics.median(start.elapsed_time(end) for start, end in one) for one in zip(*rounds[2:], strict=True)
-        ]
+        return [min(start.elapsed_time(end) for start, end in one) for one in zip(*rounds[2:], strict=True)]

@@ -74,13 +74,17 @@ def descend(
     options: Mapping[object, Sequence[int]],
     time: Callable[[list[dict[object, int]]], list[float]],
 ) -> dict[object, int]:
-    """Changes one step's config at a time, and only for a clear gain, so the result is no slower than the start."""
+    """Changes one step's config at a time, and only for a gain that a second timing confirms."""
     chosen = dict(start)
+
+    def winner(trials: list[dict[object, int]]) -> dict[object, int] | None:
+        present, *times = time([chosen, *trials])
+        return trials[times.index(min(times))] if min(times) < present * (1 - _LEAST_GAIN) else None
+
     for step, numbers in options.items():
-        if trials := [chosen | {step: number} for number in numbers if number != chosen[step]]:
-            present, *times = time([chosen, *trials])
-            if min(times) < present * (1 - _LEAST_GAIN):
-                chosen = trials[times.index(min(times))]
+        trials = [chosen | {step: number} for number in numbers if number != chosen[step]]
+        if trials and (best := winner(trials)):
+            chosen = winner([best]) or chosen
     return chosen
 
 
