@@ -6,17 +6,34 @@
 #include <stdlib.h>
 
 const drydock_option *drydock_constants(void) {
-#define NUMBER(constant) {#constant, {.kind = DRYDOCK_INT, .as.i = DD_##constant}},
-#define NUMBERS(X)                                                                                              \
-  X(FORMAT)                                                                                                     \
-  X(MAX_KERNELS)                                                                                                \
-  X(MAX_VARIANTS) X(MAX_ARGUMENTS) X(MAX_GUARDS) X(MAX_PARAMS) X(MAX_DESCRIPTORS) X(MAX_OPTIONS) X(MAX_NESTING) \
-      X(MAX_VALUE_ITEMS) X(MAX_PIECE_BYTES) X(MAX_FUNCTIONS) X(MAX_IO_SPECS) X(MAX_DIMENSIONS) X(MAX_REGIONS)   \
-          X(MAX_REGISTERS) X(MAX_LAUNCHES) X(MAX_TENSORS) X(MAX_TENSOR_BYTES) X(MAX_MODEL_REGISTERS)            \
-              X(MAX_MODEL_LAUNCHES)
+#define NUMBER(constant)                                      \
+  {                                                           \
+    #constant, { .kind = DRYDOCK_INT, .as.i = DD_##constant } \
+  }
   static const drydock_option constants[] = {
       {"TUNING_OPTIONS", {.kind = DRYDOCK_STRING, .as.text = DD_TUNING_OPTIONS, .size = sizeof DD_TUNING_OPTIONS - 1}},
-      NUMBERS(NUMBER){NULL, {0}}};
+      NUMBER(FORMAT),
+      NUMBER(MAX_KERNELS),
+      NUMBER(MAX_VARIANTS),
+      NUMBER(MAX_ARGUMENTS),
+      NUMBER(MAX_GUARDS),
+      NUMBER(MAX_PARAMS),
+      NUMBER(MAX_DESCRIPTORS),
+      NUMBER(MAX_OPTIONS),
+      NUMBER(MAX_NESTING),
+      NUMBER(MAX_VALUE_ITEMS),
+      NUMBER(MAX_PIECE_BYTES),
+      NUMBER(MAX_FUNCTIONS),
+      NUMBER(MAX_IO_SPECS),
+      NUMBER(MAX_DIMENSIONS),
+      NUMBER(MAX_REGIONS),
+      NUMBER(MAX_REGISTERS),
+      NUMBER(MAX_LAUNCHES),
+      NUMBER(MAX_TENSORS),
+      NUMBER(MAX_TENSOR_BYTES),
+      NUMBER(MAX_MODEL_REGISTERS),
+      NUMBER(MAX_MODEL_LAUNCHES),
+      {NULL, {0}}};
   return constants;
 }
 

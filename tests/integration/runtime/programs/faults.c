@@ -8,8 +8,8 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "either_driver.h"
 #include "base/base.h"
+#include "either_driver.h"
 
 static const char *plans_path, *sampler_path;
 
