@@ -23,6 +23,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """One cache for the run, which xdist's workers inherit. A test of the compiler's own ways passes --no-cache."""
+    os.environ.pop("COLUMNS", None)  # commands wrap their text to it, and readline sets it for xdist's workers
     if "PYTEST_XDIST_WORKER" in os.environ:
         return
     cache = Path(tempfile.mkdtemp(prefix="test-cache-"))
