@@ -11,7 +11,10 @@ from drydock.plan.kernels.dependent import loads_early, wait
 # fmt: off
 @triton.jit
 def _tile(weight, columns, inner, count, K: tl.constexpr):
-    """Each weight is read once in a call, so it should push nothing else out of the cache."""
+    """Each weight is read once in a call, so it should push nothing else out of the cache.
+
+    Prefetching later tiles to L2 only slows the loads that the call is waiting for.
+    """
     inside = (columns[:, None] < count) & (inner[None, :] < K)
     return tl.load(weight + columns[:, None] * K + inner[None, :], inside, other=0.0, eviction_policy="evict_first")
 
