@@ -16,12 +16,15 @@ static size_t argument_count(const python_call *call) { return (size_t)PyTuple_G
 
 /* Triton takes anything with a length and items, and reads no more than three. */
 static COLD PyObject *axes_of(const KernelObject *kernel, PyObject *object) {
-  Py_ssize_t count = PySequence_Check(object) ? PySequence_Size(object) : -1;
+  Py_ssize_t count = PyObject_Size(object);
   if (count < 0 || (count > 3 && !(kernel->flags & DRYDOCK_LITERAL_CALL))) return NULL;
   count = count < 3 ? count : 3;
   PyObject *axes = PyTuple_New(count);
-  for (Py_ssize_t axis = 0; axes && axis < count; axis++)
-    set_item(&axes, (size_t)axis, PySequence_GetItem(object, axis));
+  for (Py_ssize_t axis = 0; axes && axis < count; axis++) {
+    PyObject *index = PyLong_FromSsize_t(axis); /* a torch tensor is no sequence to Python's C API */
+    set_item(&axes, (size_t)axis, index ? PyObject_GetItem(object, index) : NULL);
+    Py_XDECREF(index);
+  }
   return axes;
 }
 

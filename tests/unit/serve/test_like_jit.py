@@ -119,6 +119,28 @@ def test_a_module_that_may_have_been_set_up_stays_in_use(run):
 
 
 @pytest.mark.lengthy
+def test_arrays_as_grids_the_drivers_handle_and_protons_hook(host, built):
+    code = """
+        import ctypes, numpy
+        from unittest import mock
+        from triton.profiler.hooks import HookManager, LaunchHook, launch
+        drydock.install(BUNDLE, strict=True)
+        scale[torch.tensor([2, 3])](x, 64)
+        kernel = scale[numpy.array([4])](x, 64)
+        values = ctypes.c_void_p(x.data_ptr()), ctypes.c_int(64), ctypes.c_void_p(), ctypes.c_void_p()
+        parameters = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
+        driver.call("cuLaunchKernel", ctypes.c_void_p(kernel.function), 5, 1, 1, 128, 1, 1, 0, None, parameters, None)
+        HookManager.register(LaunchHook(), 0)
+        with mock.patch.object(launch, "libproton") as proton:
+            scale[(6,)](x, 64)
+        assert proton.enter_op.call_args.args[1] == proton.exit_op.call_args.args[1] == "scale"
+    """
+    host.python(code, built(TWINS, "--target", "sm_90", "--exact-only", "--configs", "all"), f"import torch{PRELUDE}")
+    assert [launch.grid for launch in host.launches] == [(2, 3, 1), (4, 1, 1), (5, 1, 1), (6, 1, 1)]
+    assert len({(launch.symbol, launch.parameters) for launch in host.launches}) == 1
+
+
+@pytest.mark.lengthy
 def test_tensors_of_another_device_are_the_jits_to_launch(run):
     run(
         """
