@@ -118,26 +118,45 @@ def test_a_module_that_may_have_been_set_up_stays_in_use(run):
     )
 
 
+# Stands in for the tensors' values and for the profiler's native half, which need a GPU.
+HANDLES_HOST = """
+import pathlib, runpy, sys, torch
+from types import SimpleNamespace
+from unittest import mock
+from recording import stock_jit
+from recording.arrays import ExchangeArray
+stock_jit.install()
+import drydock
+from triton._C import libproton
+
+class Array(ExchangeArray):
+    unique = __getitem__ = lambda *_: torch.tensor(0)
+torch.zeros = torch.ones = lambda size, device, dtype=torch.float32: Array(size, str(dtype).removeprefix("torch."))
+torch.cuda.current_stream = lambda: SimpleNamespace(cuda_stream=0)
+proton = libproton.proton = mock.Mock()
+proton.finalize_all = lambda _: pathlib.Path("profile.hatchet").write_text(str(proton.enter_op.call_args_list))
+program, *bundles = sys.argv[1:]
+for bundle in bundles:
+    drydock.install(bundle, strict=True)
+sys.argv[1:] = ["."]
+runpy.run_path(program, run_name="__main__")
+"""
+
+
 @pytest.mark.lengthy
-def test_arrays_as_grids_the_drivers_handle_and_protons_hook(host, built):
-    code = """
-        import ctypes, numpy
-        from unittest import mock
-        from triton.profiler.hooks import HookManager, LaunchHook, launch
-        drydock.install(BUNDLE, strict=True)
-        scale[torch.tensor([2, 3])](x, 64)
-        kernel = scale[numpy.array([4])](x, 64)
-        values = ctypes.c_void_p(x.data_ptr()), ctypes.c_int(64), ctypes.c_void_p(), ctypes.c_void_p()
-        parameters = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
-        driver.call("cuLaunchKernel", ctypes.c_void_p(kernel.function), 5, 1, 1, 128, 1, 1, 0, None, parameters, None)
-        HookManager.register(LaunchHook(), 0)
-        with mock.patch.object(launch, "libproton") as proton:
-            scale[(6,)](x, 64)
-        assert proton.enter_op.call_args.args[1] == proton.exit_op.call_args.args[1] == "scale"
-    """
-    host.python(code, built(TWINS, "--target", "sm_90", "--exact-only", "--configs", "all"), f"import torch{PRELUDE}")
-    assert [launch.grid for launch in host.launches] == [(2, 3, 1), (4, 1, 1), (5, 1, 1), (6, 1, 1)]
-    assert len({(launch.symbol, launch.parameters) for launch in host.launches}) == 1
+def test_the_gpus_program_of_handles_launches_as_under_the_jit(host, built, tmp_path):
+    program = harness.TESTS / "gpu/programs/handles.py"
+
+    def run(*bundles, **variables):
+        host.log.unlink(missing_ok=True)
+        done = harness.python(HANDLES_HOST, program, *bundles, env=host.environment() | variables, cwd=tmp_path)
+        return done.stdout.splitlines(), host.launches
+
+    printed, launches = run(built(program, "--exact-only", "--strip"))
+    assert printed[1].startswith("out of resource") and printed[3:] == ["0", "0 True"] and not host.cache.exists()
+    assert [launch.symbol for launch in launches] == ["add"] * 5 + ["square"] + ["add"] * 2
+    jit_printed, jit_launches = run(CC=str(harness.TESTS / QUICK_CC))
+    assert launches == jit_launches and printed[1] == jit_printed[1]
 
 
 @pytest.mark.lengthy
