@@ -304,6 +304,17 @@ WAIVED = {
             die("differs")
         assert die.__doc__ == "Its doc."
     """,
+    "flags that only the data spoils": """
+        ok, problem = out.ndim == 1, None
+        if out.shape != (4,):
+            ok = False
+        if not torch.equal(out, ref):
+            ok, problem = False, "values"
+        assert ok  # waived
+        if problem is not None:  # waived
+            with torch.no_grad():
+                raise ValueError(problem)
+    """,
     "exceptions that steer": """
         class Done(Exception): ...
         def step():
@@ -480,6 +491,18 @@ FAILING = {
             die()
     """,
     "helper called in any case": "def die():\n    raise AssertionError  # fails\nif out.any():\n    pass\ndie()",
+    "a value that is not None": "value = out[0].item()\nif value is not None:\n    raise AssertionError  # fails",
+    "a shared flag": """
+        ok = True
+        if out.shape != (5,):
+            ok = False
+        if not torch.equal(out, ref):
+            ok = False
+        if not ok:
+            raise AssertionError  # fails
+    """,
+    "a flag of two conditions": "ok = torch.equal(out, ref) and out.ndim == 2\nassert ok  # fails",
+    "a flag that gathers": "ok = torch.equal(out, ref)\nok &= len(out) == 5\nassert ok  # fails",
     "raise after a read": "out.tolist()\nraise AssertionError(out[0].item())  # fails",
     "no exception where one is due": """
         import unittest

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from drydock.capture.checks.syntax import Function, Loop, Position, ancestors, c
 _EXITS = ("exit", "quit", "_exit", "SystemExit")
 # Numba compiles a function's bytecode, and a kernel's identity reads a constexpr_function's.
 _COMPILING_DECORATORS = ("jit", "njit", "vectorize", "guvectorize", "cfunc", "constexpr_function")
+_CATCHERS = r"(?i)suppress|raises|subtest"
 _YIELDS = (ast.Yield, ast.YieldFrom)
 _JUMPS = (ast.Return, ast.Break, ast.Continue, *_YIELDS)
 
@@ -108,6 +110,8 @@ def _own_endings(statement: ast.stmt, returns_status: bool) -> list[ast.stmt]:
             return [statement]
         case ast.Expr(ast.Call() as call) if called_name(call) == "fail":
             return [statement]
+        case ast.With(items, body) if not any(re.search(_CATCHERS, ast.unparse(item)) for item in items):
+            return endings_of(body, returns_status)
         case ast.If(_, body, [_, *_] as orelse) if first := endings_of(body, returns_status):
             return [*first, *second] if (second := endings_of(orelse, returns_status)) else []
     return []

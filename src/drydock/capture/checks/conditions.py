@@ -1,17 +1,19 @@
 """Judges the conditions of an `assert` or a branch that has failed."""
 
 import ast
+import contextlib
+import itertools
 import re
 from collections.abc import Sequence
 from types import FrameType
 
-from drydock.capture.checks.bindings import bindings_in
+from drydock.capture.checks.bindings import Binding, bindings_in, reaching
 from drydock.capture.checks.branches import Condition, split_test
 from drydock.capture.checks.frame_records import FrameRecord
 from drydock.capture.checks.origin import SIZE, Origins
 from drydock.capture.checks.reads import checking
 from drydock.capture.checks.sizes import differ_in_size
-from drydock.capture.checks.syntax import called_name, nodes_in
+from drydock.capture.checks.syntax import called_name, enclosing_in_scope, end_of, nodes_in, parent_of
 from drydock.capture.storage import holds_uncomputed
 
 # An operand that calls only these can be evaluated a second time.
@@ -30,6 +32,7 @@ _CONVERSIONS = {
     "float",
     "approx",
 }
+_QUERIES = {*_CONVERSIONS, "len", "size", "numel", "dim", "stride", "is_contiguous", "isinstance"}
 
 
 def _list_wanted_empty(condition: Condition) -> str | None:
@@ -84,6 +87,8 @@ class Conditions:
             return Origins(self._frames).is_controlled(self._record, self._statement)
         if not Origins(self._frames).is_derived(self._record, condition.node):
             return False
+        if self._tests_a_value_for_none(condition.node) or self._was_set_without_data(*split_test(*condition)[0]):
+            return False
         return not self.fails_by_size(condition) and not self._lists_real_failure(condition)
 
     def _lists_real_failure(self, condition: Condition) -> bool:
@@ -105,6 +110,55 @@ class Conditions:
             for message in messages
             if isinstance(message, str)
         )
+
+    def _tests_a_value_for_none(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Compare(left, [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
+                return self._is_never_none(left)
+        return False
+
+    def _is_never_none(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.Name):
+            bindings, last = reaching(self._record.scope, node.id, (), node)
+            values = [one.value for one in bindings if not isinstance(one.value, ast.Name) and not one.source]
+            return bool(last) and len(values) == len(bindings) and all(map(self._is_never_none, values))
+        is_read = isinstance(node, ast.Call) and called_name(node) in (*_CONVERSIONS, "item", "equal", "allclose")
+        return is_read or isinstance(node, (ast.BinOp, ast.Compare))
+
+    def _was_set_without_data(self, flag: ast.expr, wanted: bool) -> bool:
+        """Is it a flag that several checks share, one of which has failed by itself?"""
+        bindings = reaching(self._record.scope, flag.id, (), flag)[0] if isinstance(flag, ast.Name) else []
+        return any(self._fails_by_itself(one, wanted) for one in bindings if not (one.source or one.target))
+
+    def _fails_by_itself(self, binding: Binding, wanted: bool) -> bool:
+        value, statement = binding.value, parent_of(binding.value)
+        spoils = ast.BitAnd if wanted else (ast.BitOr, ast.Add)
+        if not (binding.replaces or isinstance(getattr(statement, "op", None), spoils)):
+            return False
+        way = [statement, *enclosing_in_scope(statement)]
+        branches = [(outer, inner) for inner, outer in itertools.pairwise(way) if isinstance(outer, ast.If)]
+        if not all(self._surely(outer.test) == (inner in outer.body) for outer, inner in branches):
+            return False
+        if isinstance(value, ast.Constant):  # with no branch, it is only the value to start from
+            return bool(branches) and bool(value.value) != wanted
+        parts = split_test(value, wanted)
+        is_combined = len(parts) > 1 or not binding.replaces
+        return is_combined and any(self._surely(part.node) == (not part.wanted) for part in parts)
+
+    def _surely(self, node: ast.expr) -> bool | None:
+        """What an earlier expression gave, if it owes nothing to uncomputed data and can be evaluated again."""
+        parts = list(ast.walk(node))
+        names = {part.id for part in parts if isinstance(part, ast.Name)}
+        later = (one for one in bindings_in(self._record.scope) if end_of(one.value) >= end_of(node))
+        calls = (part for part in parts if isinstance(part, ast.Call))
+        if any(one.name in names for one in later) or not all(called_name(call) in _QUERIES for call in calls):
+            return None
+        if Origins(self._frames).is_derived(self._record, node):
+            return None
+        with contextlib.suppress(Exception), checking.active():
+            value = bool(self._evaluate(node))
+            return None if checking.reads else value
+        return None
 
     def fails_by_size(self, condition: Condition) -> bool:
         is_derived = Origins(self._frames).is_derived
