@@ -117,7 +117,7 @@ def arithmetic(z):
     return real(z / (z + 9j), 1 - z * 2, z.exp(), z.log(), z.sqrt(), z**2, z.sgn(), z.sum(0), torch.cat([z, z.real]))
 
 
-SHORT, LONG = ((3, 5), (3, 37), (3, 300)), ((2, 60), (2, 513), (2, 4097))
+SHORT, LONG = ((3, 5), (3, 37), (3, 300)), ((2, 60), (2, 513), (2, 9001))
 ORDERS = ("amax", "amin")
 
 GROUPS = {

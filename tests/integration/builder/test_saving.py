@@ -132,7 +132,7 @@ def test_a_move_into_a_folder_leaves_its_other_files_alone(folder):
         import subprocess
         triton.testing.do_bench(lambda: put[(1,)](x))
         os.system("echo 0 > folder/new; mv folder/new .; rm -f ''")
-        subprocess.run([sys.executable, "-c", "open('file', 'w').write('edited')"])
+        subprocess.run(["sed", "-i", "s/.*/edited/", "file"])
     """
     build_text(folder, text)
     assert (folder / "file").read_text() == "edited"
