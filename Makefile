@@ -59,7 +59,7 @@ lint-python: .venv/.dev
 bench: .venv/.demo
 	python benchmarks/launch.py
 
-# See docs/limits.md.
+# See docs/reference/limits.md.
 .PHONY: fuzz
 fuzz: .venv/.dev system-tools
 	PYTHONPATH=tests python -m support.fuzz $(FUZZ)

@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* ---- Reading a bundle's parts, which docs/format.md specifies ---- */
+/* ---- Reading a bundle's parts, which docs/internals/format.md specifies ---- */
 
 /* The number of the format, its limits, and the options that only tune. A null name ends the list. */
 DRYDOCK_API const drydock_option *drydock_constants(void);

@@ -65,7 +65,7 @@ TRAINING = """
 def test_the_stated_range_is_the_tested_one():
     assert list(map(number, TORCHES)) == [(2, minor) for minor in range(OLDEST[1], NEWEST[1] + 1)]
     assert f'"torch=={INSTALLED}"' in (harness.ROOT / "pyproject.toml").read_text()
-    assert f"torch {dotted(OLDEST)} to {dotted(NEWEST)}" in (harness.ROOT / "docs/support.md").read_text()
+    assert f"torch {dotted(OLDEST)} to {dotted(NEWEST)}" in (harness.ROOT / "docs/reference/support.md").read_text()
 
 
 def test_opening_a_bundle_names_a_torch_outside_the_range(sampler, monkeypatch, recwarn):

@@ -1,5 +1,5 @@
 /* Every limit on a bundle and a call. Python's writer reads them through the extension.
- * docs/limits.md states them, and a test holds it to this file. */
+ * docs/reference/limits.md states them, and a test holds it to this file. */
 #ifndef DD_BOUNDS_H
 #define DD_BOUNDS_H
 

@@ -1,4 +1,4 @@
-/* The records of bundle format 1, as docs/format.md specifies them. They are read in place. */
+/* The records of bundle format 1, as docs/internals/format.md specifies them. They are read in place. */
 #ifndef DD_FORMAT_H
 #define DD_FORMAT_H
 

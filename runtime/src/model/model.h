@@ -1,4 +1,4 @@
-/* A model as the bundle has it: the records of its tensors and its faults. docs/format.md specifies them. */
+/* A model as the bundle has it: the records of its tensors and its faults. docs/internals/format.md specifies them. */
 #ifndef DD_MODEL_H
 #define DD_MODEL_H
 

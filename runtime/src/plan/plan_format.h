@@ -1,4 +1,4 @@
-/* The records of a function's tables, as docs/format.md specifies them. They are read in place. */
+/* The records of a function's tables, as docs/internals/format.md specifies them. They are read in place. */
 #ifndef DD_PLAN_FORMAT_H
 #define DD_PLAN_FORMAT_H
 

@@ -1,4 +1,4 @@
-"""The limits on what only Python does with a bundle. The runtime's are in bounds.h, and docs/limits.md states both.
+"""Limits on what only Python does with a bundle. bounds.h has the runtime's, and docs/reference/limits.md both.
 
 Records share strings, constants, binaries and stages, and a view shows each wherever it is used. So without these, a
 file of a few megabytes could take any time and memory to inspect.

@@ -1,4 +1,4 @@
-"""The records of format 1, as docs/format.md specifies them."""
+"""The records of format 1, as docs/internals/format.md specifies them."""
 
 from enum import IntEnum, IntFlag
 from struct import Struct

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support.harness import ROOT
 
-PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
 
 
 @functools.cache

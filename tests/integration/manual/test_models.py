@@ -1,4 +1,4 @@
-"""The first example of docs/models.md, from its script to a call on the recording driver."""
+"""The first example of docs/guides/models.md, from its script to a call on the recording driver."""
 
 import pytest
 import recording

@@ -54,7 +54,7 @@ def test_a_row_has_its_commands_arguments_and_flags_and_links_to_their_meaning(n
     assert sorted(re.findall(FLAG, listed)) == sorted(spellings[-1] for spellings in flags)
     positional = [one.metavar for one in COMMANDS[name].params if one.param_type_name == "argument"]
     assert arguments.strip("`") == " ".join(positional)
-    described = set(re.findall(FLAG, "".join(PAGES[page].read_text() for page in re.findall(r"\((\w+)\.md", meaning))))
+    described = set(re.findall(FLAG, "".join(PAGES[page].read_text() for page in re.findall(r"([\w-]+)\.md", meaning))))
     assert [spellings for spellings in flags if not described & set(spellings)] == []
 
 

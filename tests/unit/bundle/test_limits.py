@@ -73,7 +73,7 @@ def lift_the_writers_limits(monkeypatch):
 
 def test_the_manual_and_the_writer_have_the_runtimes_limits():
     rows = re.findall(
-        r"^\|[^|]+\| ([\d,]+)( [KMGT]iB)? .*`(MAX_\w+)`", (harness.ROOT / "docs/limits.md").read_text(), re.M
+        r"^\|[^|]+\| ([\d,]+)( [KMGT]iB)? .*`(MAX_\w+)`", (harness.ROOT / "docs/reference/limits.md").read_text(), re.M
     )
     scales = {"": 1, " MiB": 2**20, " GiB": 2**30, " TiB": 2**40}
     assert {name: int(number.replace(",", "")) * scales[unit] for number, unit, name in rows} == LIMITS
@@ -86,7 +86,7 @@ def test_the_tvm_ffi_export_has_them_too():
     copies = {name: int(value) for name, value in re.findall(r"(MAX_\w+) = (\d+)", source)}
     assert (
         f"TVM-FFI call, constants included | {copies['MAX_VALUES']:,} |"
-        in (harness.ROOT / "docs/limits.md").read_text()
+        in (harness.ROOT / "docs/reference/limits.md").read_text()
     )
     assert copies.pop("MAX_VALUES") >= BOUNDS["MAX_GUARDS"] + BOUNDS["MAX_OPTIONS"]
     assert copies == {name: BOUNDS[name] for name in ("MAX_DESCRIPTORS", "MAX_OPTIONS", "MAX_NESTING")}

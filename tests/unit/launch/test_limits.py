@@ -31,7 +31,7 @@ from drydock.schema.function import (
 
 DOCUMENTED = {
     name: int(number)
-    for number, name in re.findall(r"\| (\d+) \| `(\w+)` \|", (harness.ROOT / "docs/limits.md").read_text())
+    for number, name in re.findall(r"\| (\d+) \| `(\w+)` \|", (harness.ROOT / "docs/reference/limits.md").read_text())
 }
 DEVICES, DIMS, RANK = (DOCUMENTED[name] for name in ("MAX_DEVICES", "DRYDOCK_MAX_DIMS", "DRYDOCK_MAX_RANK"))
 

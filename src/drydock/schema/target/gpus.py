@@ -1,4 +1,4 @@
-"""The figures of the architectures and cards that Drydock lists. docs/support.md says where they come from."""
+"""The figures of the architectures and cards that Drydock lists. docs/reference/support.md gives the sources."""
 
 from typing import NamedTuple
 
