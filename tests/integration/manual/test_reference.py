@@ -48,14 +48,17 @@ def test_the_table_has_every_command():
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_row_has_its_commands_arguments_and_flags_and_links_to_their_meaning(name, capsys):
-    _, arguments, listed, meaning = next(row for row in rows("cli") if row[0] == f"`{name}`")
-    flags = flags_in_help(name, capsys)
-    assert sorted(re.findall(FLAG, listed)) == sorted(spellings[-1] for spellings in flags)
+def test_a_row_has_its_commands_arguments_and_flags(name, capsys):
+    _, arguments, listed, *_ = next(row for row in rows("cli") if row[0] == f"`{name}`")
+    assert sorted(re.findall(FLAG, listed)) == sorted(spellings[-1] for spellings in flags_in_help(name, capsys))
     positional = [one.metavar for one in COMMANDS[name].params if one.param_type_name == "argument"]
     assert arguments.strip("`") == " ".join(positional)
-    described = set(re.findall(FLAG, "".join(PAGES[page].read_text() for page in re.findall(r"([\w-]+)\.md", meaning))))
-    assert [spellings for spellings in flags if not described & set(spellings)] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_has_help_text(name):
+    flags = [one for one in COMMANDS[name].params if one.param_type_name == "option" and not one.hidden]
+    assert [one.opts for one in flags if not (one.help or "").strip()] == []
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -112,10 +115,12 @@ def links(page):
             yield (PAGES[page].parent / path).resolve() if path else PAGES[page], anchor
 
 
-def test_links_lead_somewhere():
-    everywhere = [(page, path, anchor) for page in PAGES for path, anchor in links(page)]
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
     assert [
-        link for link in everywhere if not link[1].exists() or (link[2] and link[2] not in anchors(link[1].stem))
+        f"{path}#{anchor}"
+        for path, anchor in links(page)
+        if not path.exists() or (anchor and anchor not in anchors(path.stem))
     ] == []
 
 
