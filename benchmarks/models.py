@@ -35,7 +35,7 @@ MODELS = Path(__file__).parents[1] / "tests/data/models"
 WORKS, BY_HAND = (str(Path(__file__).with_name(name)) for name in ("model_works.py", "decode_by_hand.py"))
 SAMPLES = ("bert", "llama", "mixed_block", "mlp", "resnet50", "top_p", "unet", "vit", "whisper")
 INDUCTOR = {"compile": {}, "descent": {"coordinate_descent_tuning": True}, "autotune": {"max_autotune": True}}
-PEERS = ("eager", *INDUCTOR, "aoti")
+PEERS = (*INDUCTOR, "aoti")
 WARM_UP, CALLS = 10, 50
 MOST_ERROR = 0.1  # relative to eager's result. `drydock verify` is the strict check
 
@@ -167,7 +167,7 @@ def record(path, calls, bundle):
 
 
 def measure(folder, label, way, bundle, script, *arguments):
-    """In a child. It says that it is ready, and times when it is told to. The way "tuned" times "drydock" too."""
+    """In a child. It says that it is ready, and times when it is told to. Drydock's child times eager torch too."""
     import torch
     from torch._inductor.runtime.benchmarking import benchmarker
 
@@ -187,6 +187,8 @@ def measure(folder, label, way, bundle, script, *arguments):
         bundles = {"drydock": bundle, way: tuned(folder, label, bundle, script, arguments)}
         gc.collect()
         torch.cuda.empty_cache()
+    if bundle:
+        bundles["eager"] = ""
     torch.set_grad_enabled(False)
     calls = {one: checked_calls(one, path, folder, declared) for one, path in bundles.items()}
     (folder / f"{label}.{way}.ready").touch()
@@ -284,8 +286,9 @@ def main():
     print(f"Timing. The logs and each way's times are in {folder}.", flush=True)
     for one in started:
         print(one.exception(), file=sys.stderr) if one.exception() else one.result().wait()
-    is_whole = report(folder, commands, ours, options.ways)
-    report_memory(folder, commands, options.ways)
+    peers = ("eager", *options.ways)
+    is_whole = report(folder, commands, ours, peers)
+    report_memory(folder, commands, peers)
     if by_hand and not by_hand.exception():
         report_decode(folder, by_hand.result(), ours[-1])
     sys.exit(not is_whole)

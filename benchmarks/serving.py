@@ -1,6 +1,7 @@
-"""serving.py SCRIPT BUNDLE [CACHE]: a cold start and GPU time, under the JIT and from a bundle. It needs an NVIDIA GPU.
+"""serving.py SCRIPT BUNDLE: the first call and GPU time, under the JIT and from a bundle. It needs an NVIDIA GPU.
 
-Build the bundle with `--configs all`. A copy of it is tuned here. With a warm Triton CACHE, the cold start is left out.
+Build the bundle with `--configs all`. A copy of it is tuned here. The JIT starts first with an empty cache, and then
+with what that run left: binaries, and autotune results if the script has Triton keep them.
 """
 
 import ast
@@ -16,7 +17,7 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-ROUNDS, CALLS = 15, 20
+ROUNDS, CALLS, STARTS = 15, 20, 3
 
 
 def load_script(path):
@@ -62,6 +63,10 @@ def measure_bundle(script, bundle):
     return first_call(load_script(script))
 
 
+def measure_warm_jit(script, _):
+    return first_call(load_script(script))
+
+
 def measure_jit(script, tuned):
     """The JIT runs twice in each round: with the configs that it chose, and with those that `tune` did."""
     from triton.runtime.autotuner import Autotuner
@@ -92,11 +97,9 @@ def measure_jit(script, tuned):
     return cold, *map(median_times, samples.values())
 
 
-def main(script, bundle, warm_cache=None):
+def main(script, bundle):
     with tempfile.TemporaryDirectory() as folder:
-        env = os.environ | {"TRITON_CACHE_DIR": warm_cache or f"{folder}/cache"}
-        for choices in Path(env["TRITON_CACHE_DIR"]).glob("*/*.autotune.json"):
-            sys.exit(f"{choices} holds a timing from an earlier run. Give a cache of binaries alone.")
+        env = os.environ | {"TRITON_CACHE_DIR": f"{folder}/cache"}
         tuned = shutil.copy(bundle, folder)
         subprocess.run([sys.executable, "-m", "drydock", "tune", tuned, script], env=env, check=True)
 
@@ -106,16 +109,19 @@ def main(script, bundle, warm_cache=None):
                 subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1]
             )
 
-        served = None if warm_cache else in_child(measure_bundle)
         cold, *times = in_child(measure_jit)
+        starts = [(in_child(measure_warm_jit), in_child(measure_bundle)) for _ in range(STARTS)]
+        keeps_results = any(Path(folder).rglob("*.autotune.json"))
     print(f"{'GPU time in us':56} {'JIT':>8} {'JIT, same configs':>18} {'bundle':>8}")
     for name in times[0]:
         print(f"{name[:56]:56} {times[0][name]:8.1f} {times[1][name]:18.1f} {times[2][name]:8.1f}")
     jit, same, ours = (sum(kernels.values()) for kernels in times)
     print(f"{'In all':56} {jit:8.1f} {same:18.1f} {ours:8.1f}")
     print(f"The bundle takes {ours / jit:.3f} of the JIT's GPU time, and {ours / same:.3f} under the same configs")
-    if served:
-        print(f"First call: JIT {cold:.2f} s, bundle {served:.3f} s, {cold / served:.0f} times faster")
+    warm, served = map(statistics.median, zip(*starts, strict=True))
+    print(f"The first call takes {served:.3f} s from the bundle")
+    for cache, taken in (("an empty cache", cold), ("a warm cache" + " and autotune results" * keeps_results, warm)):
+        print(f"That is {served / taken:.3f} of the JIT's {taken:.3f} s with {cache}")
 
 
 if __name__ == "__main__":
