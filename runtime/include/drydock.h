@@ -3,7 +3,17 @@
  * It needs only libc; the GPU driver is loaded at the first launch. No function exits, prints or
  * aborts. All are thread-safe, except that nothing may use a bundle during or after drydock_close.
  * Kernels, variants and every pointer that the runtime hands out belong to their bundle and last
- * until it is closed. Pointers that the caller hands in are read only during the call. */
+ * until it is closed. Pointers that the caller hands in are read only during the call.
+ *
+ * A failure in the driver is not remembered, so the next call tries again, and HIP's last error is left clear. What the
+ * driver refuses to free is left to its context, and only scratch that cannot be freed is reported.
+ *
+ * Modules load at first use in each context. Calls fail while a destroyed CUDA context is current, and its variants
+ * keep a few hundred bytes each until the bundle is closed. hipDeviceReset cannot be detected, so close bundles and
+ * free graphs before it.
+ *
+ * In a child that was forked after the GPU was first used, launches, calls and replays give DRYDOCK_ERROR_NO_DRIVER.
+ * It can still open, inspect and close bundles, and free graphs and instances, with no effect on the parent's. */
 #ifndef DRYDOCK_H
 #define DRYDOCK_H
 
@@ -99,6 +109,8 @@ enum { /* drydock_arg.kind */
        DRYDOCK_TENSOR = 11 /* for functions only */
 };
 
+/* The driver's answer is cached for each 2 MiB page, so a pointer to freed memory may pass. Pinned and registered host
+ * memory is passed by its address on the device. */
 enum {                             /* drydock_arg.memory */
        DRYDOCK_MEMORY_UNKNOWN = 0, /* the runtime asks the driver, and refuses pageable host memory */
        DRYDOCK_MEMORY_HOST = 1,    /* refused unless it is pinned */
@@ -264,6 +276,11 @@ typedef struct drydock_grid {
   int64_t x, y, z;
 } drydock_grid;
 
+/* An omitted option has its autotune config's value or its default. If no variant has that, the call is refused, except
+ * that these options take the value that was built, if there is only one: num_warps, num_stages, num_ctas, maxnreg,
+ * launch_cooperative_grid, debug, sanitize_overflow, extern_libs, those of warp specialisation, and AMD's waves_per_eu,
+ * kpack, matrix_instr_nonkdim and scheduling hint. Others, such as enable_fp_fusion and launch_pdl, may change results.
+ * A kernel that calls Triton's num_warps() or num_threads() is also built with the default num_warps. */
 typedef struct drydock_option {
   const char *name; /* "num_warps" and the like */
   drydock_arg value;
@@ -288,7 +305,7 @@ enum {                            /* drydock_settings.flags */
 typedef struct drydock_settings {
   const drydock_option *options;
   size_t option_count;
-  const drydock_allocator *allocator; /* by default the driver's stream-ordered one */
+  const drydock_allocator *allocator; /* by default the driver's, whose CUDA pool keeps up to 64 MiB a device */
   const char *target; /* to select, explain or measure for this target, with no driver; a launch refuses it */
   uint64_t flags;
   /* The call waits for the work queued on these, and their later work waits for the call. If its own stream is being
@@ -301,7 +318,8 @@ typedef struct drydock_settings {
 /* Queues the most specific variant whose guards all hold on `stream` (a CUstream or hipStream_t;
  * NULL is the default stream). `args` are in declared order, constexprs included. It uses the
  * current context if that is on the pointers' device, else that device's primary context, and
- * leaves the thread's context as it was. A warm launch takes no host memory and no lock. */
+ * leaves the thread's context as it was. A warm launch takes no heap memory and no lock, and
+ * about 32 KiB of stack. */
 DRYDOCK_API drydock_status drydock_launch(const drydock_kernel *kernel, drydock_grid grid, const drydock_arg *args,
                                           size_t arg_count, void *stream, const drydock_settings *settings);
 
@@ -489,7 +507,8 @@ DRYDOCK_API drydock_status drydock_bind_function(const drydock_function *functio
                                                  drydock_graph **graph);
 /* Queues the recorded call on `stream`, for about the host time of one launch. If `stream` is being captured, the
  * launches join that capture, which then does not depend on `graph`. Threads that replay one graph take turns. The
- * bundle must still be open. */
+ * bundle must still be open. A replay is refused if the graph's context is gone, or another of its device is current.
+ * On HIP, a function with a cooperative kernel is replayed by ordinary launches. */
 DRYDOCK_API drydock_status drydock_replay(const drydock_graph *graph, void *stream);
 /* Replays that are queued still run, but on HIP they must have finished. It does not use the bundle. Takes NULL. */
 DRYDOCK_API void drydock_free_graph(drydock_graph *graph);
@@ -562,7 +581,16 @@ DRYDOCK_API void drydock_free_instance(drydock_instance *instance);
 /* As drydock_call_function, for any function of the instance's model, or of none; drydock_measure_function gives its
  * results. Calls of one instance run in the order in which they were made, whatever their threads and streams. Sizes
  * that repeat are replayed as a graph, unless DRYDOCK_GRAPHS was 0 when the instance was made. A warm call allocates
- * nothing and never waits. The instance owns its scratch, so the settings' allocator is not used. */
+ * nothing and never waits. The instance owns its scratch, so the settings' allocator is not used.
+ *
+ * The call is refused if a tensor is not on the weights' device, or if another context of that device is current. The
+ * workspace grows to at most 1.5 times the largest need, and a call that grows it waits for the earlier ones. A call on
+ * a stream that is being captured joins that capture, and its workspace then stays until the instance is freed.
+ *
+ * A replay updates the launches whose addresses or floats have changed, and another alignment gets another graph. A
+ * small input that 16 or more launches read is copied instead, into 1 MiB that the instance keeps for that. No graph is
+ * used on HIP, for one launch or over 32,768, if the driver refuses it, or if a changed address or float could change a
+ * variant or a grid, or reaches a cooperative or clustered launch. */
 DRYDOCK_API drydock_status drydock_call_instance(drydock_instance *instance, const drydock_function *function,
                                                  const drydock_arg *inputs, size_t input_count,
                                                  const drydock_arg *outputs, size_t output_count, void *stream,
@@ -596,6 +624,7 @@ enum { /* drydock_argument_info.flags */
        DRYDOCK_VARIADIC = 8      /* *args, passed as one tuple */
 };
 
+/* Like DRYDOCK_WRITTEN, `is_read_only` errs towards a write. It is 0 for an imported, edited or older kernel. */
 typedef struct drydock_argument_info {
   const char *name;
   drydock_arg default_value; /* DRYDOCK_OMITTED if it has none */
@@ -634,7 +663,7 @@ enum { /* drydock_param.source */
        DRYDOCK_FROM_TF32_ROUNDING = 9
 };
 
-/* One parameter of the binary. */
+/* One parameter of the binary. Offsets differ by target, so give the driver an array of pointers to the values. */
 typedef struct drydock_param {
   const char *name; /* "x", "strides[0]", "source.shape[1]", "global_scratch" */
   const char *type; /* "*fp32", "i32", "tensormap" */

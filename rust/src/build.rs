@@ -9,7 +9,8 @@
 //! A function that has a model becomes a method of the type `Model` in its module.
 //!
 //! The program then says `mod kernels { drydock::include_kernels!("kernels"); }`. The work is done by the `drydock`
-//! command, which is `$DRYDOCK` or else found on `PATH`, and is done again when any input changes.
+//! command, which is `$DRYDOCK` or else found on `PATH`, and is done again when any input changes. Its warnings become
+//! Cargo's.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
@@ -58,7 +59,9 @@ impl Kernels {
         Self::new(Origin::Bundle(path.into()))
     }
 
-    /// The kernel of this Python name in Triton's cache, by `drydock import`.
+    /// The kernel of this Python name in Triton's cache, by `drydock import`. `TRITON_CACHE_DIR` and `TRITON_HOME`
+    /// apply. A cache does not record constexprs, so state any that a grid needs, as in
+    /// `.args(["--constant", "BLOCK=1024"])`.
     pub fn cached(kernel: &str) -> Self {
         Self::new(Origin::Cache(None)).args(["--kernel", kernel])
     }

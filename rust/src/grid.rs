@@ -6,7 +6,7 @@ use crate::Result;
 ///
 /// It is an integer, a tuple or array of one to three, or a closure that returns one of those or a [`Result`] of one.
 /// The closure takes `C`, the selected [`Variant`](crate::Variant) or an exported kernel's `Constants`, so that a grid
-/// can depend on a tuned block size. Rust needs that parameter's type written out.
+/// can depend on a tuned block size. Rust needs that parameter's type written out. A closure costs a second selection.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a grid",
     note = "pass an integer, a tuple or array of one to three, or a closure that takes `{C}` and returns one"

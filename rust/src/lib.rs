@@ -25,6 +25,20 @@
 //! | `float8` | `float8::F8E4M3` and `float8::F8E5M2` as [`Element`]s |
 //!
 //! Building needs a C compiler and no CUDA. The driver is loaded at the first launch.
+//!
+//! All handles are `Send + Sync`, and each keeps its bundle open.
+//!
+//! # cudarc
+//!
+//! The crate takes cudarc 0.19.10 or a later 0.19, with the CUDA version and linking that your program chooses. If it
+//! chooses none, cudarc asks `nvcc` or else assumes its newest version, and loads the driver at run time. To allocate
+//! slices of the `half` or `float8` types, also turn on cudarc's feature `f16` or `f8`. An exported crate has the
+//! feature `cudarc` on by default.
+//!
+//! Event tracking works as for cudarc's own launches. `&slice` waits for the last write and records a read, and
+//! `&mut slice` waits for both and records a write. `select`, `explain`, `measure` and `bind` wait but record nothing.
+//! A slice needs a cudarc stream on its own device. To use one slice as both input and output, pass `&mut slice` for
+//! the output and a [`Ptr`] to it for the input.
 
 #![warn(missing_docs, unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
 #![warn(clippy::expect_used, clippy::panic, clippy::unwrap_used)]

@@ -5,6 +5,16 @@
 #
 # It builds the script and exports it to C as <name>.h. If <target> exists the kernels are linked into it; otherwise it
 # becomes a static library of them.
+#
+#   TARGETS      As --target. By default the GPU present, or else sm_90.
+#   NAME         The header's name and the functions' prefix. By default the script's name, so give another if that
+#                would hide a standard header, as math.py would.
+#   KEEP_STAGES  Embeds the sources and compiler stages too.
+#   OPTIONS      More flags for drydock build, such as --exact-only.
+#   ARGS         The script's own arguments. It runs in the current source folder.
+#   DEPENDS      Other files that the script reads. With Make or Ninja, the modules that it imports are found for you.
+#
+# Set drydock_EXECUTABLE to choose among installations.
 
 if(CMAKE_VERSION VERSION_LESS 3.20)
   set(drydock_FOUND FALSE)

@@ -76,7 +76,10 @@ def _declaration(plan: Plan, names: Sequence[str], remarks: Sequence[str]) -> st
 
 
 def documentation(interface: FunctionInterface, names: Sequence[str], checked_names: Sequence[str]) -> str:
-    """The docstring, then the shapes of each declaration. `names` are those of the inputs, then of the outputs."""
+    """The docstring, then the shapes of each declaration. `names` are those of the inputs, then of the outputs.
+
+    A size that has no short formula is shown as `?`.
+    """
     function = interface.function
     remarks = [", which may be written" * one.written for one in interface.inputs]
     for index, one in enumerate(interface.outputs, len(interface.inputs)):

@@ -7,6 +7,8 @@ Each declared argument has one of three roles:
                or there is no default and the host code writes that literal at every launch.
     Tuned      The wrapper passes "omitted", and the runtime takes it from the autotune config that it selects.
 
+"Every launch" means each that ran, and each other `kernel[grid](...)` in the same file.
+
 An option is a parameter if it may change a result and is not at its default, or if nothing else tells two variants
 apart.
 

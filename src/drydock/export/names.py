@@ -6,6 +6,18 @@
 3. A keyword or other reserved word gets a trailing `_`.
 4. Of names that would be the same, one that needed no change keeps it; the rest get `_2`, `_3` and so on.
 5. Kernels are spelt first. A declared function whose name they took gets a trailing `_function`.
+
+Go's case is applied before these, and kernels that share a name first get `_` and 8 digits of their ids. In C the rules
+apply to the whole name, prefix included. Derived names count too, so beside `k` a kernel `k_select` is `k_select_2`.
+What loads a model's weights is spelt last. Besides each language's words, an export reserves these of its own:
+
+C        `bundle`; the parameters `grid`, `stream`, `settings` and `constants`; the fields `variant` and `workspace`.
+Rust     `bundle` and `drydock`; the parameters `on`, `grid` and `workspace`; the field `variant`; a model's methods.
+Go       `Preload`, and the names in go/text.py.
+Python   The package's own members, such as `load`, and the built-in types and prefixes in python/members.py.
+TVM-FFI  Beside a model, `reset`, `synchronize` and `new_instance`.
+
+In an export's default name, punctuation becomes `_`.
 """
 
 import keyword

@@ -43,7 +43,23 @@ def _flattener(declared: schema.Function, name: str, spec: TreeSpec, first: int)
 
 
 class Function(_native.Function):
-    """`function(*args, stream=None, **kwargs)` queues the wrapper's launches, and returns what the wrapper would."""
+    """`function(*args, stream=None, **kwargs)` queues the wrapper's launches, and returns what the wrapper would.
+
+    Arguments are nested as in the declared example, and `inspect.signature` lists them. An `int` may stand for a
+    `float`. Streams and devices are chosen as for a kernel.
+
+    The plan accesses memory directly where the wrapper used torch's operators. So it refuses a negated view, a
+    ZeroTensor, a read-only array that it may write, and a subclass with its own `__torch_dispatch__`, address, dtype or
+    layout. A subclass with its own `__torch_function__` is refused if the wrapper copies, fills or computes with torch.
+
+    Results and temporaries come from the library whose stream launches, on the inputs' device:
+
+    - torch or CuPy: its own allocator, for the launching stream. A function with no tensor input uses torch.
+    - JAX: XLA's buffers. With `stream=`, JAX counts as any other array API library.
+    - Another library with a DLPack exchange table: contiguous arrays. Views and `stream=` are refused.
+    - Another array API library: contiguous arrays. Views are refused, and the call waits for the GPU.
+    - Any other array: none, so the function must work in place with no temporaries.
+    """
 
     _file: BundleFile
     _reader: BundleReader
@@ -94,7 +110,9 @@ class Function(_native.Function):
     def bind(self, /, *args: Any, **kwargs: Any) -> _native.Graph:
         """Record a call without running it. `replay()` then queues all its launches for about the host time of one.
 
-        The graph keeps these inputs, and has one `result` that every replay fills.
+        The graph keeps these inputs, and has one `result` that every replay fills. A replay runs on the current stream
+        or on `stream=`, and orders no other. Keep the graph until its replays have run. On CUDA that is not needed for
+        replays on the stream where it was bound.
         """
         if self._instance:
             raise DrydockError(
@@ -107,6 +125,13 @@ class Function(_native.Function):
 
         The op takes the function's tensors and dynamic numbers, and returns its tensors and integers, both flat.
         `fixed` gives the other arguments, as a call would.
+
+        torch lets no op return an alias. So an op whose results all lie in inputs that it writes returns nothing, and
+        otherwise a result that shares memory is copied. The fake implementation guards on a size only where that
+        decides a result's shape or the declaration. A size that was not declared is refused when the op runs.
+
+        A function is refused if it takes no tensor, returns a float or a bool, both writes an input and returns an
+        integer, or belongs to a model with state.
         """
         from drydock.launch.custom_op import register
 

@@ -27,7 +27,26 @@ class _NoSuchKernel(DrydockError, AttributeError):
 
 
 class Kernel(_native.Kernel):
-    """`kernel[grid](*args, **kwargs)` queues the most specific variant that is right for the call."""
+    """`kernel[grid](*args, **kwargs)` queues the most specific variant that is right for the call.
+
+    A pointer is a torch tensor, an object with `data_ptr()` and `dtype`, or an array with `__dlpack__` or
+    `__cuda_array_interface__`. As in Triton, an object's own `data_ptr()` and `dtype` count, whatever it wraps. Pinned
+    and registered host memory is accepted. A descriptor is any object with `base`, `shape`, `strides` and
+    `block_shape`. A named tuple needs its fields in the order that was built, and a function constexpr needs the source
+    that was built. A kernel, unlike a function, does not check for read-only arrays.
+
+    The launch runs on the arrays' device, and does not change the current device. Its stream comes from the arrays:
+
+    - torch, CuPy or a library with a DLPack exchange table: that library's current stream.
+    - `__cuda_array_interface__`: the stream that it names, or else the default stream.
+    - Another object with `data_ptr()`: the stream of its `base`, or else torch's.
+    - `__dlpack__` alone, as for JAX: none. The launch follows the array's pending work, and the call waits for the GPU.
+    - No GPU array: torch's current stream if torch is in use, or else the default stream.
+
+    With several libraries, torch's stream launches, and the others are ordered before and after the launch. If any of
+    them is being captured, the launch joins that capture. `stream=` takes a torch or CuPy stream or a raw handle, and
+    then nothing is ordered or waited for.
+    """
 
     _file: BundleFile
     _index: int
@@ -82,7 +101,15 @@ class _UnlessNamed:
 
 
 class Bundle:
-    """Kernels and functions by name: `bundle["add"]`, or `bundle.add` unless the name is one of these methods."""
+    """Kernels and functions by name: `bundle["add"]`, or `bundle.add` unless the name is one of these methods.
+
+    Iterating gives the names. A name that several kernels or functions share is given as "add@1a2b3c4d". A kernel or
+    function named `reset` or `synchronize` hides that method, which is then `type(bundle).reset(bundle)`.
+
+    A copy or a pickle has the bundle's bytes and the options of `load`, so an allocator must be picklable. Copies in
+    one process load each kernel once, and the last `close` unloads it. A model's copy waits for its calls, and takes
+    its weights and state through the host to a device of the same number. It borrows no tensor from the original.
+    """
 
     def __init__(self, source: Source | BundleFile, allocator: Allocator | None, flags: int) -> None:
         if unsupported := outside_range():
@@ -198,7 +225,8 @@ class Bundle:
     def close(self) -> None:
         """Unload the kernels. Their launches must have finished, and graphs that captured them be gone.
 
-        A model's calls are waited for, and its memory is freed unless another model shares it.
+        A model's calls are waited for, and its memory is freed unless another model shares it. Calls that other
+        threads have begun finish first, and later ones raise.
         """
         self._file.close()
         for instance in list(self._instances.values()):
@@ -238,11 +266,21 @@ def load(
     `weights` is a mapping of names to tensors, a module, the path of a .safetensors file, of an index or of a
     folder, or another loaded model, whose weights are then shared. They go to `device`: by default the one that they
     are on, or else the current one. `convert` lets them be of another floating-point dtype. `model` names the one
-    that they are for, in a bundle that has several.
+    that they are for, by its first function. Without it they serve every model, unless two share a weight's name.
+
+    In a folder, `model.safetensors`, `diffusion_pytorch_model.safetensors` or the index of either is read, or else the
+    only checkpoint. A mapping may hold torch, NumPy, CuPy, JAX or DLPack arrays, on a GPU or the host. Names that the
+    model lacks are ignored, and any name of a tied weight will do. A weight that is on the device, aligned to 16 bytes
+    and laid out as at the build is kept alive and used in place. Other weights are copied, and so is state. A model
+    with only constants or state needs no `weights`, and starts on the device of its first call.
 
     `allocator(size, alignment, stream)` returns a GPU array for scratch, as for `triton.set_allocator`; by
-    default the driver's stream-ordered allocator is used. `allow_peers` lets a call's tensors lie on several
-    devices. `skip_pre_hooks` says that you do the work of autotune configs' `pre_hook`s yourself.
+    default the driver's stream-ordered allocator is used. While it runs, the launching stream is torch's and CuPy's
+    current one, so it may ignore `stream`. Scratch and temporaries that a captured call allocates are kept until the
+    process ends, unless they are torch's and `torch.cuda.graph` keeps them.
+
+    `allow_peers` lets a call's tensors lie on several devices, and the current one launches. `skip_pre_hooks` says
+    that you do the work of autotune configs' `pre_hook`s yourself.
     """
     bundle = Bundle(path, allocator, allow_peers * _ALLOW_PEERS | skip_pre_hooks * SKIP_PRE_HOOK)
     if weights is not None or device is not None or model is not None:

@@ -1,4 +1,8 @@
-"""Runs one launch two ways from the same memory, and compares all that each wrote."""
+"""Runs one launch two ways from the same memory, and compares all that each wrote.
+
+A float may differ by `t * (|the JIT's value| + q)`, where `q` is the lower quartile of the nonzero magnitudes that the
+JIT wrote. If the JIT's own runs differ by more, `t * q` is raised to twice the absolute tolerance that they need.
+"""
 
 from collections.abc import Callable, Iterable
 from enum import Enum

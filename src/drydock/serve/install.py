@@ -390,6 +390,32 @@ def install(bundle: str | os.PathLike[str], *, strict: bool = False) -> Installa
     """Make existing `@triton.jit` calls launch from the bundle, with no compile and no autotuning.
 
     A call that the bundle cannot serve falls back to the JIT and is logged, or with `strict` raises DrydockError.
-    Several bundles may be installed at once.
+    Several bundles may be installed at once. A strict miss raises before any hook or grid function has run, unless it
+    depends on a heuristic, a descriptor's shapes or the grid. No hook or grid function runs twice for one call.
+
+    Autotuning:
+
+    - A winner in the autotuner's `cache`, or one stored by `cache_results`, runs or is a miss.
+    - For a new key, pruning runs, and heuristics run for each config that is tried. The best tuned config in the bundle
+      is chosen, or else the first. It stays in `cache` until `undo`, and is never written to disk. `reset_to_zero` or
+      the autotuner's `pre_hook` runs once, as it does after timing.
+    - A subclass of `Autotuner` that times in its own `run` times served launches, so build with `--configs all`.
+
+    These are misses, as are calls that no variant accepts:
+
+    - A call that omits an option, if the variant was built with anything but Triton's default.
+    - `tl.constexpr(...)` for a plain argument, unless the script made such a call.
+    - Tensors that are not on the current device.
+    - A launch while a compile hook or listener is set. That kernel then stays with the JIT.
+    - Any error inside Drydock.
+
+    The rest of Triton:
+
+    - Scratch comes from `triton.set_allocator`, which must be set wherever the JIT needs it.
+    - Launch and load hooks, such as Proton's, are called. Launches then go through Python, which is slower.
+    - `warmup` compiles nothing if the bundle has the call, or under `strict`. That includes `AsyncCompileMode`.
+    - From Triton 3.0, `triton.compile(ASTSource(...))` is served if the script compiled that source with those options.
+    - A call whose error the script caught during the build raises that error again.
+    - With `TRITON_INTERPRET`, kernels are interpreted as usual.
     """
     return shared("install", _install)(bundle, strict=strict)

@@ -1,4 +1,8 @@
-"""Whether a launch may write memory that `verify` cannot find, and so cannot restore between two runs."""
+"""Whether a launch may write memory that `verify` cannot find, and so cannot restore between two runs.
+
+That is a write through an address that is loaded or passed as an integer, through an array that is not torch's, or in
+assembly. `memory.py` also finds, by checksums, a write to another of torch's tensors.
+"""
 
 import functools
 import re

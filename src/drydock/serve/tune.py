@@ -1,4 +1,8 @@
-"""`drydock tune`: times the configs of a bundle's kernels and of its models' steps, and stores the winners."""
+"""`drydock tune`: times the configs of a bundle's kernels and of its models' steps, and stores the winners.
+
+The script runs from the bundle and nothing is compiled, so a miss is an error. Triton's autotuner does the timing, with
+its own `reset_to_zero`, `restore_value`, hooks and `do_bench`. The bundle is replaced in one step.
+"""
 
 import contextlib
 import hashlib

@@ -108,11 +108,12 @@ def test_fragments(
     assert launched(folder / "a.out", drivers, log) == expected
 
 
-@runs(session=("export", "cc -I kernels"), subproject=("export", "add_subdirectory"))
+@runs(session=("export", "cc -I kernels"), declared=("export", "add_add("), subproject=("export", "add_subdirectory"))
 @pytest.mark.cmake
-def test_an_exported_folder(session, subproject, folder, drivers, log):
+def test_an_exported_folder(session, declared, subproject, folder, drivers, log):
     harness.write(folder / "main.c", MAIN)
     type_in(session, folder)
+    assert declared.text in (folder / "kernels/add.h").read_text()
     assert launched(folder / "a.out", drivers, log) == [("add", 2)]
     assert launched(build_project(subproject, folder), drivers, log) == [("add", 2)] * 2
 

@@ -1,4 +1,4 @@
-"""The manual's models in C and TVM-FFI, with the tiny model for a decoder."""
+"""The manual's models in Python, C and TVM-FFI, with the tiny model for a decoder."""
 
 from dataclasses import replace
 
@@ -50,6 +50,14 @@ def llama(built, tmp_path):
 
 def launched(log):
     return [(one.symbol, one.grid[0]) for one in recording.read_launches(log)]
+
+
+@runs(call=("python", "model.decode("))
+def test_python(call, llama, drivers, log, tmp_path):
+    start = "import drydock\nfrom recording.arrays import ExchangeArray as Array\nids = Array(3, 'int64')"
+    again = "other.decode(Array(2, 'int64'))"
+    harness.python("\n".join((start, call.text, again)), cwd=tmp_path, env=drivers.environment(log=log))
+    assert launched(log) == [("look_up", 3), ("combine", 3), ("look_up", 2), ("combine", 2)]
 
 
 @runs(plain=("c", "drydock_call_instance"), typed=("export", "llama_load_weights"))

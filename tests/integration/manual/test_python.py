@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 import recording
-from integration.manual.blocks import Example, runs
+from integration.manual.blocks import runs
 from integration.manual.shell import type_in
 from support import harness
 
@@ -44,7 +44,7 @@ def launch(folder, drivers, log):
     return launch
 
 
-@pytest.mark.parametrize("call", [Example("README", "drydock.load"), Example("python", "drydock.load")], ids=repr)
+@runs(call=("python", 'drydock.load("add.dock")'))
 def test_a_launch(call, launch):
     (one,) = launch(ARRAYS, call.text, "assert not {'torch', 'triton'} & set(sys.modules)")
     assert (one.symbol, one.parameters[3]) == ("add", struct.pack("<i", 2001))

@@ -9,7 +9,6 @@ from integration.manual.blocks import runs
 from integration.manual.shell import type_in
 from safetensors.numpy import save_file
 from support import harness, models
-from support.distributions import Distributions
 from support.rust import tools
 
 pytestmark = pytest.mark.rust
@@ -89,9 +88,10 @@ def test_a_model(model, built, folder, drivers, log):
 
 
 @runs(manifest=("rust", "[build-dependencies]"), build=("rust", "// build.rs"), main=("rust", "include_kernels!"))
-def test_from_git_with_a_build_script(manifest, build, main, shared_folder, folder, drivers, log):
-    url = Distributions(shared_folder / "distributions").repository().as_uri()
-    harness.write(folder / "Cargo.toml", PACKAGE + manifest.text.replace("URL of this repository", url))
+def test_a_build_script(manifest, build, main, folder, drivers, log):
+    """tests/integration/rust takes the crate from git."""
+    (folder.parent / "drydock").symlink_to(harness.ROOT)
+    harness.write(folder / "Cargo.toml", PACKAGE + manifest.text)
     harness.write(folder / "build.rs", build.text)
     harness.write(folder / "src/main.rs", MAIN.format(main.text))
     shutil.copy(harness.ROOT / "examples/add/add.py", folder)

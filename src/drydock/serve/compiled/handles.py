@@ -42,7 +42,10 @@ def bound(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict
 
 
 class LaunchHandle:
-    """Most callers drop a launch's result, so this only keeps the call until it is used."""
+    """Most callers drop a launch's result, so this only keeps the call until it is used.
+
+    Until then, or until it is dropped, it keeps the call's tensors alive.
+    """
 
     __slots__ = ("__weakref__", "_call", "_found")
     _call: PackedCall

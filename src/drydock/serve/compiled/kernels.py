@@ -56,7 +56,13 @@ def _as_pointer(value: Any, dtype: str) -> Any:
 
 
 class ServedKernel(CompiledStandIn):
-    """Its launcher takes what Triton's does, and still holds each call to the variant's guards."""
+    """Its launcher takes what Triton's does, and still holds each call to the variant's guards.
+
+    `module` and `function` are the driver's handles of the bundle's binary. Once `module` has been read, a miss raises.
+    `metadata`, `src` and `asm` describe the variant, so a fallback has fewer hints, and `src` has its hints only from
+    Triton 3.3. A stripped bundle has only the binary, any PTX, the options and the launch's sizes. `hash` is that of
+    the binary, and is not the key of Triton's cache.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,9 @@
-"""Holds a function against eager torch, in a sequence of calls that share the model's state."""
+"""Holds a function against eager torch, in a sequence of calls that share the model's state.
+
+Each call is made one launch at a time, in a workspace of NaN, and then through `drydock.load`. Outputs, state and
+inputs are compared. A size with a bad index or too little memory is reported and left out. A function fails if it
+cannot be checked at its example, or if the script does not declare it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple

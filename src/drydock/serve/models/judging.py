@@ -1,4 +1,8 @@
-"""Against a reference of higher precision, our error may be twice eager's own."""
+"""Against a reference of higher precision, our error may be twice eager's own.
+
+A float also passes within `t * (|value| + the median magnitude)`, where `t` is the dtype's epsilon, times 8 from 32
+bits up.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,6 +1,14 @@
 // Package drydock is the runtime of an exported bundle: GPU memory, streams, arguments and errors.
 //
 // It is safe for concurrent use, and no goroutine needs to lock its thread. The GPU's driver is loaded at first use.
+// Give each goroutine its own stream and workspace if their work should overlap.
+//
+// A stream names its device, and memory on another is refused. A call leaves that device's primary context current on
+// its thread, unless other code made one current. A function's sizes and a copy's are checked against each [Ptr], but a
+// bare kernel's are not. A warm launch or call is one cgo call, and allocates nothing.
+//
+// Each export has its own copy of this package, so use [Wrap] and [WrapStream] to pass memory and streams between
+// exports or libraries. Make all exports of one program with one release of Drydock.
 package drydock
 
 /*

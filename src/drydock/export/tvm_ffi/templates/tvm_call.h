@@ -1,5 +1,28 @@
 /* How a generated module describes its kernels to tvm_call.c, its functions to tvm_function.c, and
- * its models to tvm_model.c. */
+ * its models to tvm_model.c. A caller of the module sees the following.
+ *
+ * Loading. The process supplies TVM-FFI's functions, so a host that opens libtvm_ffi.so with dlopen needs RTLD_GLOBAL.
+ *
+ * Kernels. The grid is an integer or a tuple of up to three. Arguments left off the end take their defaults, and None
+ * leaves a tuned one to the runtime. A descriptor is (tensor, block_shape) or (tensor, block_shape, "nan"). The tensor
+ * alone will do if one block shape was built, from constexprs that are filled in. A config with a pre_hook is refused.
+ *
+ * Streams. A call uses the current stream of its first GPU tensor's device, or the default stream if it has no such
+ * tensor. Unified memory follows the other tensors, or else the current device. If the first tensor that is not on the
+ * CPU is unified or pinned, TVM-FFI asks for device 0's stream, so on another device use tvm_ffi.use_raw_stream.
+ *
+ * Functions. A tuple or list is returned as an array, and a dict or dataclass as a map. Memory comes from the calling
+ * framework, or from TVMFFIEnvSetDLPackManagedTensorAllocator, on the inputs' device. So a function that needs memory
+ * must take a tensor. The workspace is freed once the launches are queued, so the allocator must reuse memory in stream
+ * order. An input that a result lies in must be a Tensor, since a bare DLTensor cannot be kept alive.
+ *
+ * Models. load(weights, device, convert) defaults to the device of the first GPU tensor, or else the current one, and
+ * uses tensors on that device in place. With several models it is load_NAME, by each one's first function.
+ * "synchronize" waits, and reports a bad index. An instance is freed with the last of its functions.
+ *
+ * Errors. TypeError is a malformed grid, argument count or value. ValueError is a refused call or weight, and nothing
+ * was launched. IndexError is an earlier call's bad index. RuntimeError is a missing driver, allocator or target, or a
+ * failure in the driver. */
 #ifndef TVM_CALL_H
 #define TVM_CALL_H
 
