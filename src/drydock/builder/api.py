@@ -167,7 +167,12 @@ def build(
     scheduler: str | None = None,
     keep_partial: bool = False,
 ) -> Path:
-    """Do what `drydock build` does, and return the bundle's path. The script runs in a child process."""
+    """Do what `drydock build` does, and return the bundle's path. The script runs in a child process.
+
+    Each keyword is the flag of that name in `drydock build --help`. `targets`, `options` and `signatures` are the
+    repeatable `--target`, `--option` and `--signature`. `data=False` is `--no-data`, `cache=False` is `--no-cache`, and
+    `args` are the script's own arguments.
+    """
     chosen = options_from(locals())
     path = output_path(output) if output else Path(f"{chosen.script.stem}.dock")
     check_output(path, chosen.script, *chosen.misses)

@@ -48,23 +48,65 @@ def file_option(*names: str, help: str, metavar: str = "PATH") -> Any:
 Script = Annotated[str | None, Argument(metavar="SCRIPT", help="An ordinary script that launches Triton kernels.")]
 Modules = Annotated[
     list[str] | None,
-    Option("-m", "--module", metavar="MODULE", help="Run this as python -m does, not a SCRIPT."),
+    Option(
+        "-m",
+        "--module",
+        metavar="MODULE",
+        help="Run this module in place of a SCRIPT, as python -m does. Put its arguments after --.",
+    ),
 ]
 Arguments = Annotated[list[str] | None, Argument(metavar="[-- ARGS]", help="The script's own arguments.")]
 Targets = Annotated[
-    list[str] | None, Option("--target", help="sm_90, gfx942, H200...; repeat it. [default: the GPU, else sm_90]")
+    list[str] | None,
+    Option(
+        "--target",
+        help="An architecture (sm_90, gfx942), a card (H200), or a card that you describe (sm_90,name=NAME,sms=N). "
+        "Repeat it for several. [default: the GPU present, else sm_90]",
+    ),
 ]
-Triton = Annotated[str | None, Option(metavar="RELEASE", help="Fetch this release and build with it.")]
+Triton = Annotated[
+    str | None, Option(metavar="RELEASE", help="Build with this Triton release, which is fetched once into the cache.")
+]
 Jobs = Annotated[int | None, Option("-j", "--jobs", help="Compiler processes. [default: one a core]")]
-Options = Annotated[list[str] | None, Option("--option", metavar="NAME=VALUE", help="A compile option; repeat it.")]
-ExactOnly = Annotated[bool, Option("--exact-only", help="Build no fallback variants.")]
-WhichConfigs = Annotated[Configs, Option(help="Autotune configs: the first that fits, or all that do.")]
-NoData = Annotated[bool, Option("--no-data", help="Keep no data in tensors over 1 MiB.")]
+Options = Annotated[
+    list[str] | None,
+    Option(
+        "--option",
+        metavar="NAME=VALUE",
+        help="A Triton compile option, for each launch that does not set it itself. Repeat it for several.",
+    ),
+]
+ExactOnly = Annotated[
+    bool,
+    Option(
+        "--exact-only",
+        help="Build only what the JIT would compile: no fallback variants, and none for integers that are 1.",
+    ),
+]
+WhichConfigs = Annotated[
+    Configs,
+    Option(help="Build the first autotune config that compiles and fits, or all that do, for `drydock tune` to time."),
+]
+NoData = Annotated[
+    bool,
+    Option(
+        "--no-data",
+        help="Keep no data in tensors over 1 MiB, and skip the operators on them. The threshold falls to 16 KiB once "
+        "the script has made 512 MiB of small tensors.",
+    ),
+]
 Kernel = Annotated[str | None, Option(metavar="NAME", help="Build only this kernel.")]
 Signatures = Annotated[
-    list[str] | None, Option("--signature", metavar="TYPES", help='With --kernel: "*fp32:16, i32, 1024".')
+    list[str] | None,
+    Option(
+        "--signature",
+        metavar="TYPES",
+        help="With --kernel, import the script and build with no example call. Give a type or a constant for each "
+        'argument, as in "*fp32:16, i32, 1024, tl.float16", where :16 means a multiple of 16 and :1 means 1. '
+        "Repeat it for more variants.",
+    ),
 ]
-Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Stop a target's build after this long.")]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Fail if one target's build takes longer than this.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Compile everything, and keep nothing for the next build.")]
 
 

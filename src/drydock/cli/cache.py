@@ -11,7 +11,11 @@ app = Typer(rich_markup_mode=None)
 
 @app.callback(invoke_without_command=True)
 def show(context: Context) -> None:
-    """Show or prune the cache of compiled jobs and fetched Triton releases."""
+    """Show or prune the cache of compiled jobs and fetched Triton releases.
+
+    The folder is DRYDOCK_CACHE_DIR, else $XDG_CACHE_HOME/drydock, else ~/.cache/drydock. build and explore use its
+    jobs; import, resume and the views of passes do not.
+    """
     if context.invoked_subcommand:
         return
     from drydock.jobs.cache.prune import disk_usage
@@ -27,16 +31,28 @@ def show(context: Context) -> None:
 @app.command()
 def prune(
     older_than: Annotated[
-        float | None, Option(metavar="DAYS", min=0, help="Remove the jobs unused for this long; 0 is all of them.")
+        float | None,
+        Option(
+            metavar="DAYS",
+            min=0,
+            help="Remove the compiled jobs that no build has used for this long. 0 removes them all.",
+        ),
     ] = None,
     max_size: Annotated[
-        str | None, Option(metavar="SIZE", help="Keep the jobs last used, up to 500M, 2G or the like.")
+        str | None,
+        Option(metavar="SIZE", help="Keep only the most recently used jobs, up to a size such as 500M or 2G."),
     ] = None,
     triton: Annotated[
-        list[str] | None, Option(metavar="RELEASE|all", help="Remove this fetched release; repeat it.")
+        list[str] | None,
+        Option(
+            metavar="RELEASE|all", help="Remove this fetched Triton release, or all of them. Repeat it for several."
+        ),
     ] = None,
 ) -> None:
-    """Remove what the options name, or else the jobs that no build has used for 30 days."""
+    """Remove what the options name, or else the jobs that no build has used for 30 days.
+
+    Pruning jobs is safe during a build. Removing a release fails any build that is using it.
+    """
     from drydock.jobs.cache.prune import parse_size, prune_jobs, remove_releases
     from drydock.views.tables import size_text
 

@@ -18,12 +18,27 @@ def command(
     args: shared.Arguments = None,
     modules: shared.Modules = None,
     output: Annotated[
-        Path | None, shared.file_option("-o", "--output", help="The page. [default: the input's name, .html]")
+        Path | None,
+        shared.file_option(
+            "-o", "--output", help="The page to write. [default: the input's name, with .html, in the current folder]"
+        ),
     ] = None,
-    watch: Annotated[bool, Option("--watch", help="Serve the page, and refresh it at every save.")] = False,
-    port: Annotated[int, Option(min=0, max=65535, help="With --watch: the loopback port; 0 is any free one.")] = 0,
+    watch: Annotated[
+        bool,
+        Option(
+            "--watch",
+            help="Serve the page on 127.0.0.1 until Ctrl-C, and rebuild at every save of the script, a module outside "
+            "site-packages, or one of up to 256 data files below the script's folder or the current one. The "
+            "page on disk always has the last good build.",
+        ),
+    ] = False,
+    port: Annotated[int, Option(min=0, max=65535, help="With --watch, the port to listen on. 0 is any free one.")] = 0,
     no_passes: Annotated[
-        bool, Option("--no-passes", help="Leave out the passes, which need a second compile.")
+        bool,
+        Option(
+            "--no-passes",
+            help="Leave out the MLIR passes, which need a second compile. Use it for a bundle that you do not trust.",
+        ),
     ] = False,
     targets: shared.Targets = None,
     triton: shared.Triton = None,
@@ -37,7 +52,11 @@ def command(
     timeout: shared.Timeout = None,
     no_cache: shared.NoCache = False,
 ) -> None:
-    """Write an HTML page of the source beside every stage and pass. The options from --target on are those of build."""
+    """Write an HTML page that shows the source beside every stage and pass.
+
+    The options from --target on are those of build. All but -j apply only to a script. Where SASS or passes cannot be
+    made, their pane says why. For a stripped bundle, the page shows only contracts and what the binaries hold.
+    """
     from drydock.builder.pass_dumps import passes_of
     from drydock.builder.paths import check_writable
     from drydock.builder.recompile import tools_of

@@ -8,14 +8,22 @@ from typer import Argument, Option
 
 def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE")],
-    host: Annotated[str, Option("--to", metavar="c|go|python|rust|tvm-ffi", help="What will call the kernels.")],
-    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder; it is made if need be.")],
+    host: Annotated[
+        str, Option("--to", metavar="c|go|python|rust|tvm-ffi", help="The host that will call the kernels.")
+    ],
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="DIR", help="The folder to write, which is created if necessary.")
+    ],
     name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="Names the files and functions. [default: BUNDLE's name]")
+        str | None,
+        Option(
+            "--name", metavar="NAME", help="The name for the generated files and functions. [default: BUNDLE's name]"
+        ),
     ] = None,
     keep_stages: Annotated[bool, Option("--keep-stages", help="Embed the sources and compiler stages too.")] = False,
     version: Annotated[
-        str | None, Option("--package-version", metavar="VERSION", help="Of a Python package. [default: 0.1.0]")
+        str | None,
+        Option("--package-version", metavar="VERSION", help="The version of a Python package. [default: 0.1.0]"),
     ] = None,
     module: Annotated[
         str | None, Option("--module", metavar="PATH", help="The import path of a Go module. [default: NAME]")

@@ -11,19 +11,43 @@ from drydock.cli.build_options import file_option
 def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE")],
     kernel: Annotated[str, Argument(metavar="KERNEL")],
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Stages from `drydock show`, one for a variant.")],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Edited stages from `drydock show`, one for each variant.")
+    ],
     output: Annotated[Path, file_option("-o", "--output", metavar="OUT", help="The new bundle.")],
     stage: Annotated[
         str | None,
         Option("--stage", metavar="STAGE", help="ttir, glir, ttgir, llir, ptx or amdgcn. [default: FILE's suffix]"),
     ] = None,
     variant: Annotated[
-        int | None, Option(metavar="N", help="The variant that FILE came from. [default: by its name, else its text]")
+        int | None,
+        Option(
+            metavar="N",
+            help="The variant that FILE came from, whose guards it gets. [default: the number in a name such as "
+            "add.2.ptx, else the variant with the nearest text]",
+        ),
     ] = None,
     target: Annotated[str | None, Option(metavar="T", help="FILE came from a variant for this target.")] = None,
-    shared: Annotated[int | None, Option(metavar="BYTES", help="The dynamic shared memory to launch with.")] = None,
+    shared: Annotated[
+        int | None,
+        Option(
+            metavar="BYTES",
+            help="The dynamic shared memory to launch with, which the compiler does not work out after ttgir.",
+        ),
+    ] = None,
 ) -> None:
-    """Compile an edited stage into a new bundle, in which the kernel runs only edited code."""
+    """Compile an edited stage into a new bundle, in which the kernel runs only edited code.
+
+    The release that built the bundle runs the remaining stages. The kernel then has one variant for each FILE, and
+    those of earlier edits, all with the tier `edited`. Each inherits its original's guards, options and autotune
+    config.
+
+    An edited variant can be shown and resumed again. Resuming it from an earlier stage discards the later edit and its
+    --shared, but keeps a changed num-warps.
+
+    On Triton 3.2 and 3.3 for NVIDIA, a build uses 32-bit shared pointers, but resuming from ttir may use 64-bit ones
+    and so give other machine code.
+    """
     from drydock.builder.paths import check_output
     from drydock.builder.resume.api import Edits, resume
     from drydock.bundle import read_bundle, write_bundle

@@ -15,7 +15,10 @@ def command(
     script: Script = None,
     arguments: Arguments = None,
     modules: Modules = None,
-    strict: Annotated[bool, Option("--strict", help="Raise on a miss, and never fall back to the JIT.")] = False,
+    strict: Annotated[
+        bool,
+        Option("--strict", help="Raise on a call that the bundle cannot serve, instead of falling back to the JIT."),
+    ] = False,
 ) -> None:
     """Run a script on a GPU, with its Triton launches and those of its subprocesses served from the bundle."""
     from drydock.serve.processes.running import run

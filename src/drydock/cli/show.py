@@ -11,16 +11,53 @@ _STAGES = "python, source (the first MLIR), ttir, glir, ttgir, llir, ptx, sass, 
 
 def command(
     bundle: Annotated[Path, Argument(metavar="BUNDLE")],
-    kernel: Annotated[str | None, Argument(metavar="[KERNEL]", help="Needed if the bundle has several.")] = None,
+    kernel: Annotated[
+        str | None,
+        Argument(
+            metavar="[KERNEL]", help="Needed if the bundle has several. Write name@id or @id if they share a name."
+        ),
+    ] = None,
     stage: Annotated[str | None, Option("--stage", metavar="STAGE", help=f"{_STAGES} [default: ptx or amdgcn]")] = None,
-    variant: Annotated[int | None, Option(metavar="N", help="As inspect numbers them. [default: the first]")] = None,
+    variant: Annotated[
+        int | None,
+        Option(metavar="N", help="The variant's number in `drydock inspect`. [default: the first that has the stage]"),
+    ] = None,
     target: Annotated[str | None, Option(metavar="T", help="Only this target's variants.")] = None,
-    line: Annotated[str | None, Option(metavar="[FILE:]N", help="Keep what came from this source line.")] = None,
-    passes: Annotated[bool, Option("--passes", help="List the MLIR passes, and what each changed.")] = False,
-    one_pass: Annotated[str | None, Option("--pass", metavar="NAME|N", help="Only this pass.")] = None,
-    out: Annotated[Path | None, Option("-o", "--out", metavar="DIR", help="Write every variant's stages here.")] = None,
+    line: Annotated[
+        str | None,
+        Option(
+            metavar="[FILE:]N",
+            help="Keep only what came from this source line, with the code inlined there. [default FILE: the kernel's]",
+        ),
+    ] = None,
+    passes: Annotated[
+        bool,
+        Option(
+            "--passes",
+            help="Compile the variant again, and list the MLIR passes with the diff of each. --stage and --line "
+            "narrow the list. On Triton 2.x it ends at ttgir.",
+        ),
+    ] = False,
+    one_pass: Annotated[str | None, Option("--pass", metavar="NAME|N", help="Show only this pass.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            "-o",
+            "--out",
+            metavar="DIR",
+            help="Write the chosen variants' stages as files such as add.0.ptx, and with --passes the IR after each "
+            "pass. A file that you edited since is moved to edited-1/, not overwritten.",
+        ),
+    ] = None,
 ) -> None:
-    """Print a stage of a kernel's compilation, or the passes between stages."""
+    """Print a stage of a kernel's compilation, or the passes between stages.
+
+    A stripped bundle has only the binary, its SASS, and any PTX that it kept for newer GPUs. A binary is not printed to
+    a terminal.
+
+    SASS comes from the installed Triton's nvdisasm, or TRITON_NVDISASM_PATH. If that cannot read the code, the release
+    that built it is fetched. A spill is given the source line of the instruction before it.
+    """
     from drydock.builder.pass_dumps import passes_of
     from drydock.builder.recompile import tools_of
     from drydock.bundle import read_bundle

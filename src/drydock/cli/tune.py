@@ -17,9 +17,15 @@ def command(
     output: Annotated[
         Path | None, file_option("-o", "--output", help="The tuned bundle. [default: BUNDLE itself]")
     ] = None,
-    drop_losers: Annotated[bool, Option("--drop-losers", help="Leave out the configs that never won.")] = False,
+    drop_losers: Annotated[
+        bool,
+        Option("--drop-losers", help="Leave out the configs that never won, wherever a winner takes the same calls."),
+    ] = False,
 ) -> None:
-    """On a GPU, time a bundle's autotune configs on a script's arguments, and store the winners."""
+    """On a GPU, time a bundle's autotune configs on a script's arguments, and store the winners.
+
+    Nothing is compiled, so a miss is an error. Build with --configs all to give tuning a choice.
+    """
     from drydock.builder.paths import check_output
     from drydock.cli.terminal import results
     from drydock.serve.tune import tune

@@ -14,9 +14,18 @@ def command(
     script: Script = None,
     arguments: Arguments = None,
     modules: Modules = None,
-    no_eager: Annotated[bool, Option("--no-eager", help="Only call each model, as under compute-sanitizer.")] = False,
+    no_eager: Annotated[
+        bool,
+        Option(
+            "--no-eager",
+            help="Call each model without comparing it with eager torch, which is quicker under compute-sanitizer.",
+        ),
+    ] = False,
 ) -> None:
-    """On a GPU, compare a script's launches from the bundle with the JIT's, and its models with eager torch."""
+    """On a GPU, compare a script's launches from the bundle with the JIT's, and its models with eager torch.
+
+    The exit status is 1 on a difference or a miss.
+    """
     from drydock.cli.terminal import results
     from drydock.serve.verify import verify
     from drydock.views.serving import comparisons, outcomes

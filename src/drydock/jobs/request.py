@@ -16,7 +16,7 @@ DEFAULT_BUDGET = 256  # regions, and exact variants, of one declared function
 
 @dataclass(frozen=True)
 class BuildOptions:
-    """Each field is the keyword of `drydock.build` with the same name, which docs/guides/build.md describes."""
+    """Each field is the keyword of `drydock.build` with the same name, which `drydock build --help` describes."""
 
     script: Path  # with `module`, its `local_path`, which need not exist
     module: str | None = None
