@@ -29,14 +29,40 @@ def is_within(part, whole):
     return part == whole
 
 
-@runs(build=("README", "$ drydock build"), tally=("cache", "from the cache"), facts=("build", '"format"'))
+@runs(build=("build", "$ drydock inspect"), tally=("cache", "from the cache"), facts=("build", '"format"'))
 def test_the_first_build(build, tally, facts, folder, no_gpu):
     (folder / "examples").symlink_to(harness.ROOT / "examples")
     (folder / "add.dock").unlink()
-    (done,) = type_in(build, folder, no_gpu)
-    assert shown(build) and shown(build) in done.stdout
+    done, listing = type_in(build, folder, no_gpu)
+    assert shown(build) and shown(build) in listing.stdout
     assert re.search(re.sub(r"\d+", r"\\d+", tally.text), done.stdout)
     assert is_within(json.loads(facts.text), harness.inspect(folder / "add.dock"))
+
+
+@runs(kernel=("build", "@triton.autotune"), calls=("build", "# refused"))
+def test_what_a_bundle_fills_in(kernel, calls, tmp_path, drivers, log):
+    harness.write(tmp_path / "clear.py", f"import torch, triton, triton.language as tl\n{kernel.text}")
+    said = harness.drydock("build", "clear.py", "--target", "sm_90", "--exact-only", cwd=tmp_path).stdout
+    assert "clear (untuned)" in said
+    lines = ["import drydock, pytest", "from recording.arrays import ExchangeArray"]
+    lines.append("kernels, x = drydock.load('clear.dock'), ExchangeArray(4096)")
+    lines.append("grid = lambda meta: (meta['n'] // meta['BLOCK'],)")
+    reasons = iter(("EVEN is missing", "Build with such a call"))
+    for line in calls.text.splitlines():
+        is_refused = "# refused" in line
+        lines.append(
+            f"with pytest.raises(drydock.DrydockError, match={next(reasons)!r}): " + line if is_refused else line
+        )
+    harness.python("\n".join(lines), cwd=tmp_path, env=drivers.environment(log=log))
+    assert [launch.grid for launch in recording.read_launches(log)] == [(16, 1, 1), (8, 1, 1)]
+
+
+@runs(wrapper=("functions", "multi_processor_count"), note=("functions", "the SM count is read"))
+def test_the_sm_count(wrapper, note, tmp_path):
+    kernel = "@triton.jit\ndef clear_kernel(x, n):\n    tl.store(x + tl.program_id(0), 0, tl.program_id(0) < n)\n"
+    start = f"import drydock, torch, triton\nimport triton.language as tl\n\n{kernel}"
+    harness.write(tmp_path / "clear.py", f"{start}{wrapper.text}drydock.function(clear, (torch.ones(8).cuda(),))")
+    assert note.text in harness.drydock("build", "clear.py", "--target", "sm_90", cwd=tmp_path).stderr
 
 
 @runs(build=("build", "--signature"))
