@@ -176,7 +176,7 @@ static void add_attributes(const dd_variant *record, dd_module *module) {
   }
 }
 
-/* A buffer is safe only if the driver confirms the offset and size of each parameter. */
+/* A buffer is safe only if the driver confirms the offset and size of each parameter, which it can from CUDA 12.4. */
 static bool cuda_takes_buffer(const dd_module *module) {
   if (!cu.cuFuncGetParamInfo) return false;
   for (const dd_move *move = module->moves; move < module->moves + module->move_count; move++) {

@@ -1,11 +1,17 @@
-/* A model as the bundle has it: the records of its tensors and its faults. docs/internals/format.md specifies them. */
+/* A model as the bundle has it: the records of its tensors and its faults. This file specifies their fields, and
+ * docs/internals/format.md how they fit together. */
 #ifndef DD_MODEL_H
 #define DD_MODEL_H
 
 #include "../bundle/bundle.h"
 
 /* The first three tables are as in a kernel, and only the strings are used. */
-enum { DD_TENSORS = DD_ARGUMENTS + 1, DD_TENSOR_NAMES, DD_FAULTS, DD_MODEL_TABLE_COUNT };
+enum {
+  DD_TENSORS = DD_ARGUMENTS + 1, /* dd_model_tensor */
+  DD_TENSOR_NAMES,               /* uint32_t: a string */
+  DD_FAULTS,                     /* dd_fault */
+  DD_MODEL_TABLE_COUNT
+};
 
 enum { DD_IN_STATE_DICT = 1 };
 enum { DD_TENSOR_ALIGNMENT = 256 }; /* of each tensor in memory that the runtime allocates */
@@ -14,15 +20,18 @@ enum { DD_TENSOR_ALIGNMENT = 256 }; /* of each tensor in memory that the runtime
  * DD_MAX_TENSOR_BYTES. A weight is in the state dict, and what is there has a name. A pattern's size divides the span.
  * A constant has a pattern, and so has state that is not in the state dict, unless it is empty. A weight has none. */
 typedef struct {
-  uint8_t role, dtype, rank, flags;
-  uint32_t first_name, name_count;
-  uint32_t reserved;
-  dd_piece pattern; /* its size is 0 if there is none */
-  int64_t shape[DRYDOCK_MAX_DIMS], strides[DRYDOCK_MAX_DIMS];
+  uint8_t role; /* DRYDOCK_WEIGHT and the like */
+  uint8_t dtype, rank;
+  uint8_t flags;                   /* DD_IN_STATE_DICT */
+  uint32_t first_name, name_count; /* a run of DD_TENSOR_NAMES. A tied weight has several names */
+  uint32_t reserved;               /* zero */
+  dd_piece pattern;                /* in the section "patterns"; its size is 0 if there is none */
+  int64_t shape[DRYDOCK_MAX_DIMS], strides[DRYDOCK_MAX_DIMS]; /* in elements */
 } dd_model_tensor;
 
 typedef struct {
-  uint32_t code, message;
+  uint32_t code;    /* what a kernel stores in a fault tensor */
+  uint32_t message; /* a string */
 } dd_fault;
 
 _Static_assert(sizeof(dd_model_tensor) == 160 && sizeof(dd_fault) == 8, "format 1");

@@ -1,4 +1,12 @@
-"""The note that holds each variant's basis: by `name@id`, a row for each variant."""
+"""The `bases` note, which says what each variant was compiled from. It maps `name@id` to a row for each variant.
+
+A row is `[settings, hides_code, source_digest, needs_proof]`:
+
+- the settings that gave this binary, as a list of objects from names to text;
+- whether a constant was an object with behaviour, or null if none was examined;
+- in a stripped bundle, a digest of the variant's `source` stage;
+- whether Triton's front end must confirm the kernel before it is served (see docs/reference/identity.md).
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace

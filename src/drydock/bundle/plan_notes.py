@@ -1,4 +1,13 @@
-"""What only the views need of a function's plans: the user's lines, the temporaries, and measured times."""
+"""What only the views need of a function's plans: the user's lines, the temporaries, and measured times.
+
+The note is a JSON object with three lists:
+
+- `frames` has the user's statements, each as the fields of a `Frame`.
+- `stacks` has lists of indexes into `frames`, innermost first.
+- `plans` has, for each plan, `[the example's sizes, regions]`. A region is `[steps, temporaries, profiles]`. A step
+  lists indexes into `stacks`. A temporary is `[offset register, size register, first step, last step]`. A profile is
+  what `tune` measured: `[device, sizes, each step's fastest config, each step's microseconds]`.
+"""
 
 import math
 from collections.abc import Callable, Sequence

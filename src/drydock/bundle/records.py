@@ -1,4 +1,7 @@
-"""The records of format 1, as docs/internals/format.md specifies them."""
+"""The records of format 1. docs/internals/format.md says how they fit together.
+
+The runtime's format.h, plan_format.h and model.h name and describe each field.
+"""
 
 from enum import IntEnum, IntFlag
 from struct import Struct

@@ -12,6 +12,7 @@ from support.harness import ROOT
 
 import drydock
 from drydock import _native, cli
+from drydock.compiler.releases import RELEASES, Release
 from drydock.launch.explanation import Explanation
 from drydock.launch.functions import Function
 from drydock.launch.loaded import Bundle, Kernel
@@ -98,6 +99,14 @@ def test_the_api_page_has_every_public_name_with_its_parameters():
         names = {name for name in (*dir(kind), *fields) if not name.startswith("_")}
         public += [spelt(kind.__name__.lower(), name, getattr(kind, name, None)) for name in names]
     assert sorted(row[0] for row in rows("api")) == sorted(public)
+
+
+def test_the_support_page_has_each_targets_first_release():
+    table = [row for row in rows("support") if row[0].startswith(("sm_", "gfx"))]
+    stated = {target: row[1] for row in table for target in row[0].split(", ")}
+    assert "sm_90" in stated
+    first = {target: next(one for one in RELEASES if Release(one).is_known_to_build(target)) for target in stated}
+    assert stated == {target: release.rpartition(".")[0] for target, release in first.items()}
 
 
 def anchors(page):

@@ -2,7 +2,13 @@
  *
  * A launch asks dd_find_cached_module (lookup.h), which tries two levels: the stencil that is predicted to come next
  * (stencil.c), and then a table of call keys (call_keys.c). If both miss, selection runs. It starts with the variant
- * that a call of the same hash got (call_hash.c, choices.c), and checks its guards again. */
+ * that a call of the same hash got (call_hash.c, choices.c), and checks its guards again.
+ *
+ * A call always goes to selection if it has a tuple, a descriptor, scratch, an fp16 scalar, an omitted argument that is
+ * not a constant, over 128 arguments or parameters, streams to wait for, or a pointer that is not on the current
+ * context's device. A string argument, or options outside a function, rule out only the stencil.
+ *
+ * Seeded tests check that each level gives the same driver call or refusal as selection does. */
 #ifndef DD_CACHE_H
 #define DD_CACHE_H
 
