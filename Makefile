@@ -12,7 +12,7 @@ NATIVE := pyproject.toml CMakeLists.txt runtime/CMakeLists.txt $(shell find runt
 # pyproject.toml says what each mark needs. A test with none of them is in `make test`.
 NEEDS := browser or cluster or cmake or cxx or go or install or lengthy or releases or rust or sanitizer or workload
 
-.PHONY: demo test test-rest test-matrix test-gpu test-all test-workloads test-installs lint bench
+.PHONY: demo test test-rest test-matrix test-gpu test-all test-workloads test-installs lint bench docs
 
 demo: .venv/.demo
 	drydock build examples/add/add.py -o build/add.dock
@@ -56,10 +56,13 @@ lint-python: .venv/.dev
 	mypy
 	lint-imports
 
+docs: .venv/.docs
+	mkdocs build --strict
+
 bench: .venv/.demo
 	python benchmarks/launch.py
 
-# See docs/reference/limits.md.
+# See CONTRIBUTING.md.
 .PHONY: fuzz
 fuzz: .venv/.dev system-tools
 	PYTHONPATH=tests python -m support.fuzz $(FUZZ)
@@ -88,6 +91,10 @@ $(UV):
 .venv/.demo .venv/.dev: .venv/.%: $(NATIVE) | $(UV)
 	mkdir -p build
 	$(UV) pip install --quiet --python $(BIN)/python --group $* --reinstall-package triton-drydock --editable .
+	touch $@
+
+.venv/.docs: pyproject.toml | $(UV)
+	$(UV) pip install --quiet --python $(BIN)/python --group docs
 	touch $@
 
 .venv/.gpu: pyproject.toml | .venv/.dev

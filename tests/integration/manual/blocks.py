@@ -1,4 +1,4 @@
-"""The code blocks of README.md and docs/, read from the Markdown itself."""
+"""The code blocks of the manual, read from the Markdown itself."""
 
 import functools
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support.harness import ROOT
 
-PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))}
+PAGES = {path.stem: path for path in sorted((*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")))}
 
 
 @functools.cache

@@ -24,7 +24,7 @@ def no_gpu():
 
 @pytest.fixture
 def folder(tmp_path, built):
-    """A reader's folder, with the README's add.dock."""
+    """A reader's folder, with the bundle of examples/add."""
     (tmp_path / "reader").mkdir()
     shutil.copy(built(harness.ROOT / "examples/add/add.py"), tmp_path / "reader/add.dock")
     return tmp_path / "reader"
@@ -38,7 +38,7 @@ def script(folder):
 
 @pytest.fixture
 def everything(built, folder):
-    """The README's `add`, a tuned `matmul`, the examples' `square_kernel` and `mlp`, and two small functions."""
+    """The examples' `add`, `square_kernel` and `mlp`, a tuned `matmul`, and two small functions."""
     scripts = ["tests/data/cases/matmul_tuned.py", "examples/mlp/mlp.py", "tests/data/functions/wrappers.py"]
     scripts.append("examples/tvm_ffi/square.py")
     parts = [read_bundle(path) for path in (folder / "add.dock", *(built(harness.ROOT / name) for name in scripts))]
