@@ -5,10 +5,12 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
+from contextlib import ExitStack
+from contextvars import Context, ContextVar
 from typing import Any, NoReturn
 
 from drydock import _native
+from drydock.compiler import live
 from drydock.schema.identity.watch import snapshot
 
 
@@ -88,6 +90,47 @@ def modules_with_compile() -> tuple[Any, ...]:
     return triton, triton.compiler, triton.compiler.compiler
 
 
+def before_each_compile(undo: ExitStack, check: Callable[[Any], None]) -> None:
+    """`check` gets the function, or None for a file of IR. No reference to `compile`, however old, gets past it."""
+    module = modules_with_compile()[-1]
+    stock = module.get_cache_manager
+
+    def get_cache_manager(key: str) -> Any:
+        if (caller := sys._getframe(1)).f_globals is vars(module):
+            names = caller.f_locals
+            check(getattr(names["src"], "fn", None) if "src" in names else names.get("fn"))  # 2.2 has no sources
+        return stock(key)
+
+    live.patch(undo, module, "get_cache_manager", get_cache_manager)
+
+
+class Preloading(StandIn):
+    """A function whose `preload` stops where it would compile."""
+
+    compile = staticmethod(_stop)
+
+    def _do_compile(self, *args: Any, **kwargs: Any) -> Any:
+        return type(self._original)._do_compile(self, *args, **kwargs)
+
+
+def preloaded_source(stock_preload: Callable[..., Any], function: Any, data: str) -> tuple[Any, Any, Any]:
+    """The source, target and options that `preload` would compile.
+
+    Up to 3.4 it calls `triton.compile`, whose patch must pass on to the `compile` of a function that is `Preloading`.
+    """
+    try:
+        Context().run(stock_preload, Preloading(function), data)  # outside any AsyncCompileMode
+    except _Stopped as stopped:
+        source, target, options = _compile_arguments(*stopped.args[0], **stopped.args[1])
+        source.fn = function
+        return source, target, options
+    raise AssertionError("preload did not compile")
+
+
+def _compile_arguments(src: Any, target: Any = None, options: Any = None) -> tuple[Any, Any, Any]:
+    return src, target, options
+
+
 def hook_keywords(
     stock_run: Callable[..., Any], function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Mapping[str, Any]:
@@ -135,8 +178,9 @@ def load_stored_winner(check_disk_cache: Callable[..., Any], tuner: Any, key: An
     import triton
 
     knobs = triton.knobs.cache
+    is_in_files = knobs.manager_class in (None, triton.runtime.cache.FileCacheManager)
     # Triton hashes all its own files to ask, which is slow, and makes a folder.
-    if not knobs.manager_class and not glob.glob(os.path.join(glob.escape(knobs.dir), "*", "*.autotune.json")):
+    if is_in_files and not glob.glob(os.path.join(glob.escape(knobs.dir), "*", "*.autotune.json")):
         return False
     try:
         check_disk_cache(tuner, key, configs, _stop)

@@ -108,8 +108,14 @@ class Server:
         live.patch(self._patches, functions, "run", self._route)
         run_tuned = self._autotuning.run if type(self).run_tuned is Server.run_tuned else self.run_tuned
         live.patch(self._patches, tuners, "run", lambda tuner, /, *args, **kwargs: run_tuned(tuner, args, kwargs))
-        for module in hooks.modules_with_compile():
+        modules = hooks.modules_with_compile()
+        if hasattr(functions, "preload"):
+            preload = self._serving_preload(functions.preload, modules[0].compile)
+            live.patch(self._patches, functions, "preload", preload)
+        for module in modules:
             live.patch(self._patches, module, "compile", self._serving_compile(module.compile))
+        self._stands_aside = False
+        hooks.before_each_compile(self._patches, self._refuse_if_strict)
         live.defer_c_compiler(self._patches, _device_properties)
         self.handles.show_in_caches(self._patches)
         inductor = Inductor(self, self._patches)
@@ -155,7 +161,11 @@ class Server:
     def standing_aside(self) -> Iterator[None]:
         """Meanwhile Triton launches and autotunes by itself."""
         functions, tuners = live.launch_classes()
-        with live.patched(functions, "run", self.jit_run), live.patched(tuners, "run", self.stock_tuned_run):
+        with (
+            live.patched(functions, "run", self.jit_run),
+            live.patched(tuners, "run", self.stock_tuned_run),
+            live.patched(self, "_stands_aside", True),
+        ):
             yield
 
     def miss(self, function: Any, refusal: Refusal) -> None:
@@ -342,21 +352,58 @@ class Server:
         def compile_source(*args: Any, **kwargs: Any) -> Any:
             caller = str(sys._getframe(1).f_globals.get("__name__"))
             compile_now = functools.partial(stock, *args, **kwargs)
+            function = getattr(args[0] if args else kwargs.get("src"), "fn", None)
+            if isinstance(function, hooks.Preloading):
+                return function.compile(*args, **kwargs)
             if Server._installed is not self or caller.startswith(_COMPILING_PACKAGES):
                 return compile_now()
-            function = getattr(args[0] if args else kwargs.get("src"), "fn", None)
-            try:
-                if not hasattr(function, "params"):
-                    raise Refusal("triton.compile: only an ASTSource is served, from Triton 3.0.")
-                return served_source(self, compile_now, *args, **kwargs)
-            except Exception as error:
-                refusal = _as_refusal(function, error)
-            if foreseen := errors.of_source(self, *args, **kwargs):
-                return foreseen.compiled(compile_now)
-            self.miss(function, refusal)
-            return compile_now()
+            served = self._serve_source(function, compile_now, *args, **kwargs)
+            return served() if served else compile_now()
 
         return compile_source
+
+    def _serving_preload(self, stock: Callable[..., Any], compile_: Callable[..., Any]) -> Callable[..., Any]:
+        """What is served stays out of the JIT's cache, where it would outlive `undo`."""
+
+        @functools.wraps(stock)
+        def preload(function: Any, specialization_data: str) -> Any:
+            try:
+                self.check_hooks(function)
+                request = hooks.preloaded_source(stock, function, specialization_data)
+            except Refusal as refusal:
+                self.miss(function, refusal)
+                return stock(function, specialization_data)
+            compile_now = functools.partial(compile_, *request)
+            served = self._serve_source(function, compile_now, *request, is_preloaded=True)
+            return hooks.compiled_as_asked(served) if served else stock(function, specialization_data)
+
+        return preload
+
+    def _serve_source(
+        self, function: Any, compile_now: Callable[[], Any], /, *args: Any, **kwargs: Any
+    ) -> Callable[[], Any] | None:
+        """What does as `triton.compile` of these arguments would, or None after a miss."""
+        try:
+            if not hasattr(function, "params"):
+                raise Refusal("triton.compile: only an ASTSource is served, from Triton 3.0.")
+            kernel = served_source(self, compile_now, *args, **kwargs)
+            return lambda: kernel
+        except Exception as error:
+            refusal = _as_refusal(function, error)
+        if foreseen := errors.of_source(self, *args, **kwargs):
+            return functools.partial(foreseen.compiled, compile_now)
+        self.miss(function, refusal)
+        return None
+
+    def _refuse_if_strict(self, function: Any) -> None:
+        """Whatever route has led to Triton's compiler, a strict kernel goes no further."""
+        if self.is_strict and not self._stands_aside and self.lookup.is_strict(function):
+            refusal = Refusal(
+                f"{getattr(function, '__name__', 'triton.compile')}: Triton's compiler was called by a route that is "
+                "not served, such as a reference to `compile` or `JITFunction.run` from before `install`. Install "
+                "first, and launch the kernel or call triton.compile."
+            )
+            self.miss(function, refusal)
 
 
 class Installation:
