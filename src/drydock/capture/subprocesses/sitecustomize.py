@@ -14,11 +14,14 @@ import re
 import shlex
 import subprocess
 import sys
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 _VARIABLE = "DRYDOCK_SUBPROCESSES"
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
+_MANAGER = "TRITON_CACHE_MANAGER"
+_REFUSING_MANAGER = "drydock.compiler.unreached:CacheManager"
 # Each of these starts a Python that does not import this module.
 _OUT_OF_REACH = re.compile(
     r"(\bpython[\d.]*['\"]?( +-[bBdOPqsuvx]+| +-[WX] *\S+)* +-[bBdOPqsuvx]*[EIS]"
@@ -51,8 +54,11 @@ def pass_on(
 
     With the file `notes`, it does so as it starts, and only if its Python, Drydock and Triton are ours. Any other says
     so in that file. One that cannot call `entry` warns at a launch, or raises if `is_strict`. A subprocess that is
-    given an environment without the `variables` gets ours.
+    given an environment without the `variables` gets ours. If `is_strict`, one that is out of reach cannot compile.
     """
+    manager = _users_manager()
+    if is_strict and not notes:
+        os.environ[_MANAGER], variables = _REFUSING_MANAGER, [*variables, _MANAGER]
     ours = _installation()
     homes = {os.path.dirname(os.path.dirname(origin)) for origin in ours[1:] if origin}
     paths = [
@@ -61,11 +67,33 @@ def pass_on(
     orders = {"command": command, "entry": entry, "keywords": keywords, "is_strict": is_strict, "notes": notes}
     orders.update(installation=ours, prefix=sys.prefix, paths=[os.path.abspath(path) for path in paths])
     orders.update(after=after, variables={name: os.environ[name] for name in variables if name in os.environ})
+    orders.update(manager=manager)
     os.environ[_VARIABLE] = json.dumps(orders)
     os.environ["PYTHONPATH"] = _with_paths(os.environ.get("PYTHONPATH", ""), [_FOLDER])
     _keep_in_environments(orders)
+    _keep_users_manager(manager)
     if sys.flags.ignore_environment or sys.flags.no_site:
         _warn(orders, f"`drydock {command}` cannot reach spawned workers, which inherit Python's -I, -E or -S.")
+
+
+def _users_manager() -> str | None:
+    named = os.environ.get(_MANAGER)
+    return json.loads(os.environ.get(_VARIABLE, "{}")).get("manager") if named == _REFUSING_MANAGER else named
+
+
+def _keep_users_manager(manager: str | None) -> None:
+    """This process is reached, so here the refusing manager's name stands for the one that Triton would have had."""
+    module, _, refusing = _REFUSING_MANAGER.partition(":")
+    home, _, own = (manager or "triton.runtime.cache:FileCacheManager").partition(":")
+
+    def find(name: str) -> Any:
+        if name != refusing:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(home), own)
+
+    if os.environ.get(_MANAGER) == _REFUSING_MANAGER:
+        sys.modules[module] = types.ModuleType(module)
+        vars(sys.modules[module])["__getattr__"] = find
 
 
 def _with_paths(given: str, paths: Sequence[str]) -> str:
@@ -212,5 +240,6 @@ if __name__ == "sitecustomize":
     try:
         _run_the_hidden_one()
     finally:
+        _keep_users_manager(_users_manager())
         if _VARIABLE in os.environ and "drydock" not in sys._xoptions:  # that option marks Drydock's own processes
             _follow(json.loads(os.environ[_VARIABLE]))
