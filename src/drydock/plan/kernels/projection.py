@@ -25,6 +25,15 @@ def _vector(pointer, at, count):
 
 
 @triton.jit
+def _optional(pointer, at, count):
+    """An absent vector is a zero that nothing reads."""
+    vector = 0.0
+    if pointer is not None:
+        vector = _vector(pointer, at, count)
+    return vector
+
+
+@triton.jit
 def _activated(x, ACTIVATION: tl.constexpr):
     if ACTIVATION == "silu":
         x = x / (1 + libdevice.exp(-x))
@@ -38,18 +47,13 @@ def _activated(x, ACTIVATION: tl.constexpr):
 
 
 @triton.jit
-def _normed(row, inner, gain, shift, NORM: tl.constexpr, EPSILON: tl.constexpr, OFFSET: tl.constexpr, K: tl.constexpr):
+def _normed(row, inner, NORM: tl.constexpr, EPSILON: tl.constexpr, K: tl.constexpr):
     if NORM == "layer":
         row = tl.where(inner < K, row - tl.sum(row) / K, 0.0)
-    row *= tl.rsqrt(tl.sum(row * row) / K + EPSILON)
-    if gain is not None:
-        row *= _vector(gain, inner, K) + OFFSET
-    if shift is not None:
-        row += _vector(shift, inner, K)
-    return row
+    return row * tl.rsqrt(tl.sum(row * row) / K + EPSILON)
 
 
-@loads_early("weight0", "weight1", "weight2", "gated")
+@loads_early("weight0", "weight1", "weight2", "gated", "first_gain", "gain")
 @triton.jit(do_not_specialize=["rows"])
 def drydock_project(
     out0, out1, out2, summed, x, skip, first_gain, gain, shift, residual,
@@ -82,15 +86,29 @@ def drydock_project(
         tile = _tile(weight, columns, inner, count, K)
         if gated is not None:
             other = _tile(gated, columns, inner, count, K)
-        wait(DEPENDENT)
-        row = _vector(x, inner, K)
+        first_gains, gains = _optional(first_gain, inner, K), _optional(gain, inner, K)
+    wait(DEPENDENT)
+    # No load moves above a reduction's barrier, so all start here and wait for memory together.
+    lines = tl.arange(0, ROWS)[:, None]
+    places, inside = lines * count + columns[None, :], (lines < rows) & (columns[None, :] < count)
+    if residual is not None:
+        residuals = tl.load(residual + places, inside, other=0.0)
+    biases, gated_biases = _optional(bias, columns[None, :], count), _optional(gated_bias, columns[None, :], count)
+    if ROWS == 1:
+        row, skipped, shifts = _vector(x, inner, K), _optional(skip, inner, K), _optional(shift, inner, K)
         if skip is not None:
-            row = _normed(row, inner, first_gain, None, "rms", FIRST_EPSILON, FIRST_OFFSET, K) + _vector(skip, inner, K)
-            rounded = row.to(summed.dtype.element_ty)
+            row = _normed(row, inner, "rms", FIRST_EPSILON, K)
+            if first_gain is not None:
+                row *= first_gains + FIRST_OFFSET
+            rounded = (row + skipped).to(summed.dtype.element_ty)
             tl.store(summed + inner, rounded, (inner < K) & (tl.program_id(0) == 0))
             row = rounded.to(tl.float32)
         if NORM != "":
-            row = _normed(row, inner, gain, shift, NORM, EPSILON, OFFSET, K)
+            row = _normed(row, inner, NORM, EPSILON, K)
+            if gain is not None:
+                row *= gains + OFFSET
+            if shift is not None:
+                row += shifts
         terms = tile.to(tl.float32) * row[None, :]
         if gated is not None:
             other_terms = other.to(tl.float32) * row[None, :]
@@ -103,8 +121,6 @@ def drydock_project(
         if gated is not None:
             factor = tl.sum(other_terms, 1)[None, :]
     else:
-        wait(DEPENDENT)
-        lines = tl.arange(0, ROWS)[:, None]
         total, factor = tl.zeros((ROWS, BLOCK_N), tl.float32), tl.zeros((ROWS, BLOCK_N), tl.float32)
         for start in range(0, K, BLOCK_K):
             at = start + inner
@@ -113,15 +129,13 @@ def drydock_project(
             if gated is not None:
                 factor = tl.dot(left, _tile(gated, columns, at, count, K).T, factor)
     if bias is not None:
-        total += _vector(bias, columns, count)[None, :]
+        total += biases
     total = _activated(total, ACTIVATION)
     if gated is not None:
         if gated_bias is not None:
-            factor += _vector(gated_bias, columns, count)[None, :]
+            factor += gated_biases
         total *= factor
-    lines = tl.arange(0, ROWS)[:, None]
-    places, inside = lines * count + columns[None, :], (lines < rows) & (columns[None, :] < count)
     if residual is not None:
-        total += tl.load(residual + places, inside, other=0.0).to(tl.float32)
+        total += residuals.to(tl.float32)
     tl.store(out + places, total, inside)
 # fmt: on
