@@ -61,8 +61,8 @@ def _read_early(block: list[ast.stmt], assigned: set[str]) -> set[str]:
 
 class Syntax(NamedTuple):
     chains: tuple[Chain, ...] = ()  # in the body, less those of arguments
+    arguments: frozenset[str] = frozenset()
     assigned: frozenset[str] = frozenset()
-    read_early: frozenset[str] = frozenset()
     inspects: bool = False  # whether it may tell an enum's member from the number or text that it equals
 
 
@@ -79,18 +79,29 @@ def _inspects(node: ast.AST) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def syntax_of(source: str) -> Syntax:
+    """A served kernel's first launch waits for this, so it walks the tree no more often than it must."""
     try:
         function = ast.parse(source).body[0]
     except SyntaxError:  # a lambda in the middle of a statement
         return Syntax()
-    own = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
     body: list[ast.stmt] = function.body if isinstance(function, ast.FunctionDef) else [function]
+    inside = [node for statement in body for node in ast.walk(statement)]
+    nodes = inside + [node for part in ast.iter_child_nodes(function) if part not in body for node in ast.walk(part)]
+    own = frozenset(node.arg for node in nodes if isinstance(node, ast.arg))
     return Syntax(
         tuple(sorted({chain for statement in body for chain in _chains_in(statement) if chain[0] not in own})),
-        frozenset(_names_in(function, ast.Store)),
-        frozenset(_read_early(body, set(own))),
-        any(_inspects(node) for statement in body for node in ast.walk(statement)),
+        own,
+        frozenset(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)),
+        any(map(_inspects, inside)),
     )
+
+
+@functools.lru_cache(maxsize=4096)
+def read_early(source: str) -> frozenset[str]:
+    """The names that a kernel may read before it assigns them."""
+    function = ast.parse(source).body[0]
+    body: list[ast.stmt] = function.body if isinstance(function, ast.FunctionDef) else [function]
+    return frozenset(_read_early(body, set(syntax_of(source).arguments)))
 
 
 def _is_triton_global(function: FunctionType, name: str) -> bool:

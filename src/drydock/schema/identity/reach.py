@@ -30,7 +30,16 @@ from drydock.schema.identity.kinds import (
     package_of,
     wrapped_by,
 )
-from drydock.schema.identity.names import Binding, Chain, bytecode_of, outside_chains, resolve, source_of, syntax_of
+from drydock.schema.identity.names import (
+    Binding,
+    Chain,
+    bytecode_of,
+    outside_chains,
+    read_early,
+    resolve,
+    source_of,
+    syntax_of,
+)
 
 _PURE_BUILTINS = frozenset({
     *("abs", "all", "any", "bool", "divmod", "enumerate", "float", "int", "isinstance", "len", "list", "max", "min"),
@@ -256,8 +265,8 @@ class Reach:
                 self._python_function(function)
             return
         # The digest leaves out a global whose name the kernel also assigns.
-        for name in sorted((syntax.read_early & syntax.assigned & function.__globals__.keys()) - roots):
-            if _may_be_read(function.__globals__[name]):
+        for name in sorted((syntax.assigned & function.__globals__.keys()) - roots):
+            if _may_be_read(function.__globals__[name]) and name in read_early(value.src):
                 self.doubts.append(name)
                 self._chain(function, (name,))
 
