@@ -26,7 +26,7 @@ from drydock.jobs.dispatch import Dispatcher, JobCounts, Remote
 from drydock.jobs.inputs.misses import read_misses
 from drydock.jobs.processes import private_folder
 from drydock.jobs.reporting import Reporter
-from drydock.jobs.request import DEFAULT_BUDGET, BuildOptions, Captured, CaptureRequest, Progress
+from drydock.jobs.request import BuildOptions, Captured, CaptureRequest, Progress
 from drydock.jobs.toolchain.fetch import cache_folder, find_toolchain
 from drydock.plan.passes.joining import join_functions
 from drydock.schema.errors import DrydockError, UsageError
@@ -162,7 +162,7 @@ def build(
     strip: bool = False,
     trust_release: bool = False,
     timeout: float | None = None,
-    budget: int = DEFAULT_BUDGET,
+    budget: int | None = None,
     cache: bool = True,
     scheduler: str | None = None,
     keep_partial: bool = False,

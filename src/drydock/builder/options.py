@@ -48,7 +48,7 @@ def check_options(options: BuildOptions) -> None:
         raise UsageError("--signature needs --kernel, to say whose it is.")
     if options.scheduler is not None and not options.scheduler.strip():
         raise UsageError("--scheduler is empty. Write tcp://HOST:PORT, or leave it out.")
-    if options.budget < 1:
+    if options.budget is not None and options.budget < 1:
         raise UsageError(f"--budget is {options.budget}, and must be at least 1.")
     if options.on_gpu and (options.signatures or not options.data):
         raise UsageError("--on-gpu runs the script with real data, so it goes with neither --signature nor --no-data.")

@@ -11,8 +11,6 @@ from drydock.schema.function import Function
 from drydock.schema.kernel import Kernel
 from drydock.schema.target import Target
 
-DEFAULT_BUDGET = 256  # regions, and exact variants, of one declared function
-
 
 @dataclass(frozen=True)
 class BuildOptions:
@@ -35,7 +33,7 @@ class BuildOptions:
     signatures: Sequence[str] = ()
     trust_release: bool = False
     timeout: float | None = None
-    budget: int = DEFAULT_BUDGET
+    budget: int | None = None
     cache: bool = True
     scheduler: str | None = None
     keep_partial: bool = False

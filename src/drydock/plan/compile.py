@@ -30,6 +30,7 @@ from drydock.schema.input_checks import InputCheck
 from drydock.schema.kernel import Contents, Kernel
 from drydock.schema.model import Model, Role
 
+_BUDGET = 256  # regions, and exact variants, of one declared function, unless --budget is given
 _MODEL_SAMPLES = 2  # seeded ones, beside each region's edges
 
 
@@ -44,14 +45,14 @@ class Traced:
     wrapper: Tracer | None = None  # runs a wrapper again, with plain sizes. A model is too slow for that
 
 
-FrontEnd = Callable[[Example, Solver, int, Interceptor, Recorder], Traced]
+FrontEnd = Callable[[Example, Solver, int | None, Interceptor, Recorder], Traced]
 
 
 def trace_wrapper(
-    example: Example, solver: Solver, budget: int, interceptor: Interceptor, recorder: Recorder
+    example: Example, solver: Solver, budget: int | None, interceptor: Interceptor, recorder: Recorder
 ) -> Traced:
     tracer = Tracer(example, interceptor, recorder)
-    traces = cover(example.signature, tracer, solver, budget, solver.find)
+    traces = cover(example.signature, tracer, solver, budget or _BUDGET, solver.find)
     checks = probed_checks(tracer, [trace for trace in traces if isinstance(trace.outcome, ir.Returned)])
     return Traced(traces, tracer.side_table.call_at, tracer.count_reads, frozenset(checks), tracer)
 
@@ -89,7 +90,7 @@ class Compilation:
             traced.call_at,
             recorder,
             request.target,
-            options.budget,
+            options.budget or _BUDGET,
             options.all_configs,
             self.is_model,
         )

@@ -15,7 +15,7 @@ from drydock.capture.multiprocessors import count_reads
 from drydock.compiler.jit.intercept import Interceptor
 from drydock.compiler.jit.tracing import tracing_launches
 from drydock.jobs.recorder import Recorder
-from drydock.jobs.request import DEFAULT_BUDGET, CaptureRequest
+from drydock.jobs.request import CaptureRequest
 from drydock.plan import ir
 from drydock.plan.compile import Traced
 from drydock.plan.export.dependent_launch import with_dependent_launches
@@ -269,7 +269,7 @@ class ModelFrontEnd:
         weights: Any,
         example: Example,
         solver: Solver,
-        budget: int,
+        budget: int | None,
         interceptor: Interceptor,
         recorder: Recorder,
     ) -> Traced:
@@ -290,7 +290,7 @@ class ModelFrontEnd:
             recorder,
             lambda sizes: self._announce(f"Lowering {name} at {sizes}".removesuffix(" at ")),
         )
-        tracer.budget = MODEL_BUDGET if budget == DEFAULT_BUDGET else budget
+        tracer.budget = budget or MODEL_BUDGET
         wanted = [
             size if size > 1 or signature.is_float(index) else max(one.least, min(_TYPICAL_SIZE, one.most))
             for index, (size, one) in enumerate(zip(signature.example, signature.dimensions, strict=True))

@@ -56,3 +56,21 @@ def test_what_no_plan_can_follow_fails_at_its_line(tmp_path, body):
     env = os.environ | {"PYTHONPATH": str(SCRIPTS)}
     done = harness.drydock("build", script.name, "--target", "sm_90", "--budget", "8", env=env, cwd=tmp_path, status=1)
     assert REFUSED[body] in done.stderr
+
+
+@pytest.mark.lengthy
+def test_a_model_takes_a_budget_that_equals_a_wrappers_default(tmp_path):
+    script = harness.write(
+        tmp_path / "script.py",
+        """
+        import drydock, torch
+
+        def f(x):
+            return x * int(x.shape[0])
+
+        size = torch.export.Dim("n", min=2, max=1000)
+        drydock.function(f, (torch.ones(5, device="cuda"),), dynamic_shapes=({0: size},))
+        """,
+    )
+    done = harness.drydock("build", script, "--target", "sm_90", "--budget", "256", cwd=tmp_path, status=1)
+    assert "over 256 paths" in done.stderr
