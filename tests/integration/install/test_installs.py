@@ -153,12 +153,24 @@ def test_the_runtime_installs_from_a_checkout(distributions, install):
     assert version.strip() == importlib.metadata.version("triton-drydock")
 
 
-@pytest.mark.parametrize("python", pythons(PYTHONS[0], PYTHONS[-1]))
-def test_declares_a_function_beside_torch(python, distributions, install, drivers, tmp_path):
-    installed = install(python, distributions.wheel(python), pinned("torch"))
-    installed.run("drydock", "build", PROGRAMS / "declares.py", "--target", "sm_90", "-o", "add.dock")
-    installed.run("python", PROGRAMS / "function_host.py", "add.dock", env=drivers.environment(log=tmp_path / "log"))
+@pytest.mark.parametrize(
+    ("form", "python"),
+    [
+        ("wheel", THIS_PYTHON),
+        pytest.param("git", THIS_PYTHON, marks=pytest.mark.matrix),
+        *(pytest.param("wheel", one, marks=pytest.mark.matrix) for one in ("3.10", "3.13") if one != THIS_PYTHON),
+    ],
+)
+def test_builds_a_function_and_a_model_beside_torch(form, python, distributions, install, drivers, tmp_path):
+    """NumPy and safetensors are the script's own needs."""
+    installed = install(python, distributions.requirement(form, python), pinned("torch"), "numpy", "safetensors")
+    scripts = PROGRAMS / "declares.py", harness.ROOT / "examples/hello/hello.py"
+    (tmp_path / "both.py").write_text("\n".join(script.read_text() for script in scripts))
+    installed.run("drydock", "build", "both.py", "--target", "sm_90", "-o", "hello.dock")
+    installed.run("python", PROGRAMS / "function_host.py", "hello.dock", env=drivers.environment(log=tmp_path / "log"))
     assert launched(tmp_path / "log") == [("axpy", 4, X, 1001)] * 2
+    installed.run("python", PROGRAMS / "model_host.py", env=drivers.environment(log=tmp_path / "model.log"))
+    assert [launch.symbol for launch in recording.read_launches(tmp_path / "model.log")] == ["drydock_project"] * 2
 
 
 def test_install_needs_only_triton(distributions, install, built, drivers, tmp_path):
