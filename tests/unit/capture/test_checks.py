@@ -304,6 +304,135 @@ WAIVED = {
             die("differs")
         assert die.__doc__ == "Its doc."
     """,
+    "short circuits and conditional expressions": """
+        from failing import die as imported, leave
+        def die(message="differs"):
+            raise ValueError(message)
+        close = torch.equal(out, ref)
+        close or die()  # waived
+        not close and die()  # waived
+        close or sys.exit("differs")  # waived
+        out.ndim == 2 or torch.allclose(out, ref) or imported()  # waived
+        out.ndim == 1 and close or imported()  # waived
+        error = (out - ref).abs().max().item()
+        error is not None and error < 1e-3 or leave("differs")  # waived
+        launch(plain) if close else die()  # waived
+        imported() if (out != ref).any() else print("same")  # waived
+        kept = out if close else die()  # waived
+        assert kept is out
+        checked = close or imported()  # waived
+        errors = []
+        close or errors.append("differs")
+        assert not errors  # waived
+        assert plain[0] == 5  # waived
+    """,
+    "a status that gathers": """
+        EXIT_FAILURE = 3
+        def compare(a, b):
+            if a.shape != b.shape:
+                return 2
+            return 0 if torch.equal(a, b) else 1  # waived
+        close = torch.equal(out, ref)
+        if not close:  # waived
+            sys.exit(EXIT_FAILURE)
+        status = int(not close)  # waived
+        for tensor in (out, ref):
+            if tensor.shape != (4,):
+                status = 2
+            if not torch.equal(tensor, ref):  # waived
+                status += 1
+            status |= compare(tensor, ref)
+        wrong = (out != ref).sum().item()  # waived
+        status += np.abs(out.cpu().numpy() - 2).max() > 1e-3  # waived
+        status = max(status, wrong)
+        if status:
+            sys.exit(int(status))
+        launch(plain)
+        assert plain[0] == 5  # waived
+        raise SystemExit(int(status))
+    """,
+    "a status that starts as a failure": """
+        def finish(code):
+            sys.exit(code)
+        def main():
+            status = 1
+            if torch.equal(out, ref):  # waived
+                status = 0
+            return status
+        result = main()
+        finish(result or (out != ref).any().item())  # waived
+    """,
+    "a negated flag": "ok = torch.equal(out, ref)\nsys.exit(not ok)  # waived",
+    "a converted flag": "ok = torch.equal(out, ref)\nraise SystemExit(int(not ok))  # waived",
+    "a count of failures": """
+        errors = [] if torch.equal(out, ref) else ["differs"]
+        sys.exit(len(errors))  # waived
+    """,
+    "match": """
+        from failing import die
+        match out.sum().item():
+            case 8 | 9:  # waived
+                launch(plain)
+            case _:
+                raise ValueError
+        match torch.equal(out, ref), out.ndim:
+            case True, 1:  # waived
+                pass
+            case _:
+                die()
+        match (out - ref).abs().max().item():
+            case error if error > 1e-3:  # waived
+                raise ValueError(error)
+        match torch.allclose(out, ref):
+            case False:  # waived
+                sys.exit(1)
+        match len(out), "a":
+            case 4, "b":
+                raise ValueError
+            case 4, _ if error:
+                seen = True
+        assert seen and plain[0] == 5  # waived
+    """,
+    "loops that fail": """
+        from failing import die
+        for index in (out != 2).nonzero():  # waived
+            raise ValueError(f"{out[index]} at {index}")
+        wrong = [i for i, value in enumerate(out.tolist()) if value != 2]
+        for index in wrong[:3]:  # waived
+            print(index)
+            sys.exit(1)
+        for index in wrong:  # waived
+            die(index)
+        for index in (i for i in range(4) if out[i] != 2):  # waived
+            raise ValueError
+        while not torch.equal(out, ref):  # waived
+            raise ValueError
+        for value in out.tolist():
+            if value != 2:  # waived
+                raise ValueError
+        for tolerance in (1e-5, 1e-3):
+            if torch.allclose(out, ref, atol=tolerance):  # waived  # warns
+                break
+            print("not within", tolerance)
+        else:
+            raise ValueError
+    """,
+    "torch's asserts": """
+        import pytest
+        from torch import _check_value as check
+        error = (out - ref).abs().max().item()
+        torch._assert(error < 1e-3, "differs")  # waived
+        torch._assert((out == ref).all(), "differs")  # waived
+        torch._check(torch.equal(out, ref) and out.ndim == 1, lambda: "differs")  # waived
+        torch._check_index(cond=error == 0)  # waived
+        torch._check_with(KeyError, error == 0, None)  # waived
+        torch._check_tensor_all(out == ref)  # waived
+        check(torch.equal(out, ref))  # waived  # warns
+        with pytest.raises(RuntimeError):
+            torch._check(error == 0)
+        with pytest.raises(RuntimeError):  # waived
+            torch._check(error > 0)
+    """,
     "flags that only the data spoils": """
         ok, problem = out.ndim == 1, None
         if out.shape != (4,):
@@ -510,8 +639,131 @@ FAILING = {
             print(out.tolist())
             assert out.ndim == 1
     """,
+    "or, on a shape": "def die():\n    raise AssertionError  # fails\nout.tolist()\nout.ndim == 2 or die()",
+    "or, on two conditions": """
+        def die():
+            raise AssertionError  # fails
+        torch.equal(out, ref) and out.ndim == 2 or die()
+    """,
+    "imported helper after or": "from failing import die\ntorch.equal(out, ref[:3]) or die()  # fails",
+    "imported helper after a flag": """
+        from failing import die
+        ok = torch.equal(out, ref) and out.ndim == 2
+        checked = ok and out[0] == 2 or die()  # fails
+    """,
+    "and, on unseen tensors": "from failing import die\nout.tolist()\nnot torch.equal(plain, ref) and die()  # fails",
+    "conditional expression": """
+        def die():
+            raise AssertionError  # fails
+        kept = out if torch.equal(out, ref) and out.ndim == 2 else die()
+    """,
+    "match on a shape": "out.tolist()\nmatch out.ndim:\n    case 1:\n        raise AssertionError  # fails",
+    "match on one item of two": """
+        match torch.equal(out, ref), out.ndim:
+            case True, 2:
+                pass
+            case _:
+                raise AssertionError  # fails
+    """,
+    "match on a shared flag": """
+        ok = torch.equal(out, ref) and out.ndim == 2
+        match ok:
+            case False:
+                raise AssertionError  # fails
+    """,
+    "match on a length": """
+        match out.tolist():
+            case [_, _]:
+                pass
+            case _:
+                raise AssertionError  # fails
+    """,
+    "match with no way to pass": """
+        match out[0].item():
+            case 2:
+                raise ValueError
+            case _:
+                raise AssertionError  # fails
+    """,
+    "loop over the values": "for value in out.tolist():\n    raise AssertionError  # fails",
+    "loop over a generator": "for value in (item.item() for item in out):\n    raise AssertionError  # fails",
+    "loop over unseen data": "out.tolist()\nfor at in (plain != ref).nonzero():\n    raise AssertionError  # fails",
+    "loop over collected failures": """
+        errors = []
+        if not torch.equal(out, ref):
+            errors.append("values")
+        if out.ndim != 2:
+            errors.append("shape")
+        for error in errors:
+            raise AssertionError(error)  # fails
+    """,
+    "while on a shape": "while not torch.equal(out, ref) or out.ndim != 2:\n    raise AssertionError  # fails",
+    "torch._assert on a shape": "torch._assert(out.ndim == 2, f'{out[0].item()}')  # fails",
+    "torch._assert on two sizes": "torch._assert(torch.equal(out, ref[:3]), '')  # fails",
+    "torch._assert on two conditions": "torch._assert(out[0] == 2 and out.ndim == 2, '')  # fails",
+    "torch._assert on unseen tensors": "out.tolist()\ntorch._assert((plain == ref).all(), '')  # fails",
+    "torch._check in a later iteration": """
+        for tensor in (out, plain):
+            value = tensor[0].item()
+            torch._check_with(AssertionError, value == 2, None)  # fails
+    """,
     "other condition": "assert out.sum().item() == 0 and out.numel() == 5  # fails",
 }
+
+
+FAILING_STATUSES = {
+    "a shape": "out.tolist()\nstatus = int(out.ndim != 2)\nsys.exit(status)",
+    "two sizes": "status = 0 if torch.equal(out, ref[:3]) else 1\nsys.exit(status)",
+    "a flag of two conditions": "ok = torch.equal(out, ref) and out.ndim == 2\nraise SystemExit(int(not ok))",
+    "a second term": "sys.exit((out != ref).sum().item() + (out.ndim != 2))",
+    "either arm": "status = 1 if torch.equal(out, ref) else 2\nsys.exit(status)",
+    "a tensor": "sys.exit((out != ref).sum())",
+    "a message": "message = f'off by {(out - ref).max()}'\nsys.exit(message)",
+    "no reprieve": "status = 1\nif torch.equal(out, ref) and out.ndim == 2:\n    status = 0\nsys.exit(status)",
+    "an earlier iteration": """
+        failures = 0
+        for tensor in (out[:3], out):
+            if tensor.shape != (4,):
+                failures += 1
+            if not tensor.all():
+                failures += 1
+        if failures:
+            sys.exit(failures)
+    """,
+    "a function's other return": """
+        def main():
+            if not torch.equal(out, ref):
+                return 1
+            return 2 if out.ndim != 2 else 0
+        def finish(code):
+            if code:
+                sys.exit(code)
+        status = main()
+        finish(status)
+    """,
+    "a runner's": """
+        class Runner:
+            def run(self):
+                if out.all():
+                    return 0 if out.ndim == 2 else 1
+                return 1
+        sys.exit(Runner().run())
+    """,
+    "a count with a real failure": """
+        failures = 0
+        if out.ndim != 2:
+            failures += 1
+        if not out.all():
+            failures += 1
+        sys.exit(failures > 0)
+    """,
+}
+
+
+@pytest.fixture(autouse=True)
+def failing_module(tmp_path):
+    text = "import sys\ndef die(*about):\n    raise AssertionError\ndef leave(status):\n    sys.exit(status)\n"
+    (tmp_path / "failing.py").write_text(text)
 
 
 def script_of(body):
@@ -540,6 +792,17 @@ def test_check_that_needs_no_kernel_still_fails(run_with_torch, name):
     assert f'script.py", line {place.partition(":")[2]},' in error
 
 
+@pytest.mark.parametrize("name", FAILING_STATUSES)
+def test_status_that_needs_no_kernel_still_fails(run_with_torch, name):
+    assert "script.py exited with" in (run_with_torch(script_of(FAILING_STATUSES[name])).error or "")
+
+
+@pytest.mark.parametrize("status", ["sys.exit(DONE)", "leave(DONE)"])
+def test_an_exit_that_succeeds_is_taken(run_with_torch, status):
+    body = f"from failing import leave\nDONE = 0\nif not out.any():\n    {status}\nraise ValueError"
+    assert not run_with_torch(script_of(body)).succeeded().waived
+
+
 @pytest.mark.parametrize(
     ("check", "message"),
     [
@@ -548,6 +811,9 @@ def test_check_that_needs_no_kernel_still_fails(run_with_torch, name):
         ("(out.cpu() == ref).all()", "same device"),
         ("torch.equal(out, ref) and torch.allclose(out, ref.cpu())", "same device"),
         ("torch.equal(out, ref) and torch.allclose(out, ref.half())", "Half"),
+        ("torch._check(torch.equal(out, ref) and out.ndim == 2)", "Expected cond"),
+        ("torch._check_tensor_all(plain == ref) or out.tolist()", "Expected cond"),
+        ("torch._refs.narrow(plain, 0, 0, int(out[0]) - 1)", "length"),
     ],
 )
 def test_comparison_that_a_gpu_rejects_raises(run_with_torch, check, message):
@@ -558,6 +824,25 @@ def test_comparison_that_a_gpu_rejects_raises(run_with_torch, check, message):
 @pytest.mark.parametrize("check", ["np.testing.assert_allclose(out, 2)", "assert np.allclose(out.numpy(), 2)"])
 def test_numpy_takes_no_tensor_from_the_gpu(run_with_torch, check):
     assert "TypeError: can't convert cuda:0" in run_with_torch(script_of(check)).error
+
+
+@pytest.mark.lengthy
+def test_torchs_asserts_can_still_be_traced(run_with_torch):
+    body = """
+        def checked(x):
+            torch._assert(x.ndim == 1, "no vector")
+            return x + 1
+        class Counted(torch.nn.Module):
+            def forward(self, x):
+                count = x.sum().item()
+                torch._check(count > 0)
+                return x.new_ones(count)
+        out.tolist()
+        result = ["torch._assert(" in torch.fx.symbolic_trace(checked).code, torch.jit.script(checked)(plain).tolist()]
+        result += [torch.compile(checked, fullgraph=True, backend="eager")(plain).tolist()]
+        result += ["_assert_scalar" in str(torch.export.export(Counted(), (plain.long(),)))]
+    """
+    assert run_with_torch(script_of(body)).succeeded().result == [True, [2] * 4, [2] * 4, True]
 
 
 def test_asserts_in_imported_modules_are_waived(run_with_torch, tmp_path):

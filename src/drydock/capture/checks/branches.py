@@ -1,20 +1,30 @@
 """Finds the checks that are written as a branch, such as `if not close: raise ...`, from their syntax alone."""
 
 import ast
+import enum
 import functools
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from drydock.capture.checks.syntax import Function, Loop, Position, ancestors, called_name, enclosing_in_scope, start_of
+from drydock.capture.checks.blocks import Function, blocks_in, is_compiled, statements_in
+from drydock.capture.checks.statuses import Statuses, assigned, exit_status, is_failing, terms_of
+from drydock.capture.checks.syntax import (
+    Loop,
+    Position,
+    ancestors,
+    called_name,
+    enclosing_in_scope,
+    parameters_of,
+    start_of,
+)
 
-_EXITS = ("exit", "quit", "_exit", "SystemExit")
-# Numba compiles a function's bytecode, and a kernel's identity reads a constexpr_function's.
-_COMPILING_DECORATORS = ("jit", "njit", "vectorize", "guvectorize", "cfunc", "constexpr_function")
 _CATCHERS = r"(?i)suppress|raises|subtest"
 _YIELDS = (ast.Yield, ast.YieldFrom)
 _JUMPS = (ast.Return, ast.Break, ast.Continue, *_YIELDS)
+# Any other call that gives a status, as `pytest.main()` does, may report a failure that owes nothing to data.
+_COUNTS = ("len", "sum", "any", "item", "numel", "count_nonzero", "abs")
 
 
 class Condition(NamedTuple):
@@ -22,27 +32,30 @@ class Condition(NamedTuple):
     wanted: bool = True
 
 
+class Form(enum.Enum):
+    """What a waiver does."""
+
+    TEST = enum.auto()  # turns a condition round
+    STATUS = enum.auto()  # makes a number 0
+    ITEMS = enum.auto()  # leaves a loop nothing to iterate over
+
+
 @dataclass(frozen=True)
 class Branch:
-    """Unless the test is as `wanted`, the program runs `block` and fails at one of the `endings`."""
+    """Unless the `test` in `holder` is as `wanted`, the program runs `block` and fails at one of the `endings`."""
 
-    holder: ast.If | ast.IfExp | ast.UnaryOp
+    holder: ast.stmt | ast.expr
+    test: ast.expr
     wanted: bool
     block: Sequence[ast.stmt]
     endings: Sequence[ast.stmt]
-
-    @property
-    def field(self) -> str:
-        return "operand" if isinstance(self.holder, ast.UnaryOp) else "test"
-
-    @property
-    def test(self) -> ast.expr:
-        test: ast.expr = getattr(self.holder, self.field)
-        return test
+    form: Form = Form.TEST
 
     @property
     def conditions(self) -> list[Condition]:
-        return split_test(self.test, self.wanted)
+        if self.form is Form.ITEMS:
+            return [Condition(ast.Call(ast.Name("len"), [self.test], []), False)]
+        return split_test(self.test, self.wanted) if self.form is Form.TEST else [Condition(self.test, False)]
 
 
 def split_test(test: ast.expr, wanted: bool) -> list[Condition]:
@@ -54,66 +67,45 @@ def split_test(test: ast.expr, wanted: bool) -> list[Condition]:
     return [Condition(test, wanted)]
 
 
-def blocks_in(node: ast.AST) -> Iterator[list[ast.stmt]]:
-    """Walking these is much faster than `ast.walk`, which visits every expression."""
-    for field in ("body", "orelse", "finalbody"):
-        yield getattr(node, field, [])
-    for part in (*getattr(node, "handlers", ()), *getattr(node, "cases", ())):
-        yield part.body
+@dataclass(frozen=True)
+class _Context:
+    """What the rest of a file says of a statement."""
+
+    statuses: Mapping[ast.stmt, ast.expr] = field(default_factory=dict)
+    named_exits: Collection[ast.stmt] = ()  # each fails unless its status turns out to be 0
+    helpers: Mapping[str, list[ast.stmt]] = field(default_factory=dict)  # the endings of those that only fail
 
 
-def statements_in(node: ast.AST) -> Iterator[ast.stmt]:
-    for block in blocks_in(node):
-        for statement in block:
-            yield statement
-            yield from statements_in(statement)
+_ALONE = _Context()
 
 
-def _status_of(statement: ast.stmt, returns_status: bool) -> ast.expr | None:
-    """The process's exit status, if the statement gives one."""
-    match statement:
-        case ast.Expr(ast.Call() as call) | ast.Raise(ast.Call() as call) if called_name(call) in _EXITS:
-            return call.args[0] if call.args else ast.Constant(0)
-        case ast.Raise(ast.Name("SystemExit")):
-            return ast.Constant(0)
-        case ast.Return(value) if returns_status:
-            return value
-    return None
-
-
-def _is_failing(status: ast.expr) -> bool | None:
-    """None if the source does not say."""
-    match status:
-        case ast.Constant(value):
-            return value not in (None, 0)
-        case ast.UnaryOp(ast.USub(), value) | ast.BinOp(ast.Constant(str()) as value):
-            return _is_failing(value)
-        case ast.JoinedStr() | ast.Call(ast.Attribute(ast.Constant(str()))):
-            return True
-    return None
-
-
-def endings_of(block: Sequence[ast.stmt], returns_status: bool = False) -> list[ast.stmt]:
+def endings_of(block: Sequence[ast.stmt], context: _Context = _ALONE) -> list[ast.stmt]:
     """The statements at which the block fails, or none if there may be another way out of it."""
     for index, statement in enumerate(block):
-        if endings := _own_endings(statement, returns_status):
+        if endings := _own_endings(statement, context):
             earlier = (node for before in block[:index] for node in _jumps_out_of(before))
             return [] if any(earlier) else endings
     return []
 
 
-def _own_endings(statement: ast.stmt, returns_status: bool) -> list[ast.stmt]:
-    if status := _status_of(statement, returns_status):
-        return [statement] if _is_failing(status) else []
+def _own_endings(statement: ast.stmt, context: _Context) -> list[ast.stmt]:
+    if status := exit_status(statement) or context.statuses.get(statement):
+        return [statement] if is_failing(status) or statement in context.named_exits else []
     match statement:
         case ast.Raise():
             return [statement]
         case ast.Expr(ast.Call() as call) if called_name(call) == "fail":
             return [statement]
+        case ast.Expr(ast.Call(ast.Name(name))):
+            return context.helpers.get(name, [])
         case ast.With(items, body) if not any(re.search(_CATCHERS, ast.unparse(item)) for item in items):
-            return endings_of(body, returns_status)
-        case ast.If(_, body, [_, *_] as orelse) if first := endings_of(body, returns_status):
-            return [*first, *second] if (second := endings_of(orelse, returns_status)) else []
+            return endings_of(body, context)
+        case ast.Try(body, [], _, last) if not any(node for one in last for node in _jumps_out_of(one)):
+            return endings_of(body, context)
+        case ast.While(ast.Constant(value), body) if value:
+            return endings_of(body, context)
+        case ast.If(_, body, [_, *_] as orelse) if first := endings_of(body, context):
+            return [*first, *second] if (second := endings_of(orelse, context)) else []
     return []
 
 
@@ -122,70 +114,111 @@ def _jumps_out_of(statement: ast.stmt) -> Iterator[ast.AST]:
     return (node for node in ast.walk(statement) if isinstance(node, kinds))
 
 
-def _status_branch(statement: ast.stmt, status: ast.expr) -> Branch | None:
-    """As in `sys.exit(0 if close else 1)` and `sys.exit(not close)`."""
-    match status:
-        case ast.Call(ast.Name("int"), [value]):
-            return _status_branch(statement, value)
-        case ast.UnaryOp(ast.Not()):
-            return Branch(status, True, (), [statement])
-        case ast.IfExp(_, body, orelse) if {_is_failing(body), _is_failing(orelse)} == {True, False}:
-            return Branch(status, not _is_failing(body), (), [statement])
+def _status_branch(statement: ast.stmt, term: ast.expr) -> Branch | None:
+    """As in `sys.exit(0 if close else 1)`, `sys.exit(not close)` and `status += error > limit`."""
+    match term:
+        case ast.UnaryOp(ast.Not(), operand):
+            return Branch(term, operand, True, (), [statement])
+        case ast.IfExp(test, body, orelse) if {is_failing(body), is_failing(orelse)} == {True, False}:
+            return Branch(term, test, not is_failing(body), (), [statement])
+        case ast.BoolOp(ast.And(), [test, last]) if is_failing(last):
+            return Branch(term, test, False, (), [statement])
+        case ast.Call() if called_name(term) not in _COUNTS:
+            return None
+        case ast.Call() | ast.Compare() | ast.BinOp() | ast.BoolOp() if is_failing(term) is None:
+            return Branch(statement, term, False, (), [statement], Form.STATUS)
     return None
 
 
-def _if_branch(statement: ast.If, rest: list[ast.stmt], returns_status: bool) -> Branch | None:
-    if endings := endings_of(statement.body, returns_status):
-        return Branch(statement, False, statement.body, endings)
+def _value_branch(value: ast.IfExp, context: _Context) -> Branch | None:
+    """As in `result = out if close else die()`."""
+    for wanted, arm in ((False, value.body), (True, value.orelse)):
+        if endings := _own_endings(ast.Expr(arm), context):
+            return Branch(value, value.test, wanted, (), endings)
+    return None
+
+
+def _if_branch(statement: ast.If, rest: list[ast.stmt], context: _Context) -> Branch | None:
     leaves = isinstance(statement.body[-1], (ast.Return, ast.Continue, ast.Break))
-    block = statement.orelse or (rest if leaves else [])
-    return Branch(statement, True, block, endings) if (endings := endings_of(block, returns_status)) else None
+    found = None
+    for wanted, block in ((False, statement.body), (True, statement.orelse or (rest if leaves else []))):
+        if endings := endings_of(block, context):
+            found = Branch(statement, statement.test, wanted, block, endings)
+            if not any(ending in context.named_exits for ending in endings):  # or the other way may be the failure
+                break
+    return found
 
 
-def _search_branch(loop: Loop, rest: list[ast.stmt], returns_status: bool) -> Branch | None:
-    """A loop whose last statement leaves it if all is well, and that fails when it runs out."""
-    match loop.body[-1]:
-        case ast.If(_, [*_, ast.Break() | ast.Return() as jump] as body, []) as last:
-            block = loop.orelse or (rest if isinstance(jump, ast.Return) else [])
-            if not endings_of(body, returns_status) and (endings := endings_of(block, returns_status)):
-                return Branch(last, True, (), endings)
+def _reprieve_branch(statement: ast.If, before: list[ast.stmt], context: _Context) -> Branch | None:
+    """As in `status = 1` and then `if close: status = 0`."""
+
+    def settings(block: list[ast.stmt], failing: bool) -> dict[str, ast.stmt]:
+        pairs = ((assigned(one), one) for one in block if one in context.statuses and isinstance(one, ast.Assign))
+        return {pair[0]: one for pair, one in pairs if pair and is_failing(pair[1]) is failing}
+
+    cleared = settings(statement.body, False)
+    endings = [one for target, one in settings(before, True).items() if target in cleared] if cleared else []
+    return Branch(statement, statement.test, True, (), endings) if endings else None
+
+
+def _loop_branch(loop: Loop, context: _Context) -> Branch | None:
+    """A loop that fails if it runs at all, as one over the mismatches does."""
+    if isinstance(loop, ast.AsyncFor) or not (endings := endings_of(loop.body, context)):
+        return None
+    if isinstance(loop, ast.For):
+        return Branch(loop, loop.iter, False, loop.body, endings, Form.ITEMS)
+    return None if isinstance(loop.test, ast.Constant) else Branch(loop, loop.test, False, loop.body, endings)
+
+
+def _search_branch(loop: Loop, rest: list[ast.stmt], context: _Context) -> Branch | None:
+    """A loop that is left if all is well, and that fails when it runs out."""
+    for statement in reversed(loop.body):
+        match statement:
+            case ast.If(test, [*_, ast.Break() | ast.Return() as jump] as body, []):
+                block = loop.orelse or (rest if isinstance(jump, ast.Return) else [])
+                if not endings_of(body, context) and (endings := endings_of(block, context)):
+                    return Branch(statement, test, True, (), endings)
     return None
 
 
-def _is_compiled(function: Function) -> bool:
-    calls = (each if isinstance(each, ast.Call) else ast.Call(each, [], []) for each in function.decorator_list)
-    return any(called_name(call) in _COMPILING_DECORATORS for call in calls)
-
-
-def only_fails(function: Function) -> bool:
-    """Is this a helper such as `die(message)`? One that is yet to be overridden is none."""
-    endings = endings_of(function.body) if isinstance(function, ast.FunctionDef) and not _is_compiled(function) else []
+def endings_of_helper(function: Function) -> list[ast.stmt]:
+    """Where a helper such as `die(message)` fails, if it can do nothing else. One yet to be overridden is none."""
+    if not isinstance(function, ast.FunctionDef) or is_compiled(function):
+        return []
+    exits = ((one, exit_status(one)) for one in statements_in(function, inner_scopes=False))
+    named = [one for one, status in exits if isinstance(status, ast.Name) and status.id in parameters_of(function)]
+    endings = endings_of(function.body, _Context(named_exits=named))
     is_abstract = any("NotImplemented" in ast.unparse(ending) for ending in endings)
-    return bool(endings) and not is_abstract and not any(isinstance(node, _YIELDS) for node in ast.walk(function))
+    is_helper = endings and not is_abstract and not any(isinstance(node, _YIELDS) for node in ast.walk(function))
+    return endings if is_helper else []
+
+
+def _branches_under(node: ast.AST, context: _Context) -> Iterator[Branch | None]:
+    for block in blocks_in(node):
+        for at, statement in enumerate(block):
+            if isinstance(statement, ast.If):
+                branch = _if_branch(statement, block[at + 1 :], context)
+                yield branch or _reprieve_branch(statement, block[:at], context)
+            elif isinstance(statement, Loop):
+                yield _loop_branch(statement, context)
+                yield _search_branch(statement, block[at + 1 :], context)
+            elif status := context.statuses.get(statement) or exit_status(statement):
+                branches = (_status_branch(statement, term) for term in terms_of(status))
+                yield from (one for one in branches if one and (one.form is Form.TEST or statement in context.statuses))
+            elif isinstance(value := getattr(statement, "value", None), ast.IfExp):
+                yield _value_branch(value, context)
+            if not is_compiled(statement):
+                yield from _branches_under(statement, context)
 
 
 def find_branches(tree: ast.Module) -> list[Branch]:
-    statuses = (_status_of(statement, False) for statement in statements_in(tree))
-    mains = {
-        status.func.id for status in statuses if isinstance(status, ast.Call) and isinstance(status.func, ast.Name)
-    }
-
-    def search(node: ast.AST, returns_status: bool) -> Iterator[Branch | None]:
-        for block in blocks_in(node):
-            for after, statement in enumerate(block, 1):
-                if isinstance(statement, Function):
-                    if not _is_compiled(statement):
-                        yield from search(statement, node is tree and statement.name in mains)
-                    continue
-                if isinstance(statement, ast.If):
-                    yield _if_branch(statement, block[after:], returns_status)
-                elif isinstance(statement, Loop):
-                    yield _search_branch(statement, block[after:], returns_status)
-                elif status := _status_of(statement, returns_status):
-                    yield _status_branch(statement, status)
-                yield from search(statement, returns_status)
-
-    return list(filter(None, search(tree, False)))
+    statuses = Statuses(tree)
+    functions = (one for one in tree.body if isinstance(one, ast.FunctionDef) and not one.decorator_list)
+    helpers = {one.name: endings_of(one.body) for one in functions if endings_of_helper(one)}
+    found: dict[ast.expr, Branch] = {}
+    for branch in filter(None, _branches_under(tree, _Context(statuses.given, statuses.named, helpers))):
+        found.setdefault(branch.test, branch)
+    return list(found.values())
 
 
 @functools.cache
@@ -197,7 +230,7 @@ def branches_in(tree: ast.Module) -> dict[Position, Branch]:
 @functools.cache
 def _parts_of_checks(tree: ast.Module) -> dict[ast.AST, int]:
     """The tests of branches that have one way to go on, and the statements that run only to fail."""
-    branches = (branch for branch in branches_in(tree).values() if branch.block or branch.field == "operand")
+    branches = (one for one in branches_in(tree).values() if one.block or not isinstance(one.holder, ast.If))
     return {node: branch.holder.lineno for branch in branches for node in (branch.test, *branch.block)}
 
 

@@ -48,6 +48,17 @@ def _list_wanted_empty(condition: Condition) -> str | None:
     return None
 
 
+def _as_flag(condition: Condition) -> Condition:
+    """`count > 0` and `close is True` ask no more than `count` and `close` do."""
+    match first := split_test(*condition)[0]:
+        case ast.Compare(ast.Name() as flag, [operator], [ast.Constant(0 | True as value)]), wanted:
+            if isinstance(operator, ast.Eq | ast.Is):
+                return Condition(flag, wanted == bool(value))
+            if isinstance(operator, ast.NotEq | ast.IsNot) or (isinstance(operator, ast.Gt) and not value):
+                return Condition(flag, wanted != bool(value))
+    return first
+
+
 def _pattern_of(text: ast.AST) -> str:
     """It matches each string that the expression may give."""
     match text:
@@ -64,6 +75,7 @@ class Conditions:
     def __init__(self, frames: dict[FrameRecord, FrameType], statement: ast.AST) -> None:
         self._frames, self._statement = frames, statement
         self._record, self._frame = next(iter(frames.items()))
+        self._flags: set[ast.expr] = set()  # those being followed, since in a loop two may set each other
 
     def _evaluate(self, node: ast.expr) -> object:
         code = compile(ast.Expression(node), self._frame.f_code.co_filename, "eval", dont_inherit=True)
@@ -87,9 +99,11 @@ class Conditions:
             return Origins(self._frames).is_controlled(self._record, self._statement)
         if not Origins(self._frames).is_derived(self._record, condition.node):
             return False
-        if self._tests_a_value_for_none(condition.node) or self._was_set_without_data(*split_test(*condition)[0]):
-            return False
-        return not self.fails_by_size(condition) and not self._lists_real_failure(condition)
+        return not self._tests_a_value_for_none(condition.node) and not self._fails_whatever_the_data(condition)
+
+    def _fails_whatever_the_data(self, condition: Condition) -> bool:
+        is_set = self._was_set_without_data(*_as_flag(condition))
+        return is_set or self._fails_by_size(condition) or self._lists_real_failure(condition)
 
     def _lists_real_failure(self, condition: Condition) -> bool:
         """A script may collect its failures and check the list. Each message's text shows which branch added it."""
@@ -127,8 +141,14 @@ class Conditions:
 
     def _was_set_without_data(self, flag: ast.expr, wanted: bool) -> bool:
         """Is it a flag that several checks share, one of which has failed by itself?"""
-        bindings = reaching(self._record.scope, flag.id, (), flag)[0] if isinstance(flag, ast.Name) else []
-        return any(self._fails_by_itself(one, wanted) for one in bindings if not (one.source or one.target))
+        if not isinstance(flag, ast.Name) or flag in self._flags:
+            return False
+        self._flags.add(flag)
+        bindings = reaching(self._record.scope, flag.id, (), flag)[0]
+        try:
+            return any(self._fails_by_itself(one, wanted) for one in bindings if not (one.source or one.target))
+        finally:
+            self._flags.remove(flag)
 
     def _fails_by_itself(self, binding: Binding, wanted: bool) -> bool:
         value, statement = binding.value, parent_of(binding.value)
@@ -143,7 +163,10 @@ class Conditions:
             return bool(branches) and bool(value.value) != wanted
         parts = split_test(value, wanted)
         is_combined = len(parts) > 1 or not binding.replaces
-        return is_combined and any(self._surely(part.node) == (not part.wanted) for part in parts)
+        if is_combined and any(self._surely(part.node) == (not part.wanted) for part in parts):
+            return True
+        flags = (part for part in parts if isinstance(part.node, ast.Name) and part.node.id != binding.name)
+        return any(self._was_set_without_data(*flag) for flag in flags)
 
     def _surely(self, node: ast.expr) -> bool | None:
         """What an earlier expression gave, if it owes nothing to uncomputed data and can be evaluated again."""
@@ -160,14 +183,21 @@ class Conditions:
             return None if checking.reads else value
         return None
 
-    def fails_by_size(self, condition: Condition) -> bool:
+    def _fails_by_size(self, condition: Condition) -> bool:
         is_derived = Origins(self._frames).is_derived
         return self._compares_other_sizes(condition) and not is_derived(self._record, condition.node, (SIZE,))
+
+    def explain(self, parts: Sequence[Condition]) -> bool:
+        """Some of these conditions have failed, and nobody saw which. Is uncomputed data the only cause?"""
+        if not any(map(self.is_derived, parts)) or any(map(self._fails_whatever_the_data, parts)):
+            return False
+        return self.would_pass([one for one in parts if not Origins(self._frames).is_derived(self._record, one.node)])
 
     def would_pass(self, skipped: Sequence[Condition]) -> bool:
         """Evaluate the conditions after a waived one, as a GPU would. Only what no data explains fails them."""
         for condition, wanted in skipped:
-            if Origins(self._frames).is_derived(self._record, condition) or "super()" in ast.unparse(condition):
+            is_derived = Origins(self._frames, unevaluated=condition).is_derived(self._record, condition)
+            if is_derived or "super()" in ast.unparse(condition):
                 continue
             try:
                 with checking.active():

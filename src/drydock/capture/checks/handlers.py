@@ -11,6 +11,7 @@ from types import FrameType
 
 from drydock.capture.checks.branches import endings_of
 from drydock.capture.checks.frame_records import FrameRecord
+from drydock.capture.checks.statuses import exit_status
 from drydock.capture.checks.syntax import called_name, encloses, enclosing_in_scope
 
 Kind = type[BaseException]
@@ -71,6 +72,15 @@ def _kinds_named(nodes: Sequence[ast.expr], frame: FrameType) -> Iterator[Kind]:
                 kind, BaseException
             ):
                 yield kind
+
+
+def would_fail(ending: ast.stmt, frame: FrameType) -> bool:
+    """An exit with a variable fails only if that is set."""
+    status = exit_status(ending)
+    if not isinstance(status, ast.Name | ast.Attribute):
+        return True
+    value = value_of(status, frame)
+    return value != 0 if isinstance(value, int) else isinstance(value, str | BaseException)
 
 
 def kind_raised(ending: ast.stmt, frame: FrameType) -> Kind:

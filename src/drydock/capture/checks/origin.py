@@ -5,6 +5,7 @@ source backwards, through assignments, arguments and return values, to an expres
 """
 
 import ast
+import sys
 from collections.abc import Iterable
 from types import FrameType
 
@@ -59,8 +60,10 @@ _MAX_PATH_LENGTH = 6
 class Origins:
     """One search, over the running `frames`. Where the source allows several histories, the answer is "derived"."""
 
-    def __init__(self, frames: dict[FrameRecord, FrameType]) -> None:
+    def __init__(self, frames: dict[FrameRecord, FrameType], unevaluated: ast.expr | None = None) -> None:
+        """Python 3.10 lays a read to every call on its line, so there none counts within what is `unevaluated`."""
         self._frames = frames
+        self._unread = set(ast.walk(unevaluated)) if unevaluated and sys.version_info < (3, 11) else set()
         self._seen: set[tuple[FrameRecord, ast.AST, Path]] = set()
 
     def is_derived(self, record: FrameRecord, node: ast.AST, path: Path = ()) -> bool:
@@ -140,7 +143,7 @@ class Origins:
         return self._any(record, ast.iter_child_nodes(node), _size_only(path))
 
     def _was_read(self, record: FrameRecord, node: ast.expr, read: Read, path: Path) -> bool:
-        if self._is_from_earlier_iteration(record, node, read):
+        if node in self._unread or self._is_from_earlier_iteration(record, node, read):
             return False
         if read.is_direct and (read.decides_shape or SIZE not in path):
             return True

@@ -2,6 +2,7 @@
 
 `assert a and b, message` becomes `assert HOOK.passes(HOOK.failure(a, 0) or HOOK.failure(b, 1), LINE), message`, and
 the test of `if not a or b: raise` becomes `not HOOK.passes(HOOK.branch(a, True, ...) or HOOK.branch(b, ...), LINE)`.
+A status and a loop's items go through `HOOK.status(value, ...)` and `HOOK.items(value, ...)`.
 A function that can only fail starts with `if HOOK.is_excused(LINE): return`.
 Positions are kept and the file is untouched, so tracebacks and Triton, which parses the file, see the original.
 """
@@ -14,7 +15,8 @@ import re
 from pathlib import Path
 from types import CodeType
 
-from drydock.capture.checks.branches import Branch, find_branches, only_fails, statements_in
+from drydock.capture.checks.blocks import spell_choices_as_if, statements_in
+from drydock.capture.checks.branches import Branch, Form, endings_of_helper, find_branches
 from drydock.capture.checks.syntax import start_of
 from drydock.capture.collector import without_collection
 from drydock.capture.files import executed_texts, is_installed, is_user_code, loaded_sources
@@ -22,7 +24,7 @@ from drydock.capture.files import executed_texts, is_installed, is_user_code, lo
 HOOK = "__drydock_asserts__"
 LAZY_ANNOTATIONS = __future__.annotations.compiler_flag  # the one flag that `exec` takes from its caller
 _ASSERT = re.compile(rb"\bassert\b")
-_FAILS = re.compile(rb"\braise\b|(?:exit|quit|fail|exec)\s*\(")
+_FAILS = re.compile(rb"\braise\b|(?:exit|quit|fail|exec)\s*\(|\n[ \t]+case\b")
 # Nearly every file of a library raises something, and compiling them all would add seconds to a build.
 _READS_VALUES = re.compile(rb"AssertionError|\.(?:allclose|isclose|equal|isnan|isinf|isfinite|any|all|item|abs)\(")
 
@@ -44,11 +46,12 @@ def compile_with_waivers(source: str | bytes, filename: str, flags: int = 0) -> 
             raise
         raise SyntaxError(f"{error.args[0]}. Save the file as UTF-8 text.", (filename, 1, 1, None)) from None
     assert isinstance(tree, ast.Module)
+    spell_choices_as_if(tree)
     for branch in find_branches(tree):
-        setattr(branch.holder, branch.field, _branch_with_waiver(branch))
+        _replace(branch.holder, branch.test, _branch_with_waiver(branch))
     for statement in list(statements_in(tree)):
         match statement:
-            case ast.FunctionDef() if only_fails(statement):
+            case ast.FunctionDef() if endings_of_helper(statement):
                 _add_early_return(statement)
             case ast.ImportFrom("__future__", names) if any(alias.name == "annotations" for alias in names):
                 flags |= LAZY_ANNOTATIONS
@@ -91,8 +94,21 @@ def _add_early_return(helper: ast.FunctionDef) -> None:
     helper.body.insert(index, ast.copy_location(guard, place))
 
 
+def _replace(holder: ast.AST, old: ast.expr, new: ast.expr) -> None:
+    for node in ast.walk(holder):
+        for name, value in ast.iter_fields(node):
+            if value is old:
+                setattr(node, name, new)
+                return
+            if isinstance(value, list) and old in value:
+                value[value.index(old)] = new
+                return
+
+
 def _branch_with_waiver(branch: Branch) -> ast.expr:
     test = branch.test
+    if branch.form is not Form.TEST:
+        return _hook(branch.form.name.lower(), test, test, *start_of(test))
     failures = [
         _hook("branch", node, node, wanted, *start_of(test), index)
         for index, (node, wanted) in enumerate(branch.conditions)

@@ -1,15 +1,27 @@
 """Decides whether a failed `assert`, or a branch that is about to fail, is waived."""
 
 import ast
-from collections.abc import Sequence
+import contextlib
+import itertools
+import numbers
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from types import FrameType
+from types import FrameType, GeneratorType
+from typing import Any
 
 from drydock.capture.checks.bindings import bindings_in
-from drydock.capture.checks.branches import Branch, Condition, branches_in, endings_of, split_test, statements_in
+from drydock.capture.checks.blocks import statements_in
+from drydock.capture.checks.branches import Branch, Condition, branches_in, endings_of_helper, split_test
 from drydock.capture.checks.conditions import Conditions
 from drydock.capture.checks.frame_records import FrameRecord, add_check, current_records, latest_records
-from drydock.capture.checks.handlers import expectations, is_control_flow, kind_raised, meets_expectation, value_of
+from drydock.capture.checks.handlers import (
+    expectations,
+    is_control_flow,
+    kind_raised,
+    meets_expectation,
+    value_of,
+    would_fail,
+)
 from drydock.capture.checks.origin import Origins
 from drydock.capture.checks.reads import checking, warn_of_steering
 from drydock.capture.checks.rewriting import conditions_of, with_waivers
@@ -34,12 +46,25 @@ class Statements:
         return None if holds else _Failure(is_waived)
 
     def branch(self, condition: object, wanted: bool, line: int, column: int, index: int) -> _Failure | None:
-        holds = bool(condition) == wanted
-        note_check()
-        # Until uncomputed data has been read, no branch can depend on it.
-        may_be_derived = (not holds or bool(expectations)) and bool(latest_records) and not checking.is_active
-        is_waived = may_be_derived and _is_branch_waived((line, column), index, holds, _is_uncomputed(condition))
-        return None if holds else _Failure(is_waived)
+        return _branch_failure((line, column), index, bool(condition) == wanted, _is_uncomputed(condition))
+
+    def status(self, value: Any, line: int, column: int) -> Any:
+        """A waived one keeps its type, since an exit fails with any 0 that is no `int`."""
+        is_number = isinstance(value, numbers.Number) or getattr(value, "shape", None) == ()
+        failure = self.branch(value, False, line, column, 0) if is_number else None
+        return value * 0 if failure and self.passes(failure, line) else value
+
+    def items(self, values: Iterable[object], line: int, column: int) -> Iterable[object]:
+        remaining = iter(values)
+        # A filter reads the data only now, and from no expression of the loop's own.
+        is_filter = isinstance(remaining, filter) or (
+            isinstance(remaining, GeneratorType) and _is_filtering_generator((line, column))
+        )
+        with checking.active() if is_filter else contextlib.nullcontext():
+            first = list(itertools.islice(remaining, 1))
+            is_uncomputed = is_filter and checking.reads > 0
+        failure = _branch_failure((line, column), 0, not first, is_uncomputed)
+        return () if self.passes(failure, line) else itertools.chain(first, remaining)
 
     def passes(self, failure: _Failure | None, line: int) -> bool:
         if failure and failure.is_waived:
@@ -60,6 +85,21 @@ def note_check() -> None:
 
 def _is_uncomputed(condition: object) -> bool:
     return is_tensor(condition) and holds_uncomputed(condition)
+
+
+def _is_filtering_generator(position: Position) -> bool:
+    frame = next(user_frames(), None)
+    tree = tree_of(frame.f_code.co_filename) if frame else None
+    source = getattr(branches_in(tree).get(position), "test", None) if tree else None
+    return isinstance(source, ast.GeneratorExp) and any(loop.ifs for loop in source.generators)
+
+
+def _branch_failure(position: Position, index: int, holds: bool, is_uncomputed: bool) -> _Failure | None:
+    note_check()
+    # Until uncomputed data has been read, no branch can depend on it.
+    may_be_derived = (not holds or bool(expectations)) and (is_uncomputed or bool(latest_records))
+    is_waived = may_be_derived and not checking.is_active and _is_branch_waived(position, index, holds, is_uncomputed)
+    return None if holds else _Failure(is_waived)
 
 
 def _is_assert_waived(index: int, holds: bool, is_uncomputed: bool) -> bool:
@@ -92,7 +132,9 @@ def _is_branch_waived(position: Position, index: int, holds: bool, is_uncomputed
     kinds = [kind_raised(ending, frame) for ending in branch.endings]
     if meets_expectation(kinds) or holds:
         return False
-    if any(is_control_flow(kind, frames) for kind in kinds):
+    if any(is_control_flow(kind, frames) for kind in kinds) or not all(
+        would_fail(one, frame) for one in branch.endings
+    ):
         warn_of_steering()
         return False
     return conditions.would_pass(skipped)
@@ -106,19 +148,55 @@ def _is_helper_waived(line: int) -> bool:
     if not (own and tree and frames):
         return False
     helpers = (one for one in statements_in(tree) if isinstance(one, ast.FunctionDef) and one.lineno == line)
-    kinds = [kind_raised(ending, own) for helper in helpers for ending in endings_of(helper.body)]
+    endings = [ending for helper in helpers for ending in endings_of_helper(helper)]
     record, frame = next(iter(frames.items()))
-    call = next((parent_of(site) for site in record.sites if isinstance(parent_of(site), ast.Expr)), None)
-    if frame is not own.f_back or not call or not isinstance(branch := parent_of(call), ast.If):
+    calls = [site for site in record.sites if isinstance(site, ast.Call)]
+    named = [call for call in calls if getattr(value_of(call.func, frame), "__code__", None) is own.f_code]
+    guard = next(filter(None, map(_guard_of, named or calls)), None)
+    if frame is not own.f_back or not guard or not all(would_fail(ending, own) for ending in endings):
         return False
-    conditions, parts = Conditions(frames, branch), split_test(branch.test, call in branch.orelse)
-    if not any(map(conditions.is_derived, parts)) or any(map(conditions.fails_by_size, parts)):
+    holder, ways = guard
+    if not any(map(Conditions(frames, holder).explain, ways)):
         return False
+    kinds = [kind_raised(ending, own) for ending in endings]
     if meets_expectation(kinds) or any(is_control_flow(kind, frames) for kind in kinds):
         return False
-    if is_waived := conditions.would_pass(parts):
-        journal.waived_checks[journal.location(frame.f_code.co_filename, branch.lineno)] = None
-    return is_waived
+    journal.waived_checks[journal.location(frame.f_code.co_filename, holder.lineno)] = None
+    return True
+
+
+def _guard_of(call: ast.Call) -> tuple[ast.stmt | ast.expr, list[list[Condition]]] | None:
+    """What has led to the call, and each list of conditions that would have kept it from doing so."""
+    match (statement := parent_of(call)), parent_of(statement):
+        case ast.BoolOp(operator, [*tests, last]) as choice, _ if last is call:
+            return choice, [split_test(test, isinstance(operator, ast.Or)) for test in tests]
+        case ast.Expr(), ast.If(test, _, orelse) as branch:
+            return branch, [split_test(test, statement in orelse)]
+        case ast.Expr(), ast.For(_, source, body) as loop if statement in body:
+            return loop, [[Condition(ast.Call(ast.Name("len"), [source], []), False)]]
+    return None
+
+
+def is_call_waived(names: Sequence[str], kind: type[BaseException], condition: object) -> bool:
+    """One of torch's functions has asserted the condition. Only a call from the user's own code is a check."""
+    frames = current_records()
+    if checking.is_active or not frames:
+        return False
+    record, frame = next(iter(frames.items()))
+    for call in (site for site in record.sites if isinstance(site, ast.Call)):
+        if (name := getattr(value_of(call.func, frame), "__name__", "")) in names:
+            note_check()
+            at = int(name.endswith("_with"))  # these take the error's type first
+            named = (one.value for one in call.keywords if one.arg in ("cond", "condition", "i"))
+            if test := next(itertools.chain(call.args[at : at + 1], named), None):
+                conditions, parts = Conditions(frames, call), split_test(test, True)
+                if _is_uncomputed(condition):
+                    is_explained = len(parts) == 1 or conditions.would_pass(parts)
+                else:
+                    is_explained = conditions.explain(parts)
+                if is_explained:
+                    return not meets_expectation([kind]) and not is_control_flow(kind, frames)
+    return False
 
 
 def _only_picks_how(

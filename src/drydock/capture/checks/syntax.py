@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
 
+from drydock.capture.checks.blocks import Function as Function
+from drydock.capture.checks.blocks import spell_choices_as_if
 from drydock.capture.files import executed_texts
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 Scope = Function | ast.ClassDef | ast.Module
 Loop = ast.For | ast.AsyncFor | ast.While
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -24,6 +25,7 @@ def tree_of(filename: str) -> ast.Module | None:
         tree = ast.parse(executed_texts.get(filename) or Path(filename).read_bytes())
     except (OSError, SyntaxError, ValueError):
         return None
+    spell_choices_as_if(tree)
     _parents.update((child, node) for node in ast.walk(tree) for child in ast.iter_child_nodes(node))
     return tree
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from types import FrameType
 
 from drydock.capture.checks.bindings import COLLECTING_METHODS, bind, locals_of, reaching
-from drydock.capture.checks.branches import check_around, only_fails
+from drydock.capture.checks.branches import check_around, endings_of_helper
 from drydock.capture.checks.frame_records import FrameRecord
 from drydock.capture.checks.syntax import (
     Function,
@@ -154,7 +154,8 @@ class Uses:
             return Use.REPORTED
         if isinstance(node, ast.Call) and not self._only_calculates(node):
             function = self._definition_of(node)
-            return Use.ENDS_RUN if called_name(node) in _EXITS or (function and only_fails(function)) else Use.OTHER
+            ends_run = called_name(node) in _EXITS or (function and endings_of_helper(function))
+            return Use.ENDS_RUN if ends_run else Use.OTHER
         return _worst(map(self._of_calls, ast.iter_child_nodes(node)))
 
     def _lookup(self, name: str | None) -> object:

@@ -10,13 +10,13 @@ from types import ModuleType
 from typing import Any
 
 from drydock.capture.checks.bindings import Path
-from drydock.capture.checks.frame_records import current_records
+from drydock.capture.checks.frame_records import current_records, latest_records
 from drydock.capture.checks.handlers import expectations, meets_expectation
 from drydock.capture.checks.origin import SIZE, Origins
 from drydock.capture.checks.reads import checking
 from drydock.capture.checks.rewriting import HOOK
 from drydock.capture.checks.sizes import differ_in_size, watch_array_equal
-from drydock.capture.checks.statements import Statements, note_check
+from drydock.capture.checks.statements import Statements, is_call_waived, note_check
 from drydock.capture.checks.syntax import called_name
 from drydock.capture.journal import journal
 from drydock.capture.storage import holds_uncomputed, is_tensor
@@ -39,6 +39,11 @@ _TEST_CASE_METHODS = f"""
     assertTrue assertFalse assertNotEqual assertAlmostEqual assertNotAlmostEqual assertLess assertLessEqual
     assertGreater assertGreaterEqual assertIn assertNotIn assertIs assertSetEqual {_EQUALITIES}
 """
+# Each of these that is not itself wrapped calls `_check_with`.
+_TORCH_ASSERTS = """
+    _assert _check _check_with _check_index _check_value _check_type _check_not_implemented _check_is_size
+    _check_tensor_all _check_tensor_all_with
+"""
 _UNARY = ("assertTrue", "assertFalse", "assert_")  # their second argument is the message
 _OPERAND_NAMES = ("actual", "x", "a", "first", "expr", "val", "expected", "desired", "y", "b", "second")
 
@@ -56,6 +61,7 @@ def install_waivers() -> None:
     )
     after_import("numpy", watch_array_equal)
     after_import("torch", _wrap_gradient_checks)
+    after_import("torch", _wrap_torch_asserts)
 
 
 def _are_operands_derived(path: Path = ()) -> bool:
@@ -108,6 +114,41 @@ def _wrap_gradient_checks(torch: ModuleType) -> None:
     module = sys.modules["torch.autograd.gradcheck"]
     for owner in (torch.autograd, module):
         _wrap(owner, "gradcheck gradgradcheck", _depends_on_uncomputed, module.GradcheckError, waived_result=True)
+
+
+def _wrap_torch_asserts(torch: Any) -> None:
+    """They are wrapped, and their calls are not rewritten, so that a symbolic condition reaches them as it is."""
+    stock_assert = torch._assert
+
+    def run(check: Callable[[], Any], kind: type[Exception], condition: object, is_valid: bool) -> Any:
+        is_waived = functools.partial(is_call_waived, _TORCH_ASSERTS.split(), kind, condition)
+        try:
+            result = check()
+        except kind:
+            if not (is_valid and latest_records and is_waived()):
+                raise
+            return journal.waive()
+        if expectations and latest_records:
+            is_waived()  # it might have failed on a GPU
+        return result
+
+    @functools.wraps(stock_assert)
+    def assert_or_waive(condition: object, message: object) -> Any:
+        return run(functools.partial(stock_assert, condition, message), AssertionError, condition, True)
+
+    def waiving(stock: Check, is_valid: Callable[[Any], bool]) -> Check:
+        @functools.wraps(stock)
+        def check_or_waive(error_type: type[Exception], cond: object, message: object = None) -> None:
+            run(functools.partial(stock, error_type, cond, message), error_type, cond, is_valid(cond))
+
+        return check_or_waive
+
+    torch.jit._builtins._register_builtin(assert_or_waive, "aten::_assert")  # TorchScript knows it by identity
+    torch._assert = assert_or_waive
+    torch._check_with = waiving(torch._check_with, lambda cond: isinstance(cond, bool))
+    torch._check_tensor_all_with = waiving(
+        torch._check_tensor_all_with, lambda cond: is_tensor(cond) and cond.dtype == torch.bool
+    )
 
 
 def _depends_on_uncomputed(*_: object) -> bool:

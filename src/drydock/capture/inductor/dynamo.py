@@ -158,6 +158,12 @@ class _TraceableAsserts:
             return True if wanted else None
         return self._stock.branch(condition, wanted, *place)
 
+    def status(self, value: object, *place: int) -> Any:
+        return value if torch.compiler.is_dynamo_compiling() else self._stock.status(value, *place)
+
+    def items(self, values: object, *place: int) -> Any:
+        return values if torch.compiler.is_dynamo_compiling() else self._stock.items(values, *place)
+
     def passes(self, failure: object, line: int) -> Any:
         return failure is None or (failure is not True and self._stock.passes(failure, line))
 
