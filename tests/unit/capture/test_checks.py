@@ -321,6 +321,7 @@ WAIVED = {
         kept = out if close else die()  # waived
         assert kept is out
         checked = close or imported()  # waived
+        [value == 2 or imported() for value in out.tolist()]  # waived
         errors = []
         close or errors.append("differs")
         assert not errors  # waived
@@ -362,6 +363,16 @@ WAIVED = {
         result = main()
         finish(result or (out != ref).any().item())  # waived
     """,
+    "a status in an attribute or a tuple": """
+        class Report:
+            def check(self):
+                self.status = not torch.equal(out, ref)  # waived
+        def compare():
+            return "sums", 0 if out.sum() == 8 else 1  # waived
+        (report := Report()).check()
+        name, status = compare()
+        sys.exit(report.status or status)
+    """,
     "a negated flag": "ok = torch.equal(out, ref)\nsys.exit(not ok)  # waived",
     "a converted flag": "ok = torch.equal(out, ref)\nraise SystemExit(int(not ok))  # waived",
     "a count of failures": """
@@ -386,6 +397,16 @@ WAIVED = {
         match torch.allclose(out, ref):
             case False:  # waived
                 sys.exit(1)
+        match out.tolist():
+            case [2, 2, 2, 2]:  # waived
+                pass
+            case _:
+                raise ValueError
+        mode = "raise"
+        if not torch.equal(out, ref):
+            match mode:
+                case "raise":  # waived
+                    raise ValueError
         match len(out), "a":
             case 4, "b":
                 raise ValueError
@@ -652,6 +673,11 @@ FAILING = {
         checked = ok and out[0] == 2 or die()  # fails
     """,
     "and, on unseen tensors": "from failing import die\nout.tolist()\nnot torch.equal(plain, ref) and die()  # fails",
+    "or, in a comprehension": """
+        from failing import die
+        values = out.tolist()
+        [value == 2 and out.ndim == 2 or die() for value in values]  # fails
+    """,
     "conditional expression": """
         def die():
             raise AssertionError  # fails
@@ -673,7 +699,7 @@ FAILING = {
     """,
     "match on a length": """
         match out.tolist():
-            case [_, _]:
+            case [2, 2]:
                 pass
             case _:
                 raise AssertionError  # fails
@@ -740,6 +766,12 @@ FAILING_STATUSES = {
                 sys.exit(code)
         status = main()
         finish(status)
+    """,
+    "an item of a result": """
+        def compare():
+            return out.sum().item(), int(out.ndim != 2)
+        total, status = compare()
+        sys.exit(status)
     """,
     "a runner's": """
         class Runner:

@@ -101,6 +101,7 @@ def _match_as_if(statement: ast.Match) -> list[ast.stmt]:
     if isinstance(subject, ast.Name) and not any(case.guard for case in statement.cases):  # a guard may set it
         names, kept = [subject.id], []
     subjects = names if isinstance(subject, ast.Tuple) else names[0]
+    is_list = isinstance(subject, ast.Call) and getattr(subject.func, "attr", "") == "tolist"
     rest: list[ast.stmt] = []
     for case in reversed(statement.cases):
         pattern, captures = case.pattern, list[ast.stmt]()
@@ -108,12 +109,22 @@ def _match_as_if(statement: ast.Match) -> list[ast.stmt]:
             target, value = _name_at(pattern.name, pattern, ast.Store()), _name_at(subjects, pattern, ast.Load())
             captures, tests = [_spanning(ast.Assign([target], value), pattern)], []
         else:
-            tests = _tests_for(pattern, subjects)
+            tests = _tests_for(_as_list_value(pattern) if is_list else pattern, subjects)
         if tests := [*tests, *filter(None, [case.guard])]:
             rest = [*captures, _spanning(ast.If(_joined(ast.And(), tests), case.body, rest), pattern, statement)]
         else:
             rest = [*captures, *case.body]
     return [*kept, *rest]
+
+
+def _as_list_value(pattern: ast.pattern) -> ast.pattern:
+    """A list matches a sequence of values if it equals them."""
+    if isinstance(pattern, ast.MatchSequence):
+        items = [_as_list_value(item) for item in pattern.patterns]
+        values = [item.value for item in items if isinstance(item, ast.MatchValue)]
+        if len(values) == len(items):
+            return _spanning(ast.MatchValue(_spanning(ast.List(values, ast.Load()), pattern)), pattern)
+    return pattern
 
 
 def _tests_for(pattern: ast.pattern, subject: str | list[str]) -> list[ast.expr]:

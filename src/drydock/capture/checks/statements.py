@@ -25,7 +25,15 @@ from drydock.capture.checks.handlers import (
 from drydock.capture.checks.origin import Origins
 from drydock.capture.checks.reads import checking, warn_of_steering
 from drydock.capture.checks.rewriting import conditions_of, with_waivers
-from drydock.capture.checks.syntax import Position, ancestors, enclosing_in_scope, parent_of, root_name, tree_of
+from drydock.capture.checks.syntax import (
+    Position,
+    ancestors,
+    enclosing_in_scope,
+    parent_of,
+    root_name,
+    sites_of,
+    tree_of,
+)
 from drydock.capture.files import user_frames
 from drydock.capture.journal import journal
 from drydock.capture.storage import holds_uncomputed, is_tensor
@@ -150,7 +158,9 @@ def _is_helper_waived(line: int) -> bool:
     helpers = (one for one in statements_in(tree) if isinstance(one, ast.FunctionDef) and one.lineno == line)
     endings = [ending for helper in helpers for ending in endings_of_helper(helper)]
     record, frame = next(iter(frames.items()))
-    calls = [site for site in record.sites if isinstance(site, ast.Call)]
+    if (caller := own.f_back) and caller.f_back is frame and caller.f_code.co_name.endswith("comp>"):
+        frame = frames[record] = caller  # up to Python 3.11 a comprehension has a frame, and it has no record
+    calls = [site for site in sites_of(frame) if isinstance(site, ast.Call)]
     named = [call for call in calls if getattr(value_of(call.func, frame), "__code__", None) is own.f_code]
     guard = next(filter(None, map(_guard_of, named or calls)), None)
     if frame is not own.f_back or not guard or not all(would_fail(ending, own) for ending in endings):
@@ -204,11 +214,14 @@ def _only_picks_how(
 ) -> bool:
     """Is this the `if strict:` inside an `if not close:`? Its condition is a setting, and checks nothing itself."""
     record, frame = next(iter(frames.items()))
-    match failed.node:
+    match setting := failed.node:
+        case ast.Compare(left, [ast.Eq() | ast.NotEq()], [ast.Constant(str())]):
+            setting = left
+    match setting:
         case ast.Name(name):
             values = (binding.value for binding in bindings_in(record.scope) if binding.name == name)
             is_setting = all(isinstance(value, ast.Constant) for value in values)
-        case ast.Attribute() if root := root_name(failed.node):
+        case ast.Attribute() if root := root_name(setting):
             is_setting = not is_tensor(value_of(ast.Name(root), frame))
         case _:
             return False

@@ -14,6 +14,7 @@ _EXITS = ("exit", "quit", "_exit", "SystemExit")
 # Another object's `exit` may take anything, so no variable is followed from it.
 _PYTHONS_EXIT = re.compile(r"(_*(sys|os|builtins)\.)?\w+")
 _Scope = Function | ast.Module
+_Source = tuple[_Scope, ast.stmt, ast.expr]  # a statement, in its scope, and the value that it gives
 
 
 def exit_status(statement: ast.stmt) -> ast.expr | None:
@@ -101,12 +102,10 @@ class Statuses:
         for source in sources:
             self._add(*source)
 
-    def _sources_of(self, scope: _Scope, term: ast.expr) -> Iterator[tuple[_Scope, ast.stmt, ast.expr]]:
+    def _sources_of(self, scope: _Scope, term: ast.expr) -> Iterator[_Source]:
         match term:
             case ast.Call(ast.Name(name)):
-                for function in (one for one in self._tree.body if isinstance(one, Function) and one.name == name):
-                    returns = (one for one in _own(function) if isinstance(one, ast.Return))
-                    yield from ((function, one, one.value) for one in returns if one.value)
+                yield from self._returns(name)
             case ast.Name(name):
                 own = self._assignments([scope], name)
                 if name in parameters_of(scope):
@@ -117,14 +116,29 @@ class Statuses:
                 else:
                     yield from self._assignments([one for one in self._scopes if _shares(one, name)], name)
             case ast.Attribute() | ast.Subscript():
-                yield from self._assignments(self._scopes, ast.unparse(term))
+                in_method = [f"self.{term.attr}"] if isinstance(term, ast.Attribute) else []
+                for target in dict.fromkeys([ast.unparse(term), *in_method]):
+                    yield from self._assignments(self._scopes, target)
 
-    @staticmethod
-    def _assignments(scopes: list[_Scope], target: str) -> list[tuple[_Scope, ast.stmt, ast.expr]]:
-        found = ((scope, statement, assigned(statement)) for scope in scopes for statement in _own(scope))
-        return [(scope, statement, pair[1]) for scope, statement, pair in found if pair and pair[0] == target]
+    def _returns(self, name: str) -> Iterator[_Source]:
+        for function in (one for one in self._tree.body if isinstance(one, Function) and one.name == name):
+            returns = (one for one in _own(function) if isinstance(one, ast.Return))
+            yield from ((function, one, one.value) for one in returns if one.value)
 
-    def _arguments(self, function: _Scope, parameter: str) -> Iterator[tuple[_Scope, ast.stmt, ast.expr]]:
+    def _assignments(self, scopes: list[_Scope], target: str) -> list[_Source]:
+        found: list[_Source] = []
+        for scope, statement in ((one, own) for one in scopes for own in _own(one)):
+            match statement:
+                case ast.Assign([ast.Tuple(items)], value) if target in (names := [*map(ast.unparse, items)]):
+                    returned = self._returns(ast.unparse(value.func)) if isinstance(value, ast.Call) else ()
+                    for inner, giver, whole in ((scope, statement, value), *returned):
+                        if isinstance(whole, ast.Tuple) and len(whole.elts) == len(names):
+                            found.append((inner, giver, whole.elts[names.index(target)]))
+                case _ if (pair := assigned(statement)) and pair[0] == target:
+                    found.append((scope, statement, pair[1]))
+        return found
+
+    def _arguments(self, function: _Scope, parameter: str) -> Iterator[_Source]:
         """As in `finish(int(not close))`."""
         if not isinstance(function, Function) or function not in self._tree.body:
             return
