@@ -109,6 +109,14 @@ def one_stage_of_tma(x, out, n):
     out.store([0, 0], total.to(tl.float16))
 
 
+@triton.jit
+def short(x, out, n):
+    at = tl.arange(0, 1024)
+    total = tl.load(x + at, at < n)
+    total += tl.load(x + at, at < 1001)  # narrow: a multiple of 8 takes the place of the constant 1001
+    tl.store(out + at, total)
+
+
 x, index = torch.empty(4096, 64, device="cuda", dtype=torch.float16), torch.zeros(128, device="cuda", dtype=torch.int32)
 loaded_offset[(1,)](x, index, x)
 in_a_helper[(1,)](x.flatten()[1:], x, x)
@@ -121,3 +129,4 @@ sines[(1,)](x, x)
 loops[(1,)](x, index, x, 8)
 transposed_product[(1,)](x, x, 8)
 one_stage_of_tma[(1,)](*[TensorDescriptor.from_tensor(x, [64, 64])] * 2, 8)
+short[(1,)](x, x, 1)

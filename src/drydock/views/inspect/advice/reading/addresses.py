@@ -207,6 +207,9 @@ class Addresses:
         steps = [self.step(operand, axis) for operand in op.operands] if op.name == "cmpi" else []
         if steps not in ([CONTIGUOUS, FLAT], [FLAT, CONTIGUOUS]):
             return None
+        below, limit = ("lt", op.operands[1]) if steps[1] == FLAT else ("gt", op.operands[0])
+        if op.text[2:4] == below and constant_of(limit) in range(width):
+            return None  # too few elements are left to move together, as when a size is 1
         is_bound = op.text[2:4] in (("lt", "ge") if steps[1] == FLAT else ("gt", "le"))
         return (
             frozenset().union(*(self.causes(one, axis, width) for one in op.operands))
