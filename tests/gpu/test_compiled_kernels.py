@@ -31,3 +31,9 @@ def test_handles_launch_and_proton_names_them(bundle, serve, tmp_path):
 @pytest.mark.parametrize("case", ["training", "dynamic", "own_kernel", "products"])
 def test_inductors_kernels_are_served(bundle, serve, case):
     assert serve(bundle("compiled"), PROGRAMS / "compiled.py", "--", case) == f"{case} is right\n"
+
+
+def test_what_max_autotune_chose_on_the_gpu_is_served(gpu, serve, tmp_path_factory):
+    bundle, script = tmp_path_factory.mktemp("real") / "products.dock", PROGRAMS / "compiled.py"
+    harness.drydock("build", script, "--on-gpu", "--exact-only", "-o", bundle, "--", "products")
+    assert serve(bundle, script, "--", "products") == "products is right\n"

@@ -23,7 +23,7 @@ def sanitized(lacking, *command):
     return harness.run([tool, *options, sys.executable, *command], env=env).stdout
 
 
-@pytest.mark.parametrize("sample", [*SAMPLES, "chain", "features", "residuals"])
+@pytest.mark.parametrize("sample", [*SAMPLES, "chain", "features", "projections", "residuals"])
 def test_a_sample_agrees_with_eager_torch(gpu, built, sample):
     script = MODELS / f"{sample}.py"
     verify(built(script, "--target", gpu), script)
