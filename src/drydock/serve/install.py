@@ -462,6 +462,8 @@ def install(bundle: str | os.PathLike[str], *, strict: bool = False) -> Installa
     - Launch and load hooks, such as Proton's, are called. Launches then go through Python, which is slower.
     - `warmup` compiles nothing if the bundle has the call, or under `strict`. That includes `AsyncCompileMode`.
     - From Triton 3.0, `triton.compile(ASTSource(...))` is served if the script compiled that source with those options.
+    - From Triton 3.0, a kernel's `preload` is served if the bundle has that exact specialisation.
+    - Under `strict` any other compile raises, even through a reference to `triton.compile` taken before `install`.
     - A call whose error the script caught during the build raises that error again.
     - With `TRITON_INTERPRET`, kernels are interpreted as usual.
     """
