@@ -773,6 +773,10 @@ FAILING_STATUSES = {
         total, status = compare()
         sys.exit(status)
     """,
+    **{
+        f"a count as {status}": f"n = int(out.ndim != 2)\nif not out.all():\n    n += 1\nsys.exit({status})"
+        for status in ("n % 256", "n & 0xFF", "min(255, n)")
+    },
     "a runner's": """
         class Runner:
             def run(self):
@@ -827,6 +831,31 @@ def test_check_that_needs_no_kernel_still_fails(run_with_torch, name):
 @pytest.mark.parametrize("name", FAILING_STATUSES)
 def test_status_that_needs_no_kernel_still_fails(run_with_torch, name):
     assert "script.py exited with" in (run_with_torch(script_of(FAILING_STATUSES[name])).error or "")
+
+
+def test_a_search_is_waived_only_at_its_last_item(run_with_torch):
+    body = """
+        def listed(length):
+            for _, block in enumerate((8, 32, 128)):
+                if length <= block:  # waived
+                    return block
+            raise ValueError
+        def doubled(length, block=8):
+            while block <= 128:
+                if length <= block:
+                    return block
+                block *= 2
+            raise ValueError
+        length = int(x.sum()) * 5  # the kernel only reads x, so this is what a GPU gives
+        result = [listed(length), doubled(length), listed(length * 10)]
+    """
+    outcome = run_with_torch(source := script_of(body)).succeeded()
+    assert (outcome.result, outcome.waived) == ([32, 32, 128], places_marked(source, "waived"))
+
+
+def test_a_long_match_runs(run):
+    cases = "".join(f"    case {size}: result = {size * 2}\n" for size in range(1200))
+    assert run(f"match 1100:\n{cases}").succeeded().result == 2200
 
 
 @pytest.mark.parametrize("status", ["sys.exit(DONE)", "leave(DONE)"])

@@ -19,6 +19,7 @@ _Node = TypeVar("_Node", bound=ast.AST)
 
 # Numba compiles a function's bytecode, and a kernel's identity reads a constexpr_function's.
 _COMPILING_DECORATORS = ("jit", "njit", "vectorize", "guvectorize", "cfunc", "constexpr_function")
+_MAX_CASES = 100  # each nests one level deeper, so a long table would exhaust the stack
 
 
 class _NoCondition(Exception):
@@ -81,7 +82,7 @@ def _as_if(statement: ast.stmt) -> list[ast.stmt]:
             nothing: list[ast.stmt] = [_spanning(ast.Pass(), _name_at("", last, ast.Load()))]
             arms = (arm(last), []) if isinstance(operator, ast.And) else (nothing, arm(last))
             return [_spanning(ast.If(_joined(operator, tests), *arms), statement)]
-        case ast.Match():
+        case ast.Match(_, cases) if len(cases) <= _MAX_CASES:
             try:
                 return _match_as_if(statement)
             except _NoCondition:

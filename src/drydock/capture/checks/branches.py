@@ -50,6 +50,7 @@ class Branch:
     block: Sequence[ast.stmt]
     endings: Sequence[ast.stmt]
     form: Form = Form.TEST
+    search: ast.For | None = None  # it fails only if the test does so for this loop's last item
 
     @property
     def conditions(self) -> list[Condition]:
@@ -177,8 +178,17 @@ def _search_branch(loop: Loop, rest: list[ast.stmt], context: _Context) -> Branc
             case ast.If(test, [*_, ast.Break() | ast.Return() as jump] as body, []):
                 block = loop.orelse or (rest if isinstance(jump, ast.Return) else [])
                 if not endings_of(body, context) and (endings := endings_of(block, context)):
-                    return Branch(statement, test, True, (), endings)
+                    if isinstance(loop, ast.For):
+                        return Branch(statement, test, True, (), endings, search=loop)
+                    return None if _changes_in(loop, test) else Branch(statement, test, True, (), endings)
     return None
+
+
+def _changes_in(loop: Loop, test: ast.expr) -> bool:
+    """A later turn may then pass by itself, and nothing says which turn is the last."""
+    names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
+    changed = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    return any(isinstance(node, ast.Name) and node.id in changed for node in ast.walk(test))
 
 
 def endings_of_helper(function: Function) -> list[ast.stmt]:

@@ -49,6 +49,8 @@ def compile_with_waivers(source: str | bytes, filename: str, flags: int = 0) -> 
     spell_choices_as_if(tree)
     for branch in find_branches(tree):
         _replace(branch.holder, branch.test, _branch_with_waiver(branch))
+        if loop := branch.search:
+            loop.iter = _hook("items", loop.iter, loop.iter, *start_of(branch.test), True)
     for statement in list(statements_in(tree)):
         match statement:
             case ast.FunctionDef() if endings_of_helper(statement):

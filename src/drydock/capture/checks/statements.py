@@ -4,7 +4,8 @@ import ast
 import contextlib
 import itertools
 import numbers
-from collections.abc import Iterable, Sequence
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from types import FrameType, GeneratorType
 from typing import Any
@@ -44,6 +45,24 @@ class _Failure:
     is_waived: bool
 
 
+class _Search(Iterator[object]):
+    """The items of a loop that fails when they run out."""
+
+    def __init__(self, values: Iterable[object]) -> None:
+        self._remaining, self._ahead = iter(values), list[object]()
+
+    def __next__(self) -> object:
+        return self._ahead.pop() if self._ahead else next(self._remaining)
+
+    def has_more(self) -> bool:
+        self._ahead = self._ahead or list(itertools.islice(self._remaining, 1))
+        return bool(self._ahead)
+
+
+# By the id of the loop's frame, and where its test starts.
+_searches = weakref.WeakValueDictionary[tuple[int, Position], _Search]()
+
+
 class Statements:
     """What rewritten statements call."""
 
@@ -62,7 +81,10 @@ class Statements:
         failure = self.branch(value, False, line, column, 0) if is_number else None
         return value * 0 if failure and self.passes(failure, line) else value
 
-    def items(self, values: Iterable[object], line: int, column: int) -> Iterable[object]:
+    def items(self, values: Iterable[object], line: int, column: int, is_search: bool = False) -> Iterable[object]:
+        if is_search:
+            _searches[id(next(user_frames(), None)), (line, column)] = search = _Search(values)
+            return search
         remaining = iter(values)
         # A filter reads the data only now, and from no expression of the loop's own.
         is_filter = isinstance(remaining, filter) or (
@@ -139,6 +161,8 @@ def _is_branch_waived(position: Position, index: int, holds: bool, is_uncomputed
         return False
     kinds = [kind_raised(ending, frame) for ending in branch.endings]
     if meets_expectation(kinds) or holds:
+        return False
+    if branch.search and (search := _searches.get((id(frame), position))) and search.has_more():
         return False
     if any(is_control_flow(kind, frames) for kind in kinds) or not all(
         would_fail(one, frame) for one in branch.endings

@@ -48,7 +48,9 @@ def terms_of(status: ast.expr) -> list[ast.expr]:
     match status:
         case ast.BoolOp(ast.Or(), terms) | ast.Call(ast.Name("int" | "bool" | "max"), terms, []):
             pass
-        case ast.Call(ast.Name("min"), [term, ast.Constant(int(most))]) if most > 0:
+        case ast.Call(ast.Name("min"), [term, ast.Constant(int(most))] | [ast.Constant(int(most)), term]) if most > 0:
+            terms = [term]
+        case ast.BinOp(term, ast.Mod(), ast.Constant(256)) | ast.BinOp(term, ast.BitAnd(), ast.Constant(255)):
             terms = [term]
         case ast.BinOp(left, ast.Add() | ast.BitOr(), right) if is_failing(status) is None:
             terms = [left, right]
