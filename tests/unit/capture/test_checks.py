@@ -950,3 +950,24 @@ def test_printing_adds_no_note_to_an_unrelated_error(run_with_torch):
 def test_error_inside_torch_shows_no_frame_that_a_gpu_run_would_lack(run_with_torch):
     error = run_with_torch(script_of("torch.nn.functional.softmax(out, dim=3)")).error
     assert re.findall(r", in (\S+)", error) == ["<module>", "softmax"]
+
+
+def test_an_audit_hook_may_have_checks_of_its_own(run_with_torch):
+    """filelock has such a hook."""
+    source = script_of(
+        """
+        def hook(event, arguments):
+            assert event
+            if event == "forbidden":
+                raise RuntimeError(event)
+            for start in "_abcdefghijklmnopqrstuvwxyz":
+                if event:
+                    return
+            raise ValueError(event)
+        sys.addaudithook(hook)
+        assert out.sum().item() == 8  # waived
+        if not torch.equal(out, ref):  # waived
+            raise ValueError
+        """
+    )
+    assert sorted(run_with_torch(source).succeeded().waived) == places_marked(source, "waived")

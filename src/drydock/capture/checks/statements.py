@@ -14,7 +14,13 @@ from drydock.capture.checks.bindings import bindings_in
 from drydock.capture.checks.blocks import statements_in
 from drydock.capture.checks.branches import Branch, Condition, branches_in, endings_of_helper, split_test
 from drydock.capture.checks.conditions import Conditions
-from drydock.capture.checks.frame_records import FrameRecord, add_check, current_records, latest_records
+from drydock.capture.checks.frame_records import (
+    FrameRecord,
+    add_check,
+    current_records,
+    latest_records,
+    not_from_audit_hooks,
+)
 from drydock.capture.checks.handlers import (
     expectations,
     is_control_flow,
@@ -83,7 +89,7 @@ class Statements:
 
     def items(self, values: Iterable[object], line: int, column: int, is_search: bool = False) -> Iterable[object]:
         if is_search:
-            _searches[id(next(user_frames(), None)), (line, column)] = search = _Search(values)
+            _note_search(search := _Search(values), (line, column))
             return search
         remaining = iter(values)
         # A filter reads the data only now, and from no expression of the loop's own.
@@ -110,13 +116,24 @@ class Statements:
 
 def note_check() -> None:
     if latest_records:
-        add_check(list(current_records()))
+        _add_check()
+
+
+@not_from_audit_hooks
+def _add_check() -> None:
+    add_check(list(current_records()))
+
+
+@not_from_audit_hooks
+def _note_search(search: _Search, position: Position) -> None:
+    _searches[id(next(user_frames(), None)), position] = search
 
 
 def _is_uncomputed(condition: object) -> bool:
     return is_tensor(condition) and holds_uncomputed(condition)
 
 
+@not_from_audit_hooks
 def _is_filtering_generator(position: Position) -> bool:
     frame = next(user_frames(), None)
     tree = tree_of(frame.f_code.co_filename) if frame else None
@@ -132,6 +149,7 @@ def _branch_failure(position: Position, index: int, holds: bool, is_uncomputed: 
     return None if holds else _Failure(is_waived)
 
 
+@not_from_audit_hooks
 def _is_assert_waived(index: int, holds: bool, is_uncomputed: bool) -> bool:
     frames = current_records()
     sites = next(iter(frames)).sites if frames else ()
@@ -145,6 +163,7 @@ def _is_assert_waived(index: int, holds: bool, is_uncomputed: bool) -> bool:
     return not meets_expectation([AssertionError]) and not holds and conditions.would_pass(skipped)
 
 
+@not_from_audit_hooks
 def _is_branch_waived(position: Position, index: int, holds: bool, is_uncomputed: bool) -> bool:
     if not (frames := current_records()):
         return False
@@ -172,6 +191,7 @@ def _is_branch_waived(position: Position, index: int, holds: bool, is_uncomputed
     return conditions.would_pass(skipped)
 
 
+@not_from_audit_hooks
 def _is_helper_waived(line: int) -> bool:
     """A function that only fails was called. The check is the branch that called it, which has been taken already."""
     own = next(user_frames(), None)
