@@ -65,7 +65,7 @@ def drydock_build(count, folder, jobs):
 
     adopt_orphans()
     began, mark, bundle, steps = time.time(), folder / "began", folder / "kernels.dock", []
-    options = BuildOptions(SCRIPT, ["sm_90"], jobs=jobs, args=[str(count), str(mark)], exact_only=True)
+    options = BuildOptions(SCRIPT, targets=["sm_90"], jobs=jobs, args=[str(count), str(mark)], exact_only=True)
     built = build_contents(options, SimpleNamespace(note=print, progress=lambda *_: steps.append(time.time())))
     write_bundle(bundle, built.contents)
     ended, launched = time.time(), float(mark.read_text())

@@ -59,6 +59,7 @@ def median_times(rounds):
 def measure_bundle(script, bundle):
     import drydock
 
+    os.environ["TRITON_CACHE_DIR"] = f"{bundle}.cache"  # a server that has never compiled
     drydock.install(bundle, strict=True)
     return first_call(load_script(script))
 
