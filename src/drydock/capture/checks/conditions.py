@@ -9,7 +9,7 @@ from types import FrameType
 
 from drydock.capture.checks.bindings import Binding, bindings_in, reaching
 from drydock.capture.checks.branches import Condition, split_test
-from drydock.capture.checks.frame_records import FrameRecord, reading_frames
+from drydock.capture.checks.frame_records import FrameRecord
 from drydock.capture.checks.origin import SIZE, Origins
 from drydock.capture.checks.reads import checking
 from drydock.capture.checks.sizes import differ_in_size
@@ -79,9 +79,7 @@ class Conditions:
 
     def _evaluate(self, node: ast.expr) -> object:
         code = compile(ast.Expression(node), self._frame.f_code.co_filename, "eval", dont_inherit=True)
-        names = {**self._frame.f_globals, **self._frame.f_locals}
-        with reading_frames(False):  # what it calls may have checks of its own
-            return eval(code.replace(co_name="<lambda>"), names)
+        return eval(code.replace(co_name="<lambda>"), {**self._frame.f_globals, **self._frame.f_locals})
 
     def _compares_other_sizes(self, condition: Condition) -> bool:
         match condition:

@@ -1,13 +1,11 @@
 """Remembers, for each call of a user's function, which of its expressions read uncomputed data."""
 
 import ast
-import contextlib
 import itertools
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, ParamSpec
+from typing import Any
 
 from drydock.capture.checks.syntax import Scope, scope_of, sites_of
 from drydock.capture.files import user_frames
@@ -64,39 +62,9 @@ class FrameRecord:
 latest_records: dict[Scope, FrameRecord] = {}
 
 
-class _Thread(threading.local):
-    reads_frames = False
-
-
-_thread = _Thread()
-_P = ParamSpec("_P")
-
-
-@contextlib.contextmanager
-def reading_frames(is_so: bool = True) -> Iterator[None]:
-    before, _thread.reads_frames = _thread.reads_frames, is_so
-    try:
-        yield
-    finally:
-        _thread.reads_frames = before
-
-
-def not_from_audit_hooks(function: Callable[_P, object]) -> Callable[_P, bool]:
-    """Reading a frame calls the audit hooks. A check in one gets False here, or it would read frames without end."""
-
-    def guarded(*args: _P.args, **kwargs: _P.kwargs) -> bool:
-        if _thread.reads_frames:
-            return False
-        with reading_frames():
-            return bool(function(*args, **kwargs))
-
-    return guarded
-
-
 def current_records() -> dict[FrameRecord, FrameType]:
     """The records of this thread's frames, innermost first."""
-    with reading_frames():
-        records = dict(_records_on_stack())
+    records = dict(_records_on_stack())
     for record, caller in itertools.pairwise(records):
         record.caller, record.call_sites = caller, caller.sites
     return records

@@ -10,17 +10,12 @@ from dataclasses import dataclass
 from types import FrameType, GeneratorType
 from typing import Any
 
+from drydock.capture.checks.audit_hooks import auditing
 from drydock.capture.checks.bindings import bindings_in
 from drydock.capture.checks.blocks import statements_in
 from drydock.capture.checks.branches import Branch, Condition, branches_in, endings_of_helper, split_test
 from drydock.capture.checks.conditions import Conditions
-from drydock.capture.checks.frame_records import (
-    FrameRecord,
-    add_check,
-    current_records,
-    latest_records,
-    not_from_audit_hooks,
-)
+from drydock.capture.checks.frame_records import FrameRecord, add_check, current_records, latest_records
 from drydock.capture.checks.handlers import (
     expectations,
     is_control_flow,
@@ -74,6 +69,8 @@ class Statements:
 
     def failure(self, condition: object, index: int) -> _Failure | None:
         holds = bool(condition)
+        if auditing.is_in_hook:
+            return None if holds else _Failure(False)
         note_check()
         is_waived = (not holds or bool(expectations)) and _is_assert_waived(index, holds, _is_uncomputed(condition))
         return None if holds else _Failure(is_waived)
@@ -88,8 +85,10 @@ class Statements:
         return value * 0 if failure and self.passes(failure, line) else value
 
     def items(self, values: Iterable[object], line: int, column: int, is_search: bool = False) -> Iterable[object]:
+        if auditing.is_in_hook:
+            return values
         if is_search:
-            _note_search(search := _Search(values), (line, column))
+            _searches[id(next(user_frames(), None)), (line, column)] = search = _Search(values)
             return search
         remaining = iter(values)
         # A filter reads the data only now, and from no expression of the loop's own.
@@ -108,7 +107,7 @@ class Statements:
         return not failure or failure.is_waived
 
     def is_excused(self, line: int) -> bool:
-        return bool(latest_records) and not checking.is_active and _is_helper_waived(line)
+        return bool(latest_records) and not (checking.is_active or auditing.is_in_hook) and _is_helper_waived(line)
 
     def executable(self, source: object, function: object, flags: int) -> object:
         return with_waivers(source, flags) if function is exec else source
@@ -116,24 +115,13 @@ class Statements:
 
 def note_check() -> None:
     if latest_records:
-        _add_check()
-
-
-@not_from_audit_hooks
-def _add_check() -> None:
-    add_check(list(current_records()))
-
-
-@not_from_audit_hooks
-def _note_search(search: _Search, position: Position) -> None:
-    _searches[id(next(user_frames(), None)), position] = search
+        add_check(list(current_records()))
 
 
 def _is_uncomputed(condition: object) -> bool:
     return is_tensor(condition) and holds_uncomputed(condition)
 
 
-@not_from_audit_hooks
 def _is_filtering_generator(position: Position) -> bool:
     frame = next(user_frames(), None)
     tree = tree_of(frame.f_code.co_filename) if frame else None
@@ -142,6 +130,8 @@ def _is_filtering_generator(position: Position) -> bool:
 
 
 def _branch_failure(position: Position, index: int, holds: bool, is_uncomputed: bool) -> _Failure | None:
+    if auditing.is_in_hook:
+        return None if holds else _Failure(False)
     note_check()
     # Until uncomputed data has been read, no branch can depend on it.
     may_be_derived = (not holds or bool(expectations)) and (is_uncomputed or bool(latest_records))
@@ -149,7 +139,6 @@ def _branch_failure(position: Position, index: int, holds: bool, is_uncomputed: 
     return None if holds else _Failure(is_waived)
 
 
-@not_from_audit_hooks
 def _is_assert_waived(index: int, holds: bool, is_uncomputed: bool) -> bool:
     frames = current_records()
     sites = next(iter(frames)).sites if frames else ()
@@ -163,7 +152,6 @@ def _is_assert_waived(index: int, holds: bool, is_uncomputed: bool) -> bool:
     return not meets_expectation([AssertionError]) and not holds and conditions.would_pass(skipped)
 
 
-@not_from_audit_hooks
 def _is_branch_waived(position: Position, index: int, holds: bool, is_uncomputed: bool) -> bool:
     if not (frames := current_records()):
         return False
@@ -191,7 +179,6 @@ def _is_branch_waived(position: Position, index: int, holds: bool, is_uncomputed
     return conditions.would_pass(skipped)
 
 
-@not_from_audit_hooks
 def _is_helper_waived(line: int) -> bool:
     """A function that only fails was called. The check is the branch that called it, which has been taken already."""
     own = next(user_frames(), None)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
+from drydock.capture.checks.audit_hooks import mark_audit_hooks
 from drydock.capture.checks.bindings import Path
 from drydock.capture.checks.frame_records import current_records, latest_records
 from drydock.capture.checks.handlers import expectations, meets_expectation
@@ -51,6 +52,7 @@ _OPERAND_NAMES = ("actual", "x", "a", "first", "expr", "val", "expected", "desir
 @functools.cache
 def install_waivers() -> None:
     setattr(builtins, HOOK, Statements())
+    mark_audit_hooks()
     for module_name, names in _COMPARISONS.items():
         after_import(module_name, functools.partial(_wrap, names=names, is_waivable=_differs_only_in_values))
     after_import("numpy.testing", lambda module: _wrap(module, "assert_", _depends_on_uncomputed))
