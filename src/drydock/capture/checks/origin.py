@@ -5,6 +5,7 @@ source backwards, through assignments, arguments and return values, to an expres
 """
 
 import ast
+import functools
 import sys
 from collections.abc import Iterable
 from types import FrameType
@@ -57,6 +58,14 @@ _SIZED_BY_VALUES = {
 _MAX_PATH_LENGTH = 6
 
 
+@functools.cache
+def _deciding_branches(node: ast.AST, collects: bool) -> tuple[ast.If | ast.While | ast.For, ...]:
+    loops = (outer for outer in enclosing_in_scope(node) if isinstance(outer, Loop) and collects)
+    jumps = (inner for loop in loops for inner in ast.walk(loop) if isinstance(inner, (ast.Break, ast.Continue)))
+    around = (outer for inner in (node, *jumps) for outer in enclosing_in_scope(inner))
+    return tuple(dict.fromkeys(outer for outer in around if isinstance(outer, (ast.If, ast.While, ast.For))))
+
+
 class Origins:
     """One search, over the running `frames`. Where the source allows several histories, the answer is "derived"."""
 
@@ -90,15 +99,11 @@ class Origins:
 
     def is_controlled(self, record: FrameRecord, node: ast.AST, *, collects: bool = False) -> bool:
         """Did uncomputed data decide whether the node ran? If it `collects`, leaving a loop early counts too."""
-        loops = (outer for outer in enclosing_in_scope(node) if isinstance(outer, Loop) and collects)
-        jumps = (inner for loop in loops for inner in ast.walk(loop) if isinstance(inner, (ast.Break, ast.Continue)))
-        around = (outer for inner in (node, *jumps) for outer in enclosing_in_scope(inner))
-        branches = (outer for outer in around if isinstance(outer, (ast.If, ast.While, ast.For)))
         return any(
             self.is_derived(record, branch.iter, (SIZE,))
             if isinstance(branch, ast.For)
             else self.is_derived(record, branch.test)
-            for branch in branches
+            for branch in _deciding_branches(node, collects)
         )
 
     def _any(self, record: FrameRecord, nodes: Iterable[ast.AST], path: Path = ()) -> bool:
