@@ -30,5 +30,5 @@ def test_each_test_is_in_exactly_one_part():
 
 
 def test_ci_runs_every_part_but_the_matrix_and_the_gpus():
-    targets = re.findall(r"(?m)^make .*?(\S+)$", (harness.ROOT / ".ci/run").read_text())
-    assert targets == ["test", "lint", "test-rest"]
+    calls = " ".join(re.findall(r"(?m)^make (.*)", (harness.ROOT / ".ci/run").read_text()))
+    assert re.findall(r"(?<!\S)[a-z]\S*", calls) == ["test", "lint", "docs", "test-rest"]

@@ -104,7 +104,8 @@ def test_floats_of_16_bits_round_as_numpy_does(program, tmp_path):
 def test_the_module_is_formatted_and_passes_vet(program):
     sources = ["all", *program.parent.glob("*.go"), ROOT / "examples/go/main.go", ROOT / "benchmarks/go_launch/main.go"]
     assert run(["gofmt", "-d", *sources], cwd=program.parent, status=None).stdout == ""
-    go.go("vet", f"{go.MODULE}/...", cwd=program.parent)
+    # With -trimpath, vet would take cached cgo output that names the folder of an earlier run.
+    go.go("vet", "-trimpath=false", f"{go.MODULE}/...", cwd=program.parent)
 
 
 @pytest.mark.go
