@@ -12,16 +12,17 @@ from typing import Any
 from drydock import _native
 from drydock.compiler import hooks, live
 from drydock.launch.loaded import Kernel
-from drydock.schema.copies import PACKAGE, shared
+from drydock.schema.copies import shared
 from drydock.schema.errors import DrydockError, Refusal
 from drydock.schema.tensors import is_descriptor
 from drydock.serve.autotuning import Autotuning, Selection
 from drydock.serve.bundles import Bundles, Installed
 from drydock.serve.compiled import errors
+from drydock.serve.compiled.compiles import Compiles
 from drydock.serve.compiled.handles import Handles, LaunchHandle, PackedCall, bound, unpacked
 from drydock.serve.compiled.inductor import Inductor
-from drydock.serve.compiled.sources import served_source
 from drydock.serve.lookup import Lookup
+from drydock.serve.refusals import as_refusal
 from drydock.serve.rules import came_from_allocator
 
 __all__ = ["Installation", "Selection", "Server", "install"]
@@ -30,7 +31,6 @@ _logger = logging.getLogger("drydock")
 _installing = threading.RLock()
 _MAX_LOGGED = 1000
 _SERVED_HOOKS = ("launch_", "kernel_load_", "kernel_unload_")
-_COMPILING_PACKAGES = ("triton.", "torch.", f"{PACKAGE}.")  # the JIT and Inductor need what they ask for
 
 # A launch that did not happen: the error, and what the grid function was given and returned, if it has run.
 Miss = tuple[Exception, dict[str, Any] | None, Any]
@@ -38,16 +38,6 @@ Miss = tuple[Exception, dict[str, Any] | None, Any]
 
 class _Thread(threading.local):
     detour: tuple[Any, Callable[..., Any]] | None = None  # a function, and what its calls go to
-
-
-def _as_refusal(function: Any, error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    cause = str(error) if isinstance(error, DrydockError) else f"{type(error).__name__}: {error}"
-    name = getattr(function, "__name__", "triton.compile")
-    refusal = Refusal(cause if cause.startswith(f"{name}: ") else f"{name}: {cause}")
-    refusal.__cause__ = error
-    return refusal
 
 
 def _repeating(meta: Mapping[str, Any], axes: Any) -> Callable[[dict[str, Any]], Any]:
@@ -108,14 +98,7 @@ class Server:
         live.patch(self._patches, functions, "run", self._route)
         run_tuned = self._autotuning.run if type(self).run_tuned is Server.run_tuned else self.run_tuned
         live.patch(self._patches, tuners, "run", lambda tuner, /, *args, **kwargs: run_tuned(tuner, args, kwargs))
-        modules = hooks.modules_with_compile()
-        if hasattr(functions, "preload"):
-            preload = self._serving_preload(functions.preload, modules[0].compile)
-            live.patch(self._patches, functions, "preload", preload)
-        for module in modules:
-            live.patch(self._patches, module, "compile", self._serving_compile(module.compile))
-        self._stands_aside = False
-        hooks.before_each_compile(self._patches, self._refuse_if_strict)
+        self._compiles = Compiles(self, self._patches)
         live.defer_c_compiler(self._patches, _device_properties)
         self.handles.show_in_caches(self._patches)
         inductor = Inductor(self, self._patches)
@@ -164,7 +147,7 @@ class Server:
         with (
             live.patched(functions, "run", self.jit_run),
             live.patched(tuners, "run", self.stock_tuned_run),
-            live.patched(self, "_stands_aside", True),
+            live.patched(self._compiles, "stands_aside", True),
         ):
             yield
 
@@ -217,13 +200,13 @@ class Server:
             self.handles.note_use(function, kernel)
             return kernel, chosen, kwargs
         except Exception as error:
-            raise _as_refusal(function, error)  # noqa: B904  (it has its cause)
+            raise as_refusal(function, error)  # noqa: B904  (it has its cause)
 
     def _check(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Kernel:
         """Refuse the call, and log it, if its launch would be."""
         served, kernel, kwargs = self.find(function, args, kwargs)
         if missed := self._route.launch(kernel, (0,), *args, **kwargs):
-            raise _as_refusal(function, missed[0])
+            raise as_refusal(function, missed[0])
         return served
 
     def check_before_hooks(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
@@ -330,7 +313,7 @@ class Server:
     def _report(self, function: Any, error: Exception) -> None:
         if came_from_allocator(error):
             raise error
-        self.miss(function, _as_refusal(function, error))
+        self.miss(function, as_refusal(function, error))
 
     def _go_on_in_jit(
         self, missed: Miss, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], grid: Any
@@ -346,64 +329,6 @@ class Server:
 
     def run_tuned(self, tuner: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return self._autotuning.run(tuner, args, kwargs)
-
-    def _serving_compile(self, stock: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(stock)
-        def compile_source(*args: Any, **kwargs: Any) -> Any:
-            caller = str(sys._getframe(1).f_globals.get("__name__"))
-            compile_now = functools.partial(stock, *args, **kwargs)
-            function = getattr(args[0] if args else kwargs.get("src"), "fn", None)
-            if isinstance(function, hooks.Preloading):
-                return function.compile(*args, **kwargs)
-            if Server._installed is not self or caller.startswith(_COMPILING_PACKAGES):
-                return compile_now()
-            served = self._serve_source(function, compile_now, *args, **kwargs)
-            return served() if served else compile_now()
-
-        return compile_source
-
-    def _serving_preload(self, stock: Callable[..., Any], compile_: Callable[..., Any]) -> Callable[..., Any]:
-        """What is served stays out of the JIT's cache, where it would outlive `undo`."""
-
-        @functools.wraps(stock)
-        def preload(function: Any, specialization_data: str) -> Any:
-            try:
-                self.check_hooks(function)
-                request = hooks.preloaded_source(stock, function, specialization_data)
-            except Refusal as refusal:
-                self.miss(function, refusal)
-                return stock(function, specialization_data)
-            compile_now = functools.partial(compile_, *request)
-            served = self._serve_source(function, compile_now, *request, is_preloaded=True)
-            return hooks.compiled_as_asked(served) if served else stock(function, specialization_data)
-
-        return preload
-
-    def _serve_source(
-        self, function: Any, compile_now: Callable[[], Any], /, *args: Any, **kwargs: Any
-    ) -> Callable[[], Any] | None:
-        """What does as `triton.compile` of these arguments would, or None after a miss."""
-        try:
-            if not hasattr(function, "params"):
-                raise Refusal("triton.compile: only an ASTSource is served, from Triton 3.0.")
-            kernel = served_source(self, compile_now, *args, **kwargs)
-            return lambda: kernel
-        except Exception as error:
-            refusal = _as_refusal(function, error)
-        if foreseen := errors.of_source(self, *args, **kwargs):
-            return functools.partial(foreseen.compiled, compile_now)
-        self.miss(function, refusal)
-        return None
-
-    def _refuse_if_strict(self, function: Any) -> None:
-        """Whatever route has led to Triton's compiler, a strict kernel goes no further."""
-        if self.is_strict and not self._stands_aside and self.lookup.is_strict(function):
-            refusal = Refusal(
-                f"{getattr(function, '__name__', 'triton.compile')}: Triton's compiler was called by a route that is "
-                "not served, such as a reference to `compile` or `JITFunction.run` from before `install`. Install "
-                "first, and launch the kernel or call triton.compile."
-            )
-            self.miss(function, refusal)
 
 
 class Installation:

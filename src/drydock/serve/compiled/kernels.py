@@ -24,6 +24,7 @@ from drydock.serve.lookup import Lookup
 class Serving(Protocol):
     bundle: Bundles
     lookup: Lookup
+    is_strict: bool
 
     def miss(self, function: Any, refusal: Refusal) -> None: ...
     def still_has(self, kernel: Kernel, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool: ...
