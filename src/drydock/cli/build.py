@@ -51,14 +51,8 @@ def command(
     ] = False,
     kernel: shared.Kernel = None,
     signatures: shared.Signatures = None,
-    strip: Annotated[bool, Option("--strip", help="Leave out the sources and compiler stages.")] = False,
-    trust_release: Annotated[
-        bool,
-        Option(
-            "--trust-release",
-            help="Assume that a Triton which Drydock does not know launches as the last known release does.",
-        ),
-    ] = False,
+    strip: shared.Strip = False,
+    trust_release: shared.TrustRelease = False,
     timeout: shared.Timeout = None,
     no_cache: shared.NoCache = False,
     scheduler: Annotated[

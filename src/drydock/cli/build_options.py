@@ -107,6 +107,14 @@ Signatures = Annotated[
     ),
 ]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Fail if one target's build takes longer than this.")]
+Strip = Annotated[bool, Option("--strip", help="Leave out the sources and compiler stages.")]
+TrustRelease = Annotated[
+    bool,
+    Option(
+        "--trust-release",
+        help="Assume that a Triton which Drydock does not know launches as the last known release does.",
+    ),
+]
 NoCache = Annotated[bool, Option("--no-cache", help="Compile everything, and keep nothing for the next build.")]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from drydock.cli.build_options import file_option, parse_assignments
+from drydock.cli.build_options import Jobs, TrustRelease, file_option, parse_assignments
 from drydock.cli.process import saying_if_stopped
 
 
@@ -76,15 +76,9 @@ def command(
     exact_only: Annotated[
         bool, Option("--exact-only", help="Build no fallback variants, and so run and fetch no Triton.")
     ] = False,
-    jobs: Annotated[int | None, Option("-j", "--jobs", help="Compiler processes. [default: one a core]")] = None,
+    jobs: Jobs = None,
     strip: Annotated[bool, Option("--strip", help="Leave out the compiler stages.")] = False,
-    trust_release: Annotated[
-        bool,
-        Option(
-            "--trust-release",
-            help="Assume that a Triton which Drydock does not know launches as the last known release does.",
-        ),
-    ] = False,
+    trust_release: TrustRelease = False,
     only_list: Annotated[bool, Option("--list", help="List the entries, and write nothing.")] = False,
 ) -> None:
     """Turn the kernels in a Triton cache into a bundle.

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from drydock.cli.build_options import file_option
+from drydock.cli.build_options import Strip, file_option
 
 
 class Preference(str, Enum):
@@ -24,7 +24,7 @@ def command(
             "left out whole. [default: a conflict is an error]"
         ),
     ] = None,
-    strip: Annotated[bool, Option("--strip", help="Leave out the sources and compiler stages.")] = False,
+    strip: Strip = False,
 ) -> None:
     """Join bundles into one, with all their kernels, functions, targets and tunings.
 
