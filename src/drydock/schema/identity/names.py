@@ -77,6 +77,10 @@ def _inspects(node: ast.AST) -> bool:
     return False
 
 
+def _body_of(function: ast.stmt) -> list[ast.stmt]:
+    return function.body if isinstance(function, ast.FunctionDef) else [function]
+
+
 @functools.lru_cache(maxsize=4096)
 def syntax_of(source: str) -> Syntax:
     """A served kernel's first launch waits for this, so it walks the tree no more often than it must."""
@@ -84,7 +88,7 @@ def syntax_of(source: str) -> Syntax:
         function = ast.parse(source).body[0]
     except SyntaxError:  # a lambda in the middle of a statement
         return Syntax()
-    body: list[ast.stmt] = function.body if isinstance(function, ast.FunctionDef) else [function]
+    body = _body_of(function)
     inside = [node for statement in body for node in ast.walk(statement)]
     nodes = inside + [node for part in ast.iter_child_nodes(function) if part not in body for node in ast.walk(part)]
     own = frozenset(node.arg for node in nodes if isinstance(node, ast.arg))
@@ -99,9 +103,7 @@ def syntax_of(source: str) -> Syntax:
 @functools.lru_cache(maxsize=4096)
 def read_early(source: str) -> frozenset[str]:
     """The names that a kernel may read before it assigns them."""
-    function = ast.parse(source).body[0]
-    body: list[ast.stmt] = function.body if isinstance(function, ast.FunctionDef) else [function]
-    return frozenset(_read_early(body, set(syntax_of(source).arguments)))
+    return frozenset(_read_early(_body_of(ast.parse(source).body[0]), set(syntax_of(source).arguments)))
 
 
 def _is_triton_global(function: FunctionType, name: str) -> bool:
