@@ -233,7 +233,7 @@ def report_decode(folder, bundle, ours):
 
 
 def report(folder, labels, ours, ways):
-    """The ratio is that of the last of `ours`."""
+    """The ratio is that of the last of `ours`. The first of `ways` is eager torch."""
     headings = (*ours, *(heading for way in ways for heading in (way, "+ graph")), "of best")
     print(f"{'us':28}", *(f"{heading:>9}" for heading in headings))
     is_whole = True
@@ -244,7 +244,8 @@ def report(folder, labels, ours, ways):
             own = [found[way].get(name, {}).get("call") for way in ours]
             times = [found[way].get(name, {}).get(kind) for way in ways for kind in ("call", "graph")]
             ratio = f"{own[-1] / min(filter(None, times)):.2f}" if own[-1] and any(times) else "-"
-            is_whole &= ratio != "-"
+            # Eager torch is always timed, so it must not hide the failure of every peer that was asked for.
+            is_whole &= ratio != "-" and any(name in found[way] for way in ways[1:] or ways)
             cells = (f"{one:9.0f}" if one else f"{'-':>9}" for one in (*own, *times))
             print(f"{f'{label} {name}':28}", *cells, f"{ratio:>9}")
     return is_whole
