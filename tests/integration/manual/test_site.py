@@ -8,6 +8,7 @@ import threading
 
 import pytest
 from support import harness
+from support.browsers import launch_browser
 
 
 def build(config, folder, status=0):
@@ -40,8 +41,6 @@ def site(tmp_path):
 def test_the_site_links_to_sources_searches_and_loads_only_itself(site):
     from playwright.sync_api import expect, sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "This test needs chromium on PATH. Run .ci/system-tools."
     elsewhere = []
 
     def keep_local(route):
@@ -52,7 +51,7 @@ def test_the_site_links_to_sources_searches_and_loads_only_itself(site):
             route.abort()
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"]).new_page()
+        page = launch_browser(playwright, "chromium").new_page()
         page.route("**", keep_local)
         page.goto(site)
         assert page.locator("article img").evaluate("image => image.naturalWidth") > 0

@@ -1,10 +1,10 @@
 import functools
-import shutil
 
 import pytest
 from integration.views.explorer.pages import KERNELS, SCALING, Page
 from playwright.sync_api import expect, sync_playwright
 from support import harness
+from support.browsers import launch_browser
 
 PATIENCE = 120_000  # a limit for a hang on a busy machine, not a measure of speed
 expect.set_options(timeout=PATIENCE)
@@ -17,17 +17,9 @@ def downloads(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def launched(downloads):
-    """`launched(name)` is the one process of that browser. Firefox is the system's own, driven by WebDriver BiDi."""
-
-    @functools.cache
-    def launch(name):
-        program = next(filter(None, map(shutil.which, (name, f"{name}-browser", f"{name}-esr"))), None)
-        assert program, f"The explorer's tests need {name} on PATH. Run .ci/system-tools."
-        own = {"channel": "moz-firefox"} if name == "firefox" else {"args": ["--disable-gpu", "--disable-quic"]}
-        return playwright[name].launch(executable_path=program, downloads_path=downloads, **own)
-
+    """`launched(name)` is the one process of that browser."""
     with sync_playwright() as playwright:
-        yield launch
+        yield functools.cache(functools.partial(launch_browser, playwright, downloads_path=downloads))
 
 
 @pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.matrix)])
